@@ -1,0 +1,1 @@
+"""A sandbox's only way out: a name stub and a relay to allowed hosts."""

@@ -1,0 +1,85 @@
+"""What an install returns."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from safeinstall.errors import EXIT_BLOCKED, EXIT_ERROR, EXIT_HELD
+from safeinstall.policy.behaviour import Behaviour
+from safeinstall.policy.findings import Finding, Package
+
+Verdict = Literal["pass", "held", "blocked", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptRun:
+    """One lifecycle script that ran, or whose result came from the script cache."""
+
+    package: Package
+    event: str  # `postinstall` and so on; `import` for an import probe.
+    command: str
+    exit_code: int | None  # None if we ended it.
+    trace: str  # The path of its JSON Lines events.
+    folder: str = ""  # Where it ran.
+    cached: bool = False
+    seconds: float = 0.0
+    behaviour: Behaviour = Behaviour()
+    changed: tuple[str, ...] = ()  # Files that it added, changed or removed, relative to the project or `~/`.
+
+
+@dataclass(frozen=True, slots=True)
+class SkippedScript:
+    """Scripts that did not run, so that an empty trace is not mistaken for a clean one."""
+
+    package: Package
+    reason: Literal["policy", "allowScripts", "ignore-scripts"]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    command: tuple[str, ...]  # Such as ("npm", "install"), with credentials removed.
+    project: str = ""  # Its root folder.
+    backend: str = ""
+    profile: str = ""
+    npm_version: str = ""
+    npm_exit: int = 0
+    failure_exit: int = 0  # Set when an error has an exit code of its own, as Ctrl-C and a bad policy do.
+    committed: bool = False
+    seconds: float = 0.0
+    scripts: tuple[ScriptRun, ...] = ()
+    skipped: tuple[SkippedScript, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    stdout: bytes = b""  # npm's. Kept back until the verdict, since "added 5 packages" may not come true.
+
+    @property
+    def verdict(self) -> Verdict:
+        actions = {finding.action for finding in self.findings}
+        if "block" in actions:
+            return "blocked"
+        if "error" in actions:
+            return "error"
+        return "held" if "hold" in actions else "pass"
+
+    @property
+    def exit_code(self) -> int:
+        codes = {"pass": self.npm_exit, "held": EXIT_HELD, "blocked": EXIT_BLOCKED, "error": EXIT_ERROR}
+        return self.failure_exit or codes[self.verdict]
+
+
+class Progress(Protocol):
+    """Hears of an install as it goes. Called from several threads."""
+
+    def step(self, text: str) -> None:
+        """What we are busy with now, such as "resolving and fetching"."""
+
+    def notice(self, text: str) -> None:
+        """A line that stays, such as "waiting for another install in this project"."""
+
+    def script_started(self, package: Package, event: str) -> None: ...
+
+    def script_ended(self, run: ScriptRun) -> None: ...
+
+    def npm_stderr(self, data: bytes) -> None:
+        """Any part of npm's error stream, which may quote packages."""
+
+    def confirm(self, question: str) -> bool:
+        """Ask the user. Called only when there is a terminal."""

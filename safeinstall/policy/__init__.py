@@ -1,0 +1,1 @@
+"""What is allowed, and the rules that judge a script against it."""

@@ -1,0 +1,13 @@
+"""What a script did, reduced to what stays the same from run to run."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Behaviour:
+    """Sorted and free of this machine's paths. A path is relative to the project, or starts with `~/` or `/`."""
+
+    programs: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()  # Reached or wanted.
+    reads: tuple[str, ...] = ()  # Outside its own folder, other packages and the toolchain.
+    writes: tuple[str, ...] = ()  # Outside its own folder and `/tmp`.

@@ -1,0 +1,58 @@
+"""What is judged, and what a judgement says."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Action = Literal["warn", "hold", "block", "error"]
+Source = Literal["registry", "git", "url", "file", "bundled", "project"]
+
+PROJECT_KEY = "."
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    """A package, known by where it came from."""
+
+    name: str  # To show. Only a registry package's name is proof of anything.
+    version: str
+    source: Source = "registry"
+    # What a policy calls it, if not its name: the URL or `file:` spec it came from,
+    # `bundler>name` for a bundled package, and PROJECT_KEY for the root and its workspaces.
+    origin: str = ""
+    location: str = ""  # Its key in the lockfile's `packages`, such as `node_modules/a`.
+
+    @property
+    def key(self) -> str:
+        return self.name if self.source == "registry" else self.origin
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.version}" if self.version else self.name
+
+
+# `host`, `read`, `write`, `exec` and `env` add to the package's lists. `trust` exempts it from the check
+# named in the value. `fetch-host` and `fetch-source` add to the top-level `fetch`, whatever the package.
+GrantKind = Literal["host", "read", "write", "exec", "env", "trust", "fetch-host", "fetch-source"]
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """One addition to the policy, which `safeinstall allow` can make."""
+
+    kind: GrantKind
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that a rule objects to. Any text in it may be a package's, so is made inert before it is shown."""
+
+    rule: str
+    action: Action
+    message: str  # What happened, without the package's name: "looked up example.org".
+    package: Package | None = None
+    event: str = ""  # The lifecycle script, such as `postinstall`.
+    command: str = ""
+    chain: tuple[str, ...] = ()  # Command lines, from the script's shell down to the process that did it.
+    subject: str = ""  # The path, host, program, decoy or advisory concerned.
+    grant: Grant | None = None  # What would allow it.
+    remedy: str = ""  # What to do next, where a grant is not the whole answer.

@@ -1,0 +1,1 @@
+"""The user's files: staging them, inspecting the result, and committing it."""

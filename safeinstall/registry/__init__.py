@@ -1,0 +1,1 @@
+"""What is known of a release before it runs: its age, its anomalies and advisories against it."""

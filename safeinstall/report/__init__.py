@@ -1,0 +1,1 @@
+"""An install's outcome, for people and for machines."""

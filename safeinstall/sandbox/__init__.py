@@ -1,0 +1,1 @@
+"""Running one command confined, on any backend."""

@@ -1,0 +1,1 @@
+"""What a script did, as typed events."""
