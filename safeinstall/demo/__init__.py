@@ -1,0 +1,1 @@
+"""A loopback registry and harmless packages that show the gate at work."""

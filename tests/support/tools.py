@@ -1,0 +1,174 @@
+"""Fetches what tests need into .tools/, once, since tests have no network. No package's script runs here.
+
+python -m tests.support.tools
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tests.honest.cases import load_cases
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+TOOLS = CHECKOUT / ".tools"
+WORKLOADS = CHECKOUT / "tests/workloads"
+
+NPM_VERSIONS = {10: "10.9.11", 11: "11.19.1", 12: "12.2.3"}
+NODE_FOR_NPM_12 = "24"
+VERDACCIO = "6"
+# For `world.use_real_packages()`, besides the workloads and the quick part of the honest list.
+REAL_PACKAGES = {
+    "husky": "9.1.7",
+    "patch-package": "8.0.1",
+    "ms": "2.1.3",
+    "is-number": "7.0.0",
+    "typescript": "5.9.3",
+    "simple-git-hooks": "2.13.1",
+    "puppeteer": "24.23.0",
+    "electron": "33.4.11",
+    "canvas": "3.2.0",
+    "sqlite3": "5.1.7",
+}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    node: Path
+    npm: Path
+
+    @property
+    def path(self) -> str:
+        folders = [self.npm.parent, self.node.parent, "/usr/local/bin", "/usr/bin", "/bin"]
+        return os.pathsep.join(dict.fromkeys(map(str, folders)))
+
+    @property
+    def npm_major(self) -> int:
+        manifest = json.loads((self.npm.resolve().parents[1] / "package.json").read_text())
+        return int(manifest["version"].partition(".")[0])
+
+
+def need(name: str) -> Path:
+    """A folder of .tools: `npm-10`, `npm-11`, `npm-12`, `node`, `verdaccio`, `wheels` or `npm-cache`."""
+    assert (TOOLS / name).exists(), f".tools/{name} is missing. Run `python -m tests.support.tools`."
+    return TOOLS / name
+
+
+def toolchain(npm: int | None = None) -> Toolchain:
+    """That major version of npm, or the machine's, with a Node that suits it."""
+    # Ask node itself, since what is on PATH may be a version manager's shim that needs the real home.
+    node = need("node") / "bin/node" if npm == 12 else Path(_output("node", "-p", "process.execPath"))
+    if npm:
+        return Toolchain(node, need(f"npm-{npm}") / "bin/npm")
+    beside = node.with_name("npm")
+    return Toolchain(node, beside if beside.exists() else Path(shutil.which("npm")))
+
+
+def verdaccio() -> Path:
+    return need("verdaccio") / "bin/verdaccio"
+
+
+def cached_registry() -> str:
+    """npm files its cache by address, so an offline install must name the registry that filled it."""
+    return (need("npm-cache") / "registry").read_text()
+
+
+def _output(*command) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def _once(label: str, recipe: object, fetch: Callable[[], None]) -> None:
+    """Call `fetch` unless it has already succeeded for this `recipe`."""
+    stamp = TOOLS / "done" / hashlib.sha256(repr((label, recipe)).encode()).hexdigest()[:16]
+    stamp.parent.mkdir(parents=True, exist_ok=True)
+    with (TOOLS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stamp.exists():
+            print(f"Fetching {label}", file=sys.stderr)
+            fetch()
+            stamp.touch()
+
+
+def _npm(*args, cwd=TOOLS, using: Toolchain | None = None) -> None:
+    using = using or toolchain()
+    quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
+    subprocess.run(
+        [using.node, using.npm, *args, *quiet, "--logs-max=0"], cwd=cwd, check=True, stdout=subprocess.DEVNULL
+    )
+
+
+def _fetch_program(name: str, spec: str) -> None:
+    _npm("install", "--global", f"--prefix={TOOLS / name}", spec)
+
+
+def _fetch_node() -> None:
+    target = TOOLS / "node"
+    shutil.rmtree(target, ignore_errors=True)
+    with tempfile.TemporaryDirectory(dir=TOOLS) as scratch:
+        if shutil.which("micromamba"):
+            create = ["create", "-qy", "-r", scratch, "-p", target, "-c", "conda-forge"]
+            _output("micromamba", *create, f"nodejs={NODE_FOR_NPM_12}")
+        else:
+            package = "node-linux-" + {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
+            _npm("install", "--no-bin-links", f"--prefix={scratch}", f"{package}@{NODE_FOR_NPM_12}")
+            Path(scratch, "node_modules", package).rename(target)
+
+
+def _fetch_wheels() -> None:
+    """What it takes to build and install our own wheel."""
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+    wanted = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
+    fetch = partial(_output, sys.executable, "-m", "pip", "wheel", "-q", "-w", TOOLS / "wheels", *wanted)
+    _once("wheels", (wanted, sys.version_info[:2]), fetch)
+
+
+def warm(label: str, files: dict[str, str], versions=(None,)) -> None:
+    """Cache all that installing a project of `files` takes, under each of these versions of npm."""
+    cache = TOOLS / "npm-cache"
+
+    def fetch() -> None:
+        for using in map(toolchain, versions):
+            # Resolving, adding to a tree and `ci` each ask for metadata in a form of their own.
+            with tempfile.TemporaryDirectory() as project:
+                for name, text in files.items():
+                    Path(project, name).write_text(text)
+                flags = [f"--cache={cache}", "--prefer-offline", "--omit-lockfile-registry-resolved"]
+                for command in ("install", "ci"):
+                    _npm(command, *flags, cwd=project, using=using)
+        (cache / "registry").write_text(_output("npm", "config", "get", "registry"))
+
+    _once(label, (files, versions), fetch)
+
+
+def warm_dependencies(label: str, dependencies: dict[str, str], versions=(None,)) -> None:
+    warm(label, {"package.json": json.dumps({"dependencies": dependencies})}, versions)
+
+
+def fetch_all() -> None:
+    os.umask(0o022)  # Some tests run as another user.
+    programs = {f"npm-{major}": f"npm@{version}" for major, version in NPM_VERSIONS.items()}
+    for name, spec in (programs | {"verdaccio": f"verdaccio@{VERDACCIO}"}).items():
+        _once(name, spec, partial(_fetch_program, name, spec))
+    _once("node", NODE_FOR_NPM_12, _fetch_node)
+    _fetch_wheels()
+    for workload in sorted(path.parent for path in WORKLOADS.glob("*/package.json")):
+        warm(workload.name, {path.name: path.read_text() for path in sorted(workload.glob("*.json"))})
+    for name, version in REAL_PACKAGES.items():
+        warm_dependencies(name, {name: version})
+    for case in load_cases():
+        if case.quick:
+            warm_dependencies(case.name, case.dependencies)
+
+
+if __name__ == "__main__":
+    fetch_all()
