@@ -27,7 +27,13 @@ Op = Literal[
 
 
 class Event(NamedTuple):
-    """One thing that a process did or tried. Paths are absolute, resolved, and as the sandbox sees them."""
+    """One thing that a process did or tried. Paths are absolute, resolved, and as the sandbox sees them.
+
+    For stat, read, list, write and create, `target` is the absolute path as asked for (links and `..` left
+    in) if that differs from `path`. An exec always has it. An argument, or a list of them, that was too long
+    to record ends in "…". A call that a signal or a kill cut off has the result "EINTR". The path of an
+    abstract unix socket starts with "@".
+    """
 
     op: Op
     pid: int

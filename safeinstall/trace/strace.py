@@ -1,0 +1,265 @@
+"""How to start strace, and how to read its output as events."""
+
+import re
+from collections import deque
+from itertools import islice
+
+from safeinstall.errors import TraceError
+from safeinstall.trace.calls import MEANINGS, Call
+from safeinstall.trace.events import Event
+from safeinstall.trace.paths import Resolver
+from safeinstall.trace.syntax import CUT_OFF, split_result, unreadable
+from safeinstall.trace.tasks import Process, Task, WorkingFolder
+
+_CLONES = ("clone", "clone3", "fork", "vfork")
+_CLONE_STARTS = tuple(f"{name}(" for name in _CLONES)
+# strace stops a new thread at every call until its first traced one, and each thread makes this one first.
+_FIRST_CALL = "set_robust_list"
+_WITH_STRUCTURES = (
+    "execve",
+    "execveat",
+    "clone3",
+    "openat2",
+    "connect",
+    "bind",
+    "sendto",
+    "sendmsg",
+    "sendmmsg",
+)
+
+
+def _call_set(*names: str) -> str:
+    """`?` excuses a call that this CPU, or this version of strace, lacks."""
+    return ",".join(f"?{name}" for name in names)
+
+
+OPTIONS: tuple[str, ...] = (
+    "-f",
+    "--seccomp-bpf",
+    "-y",
+    "-q",
+    "-a0",
+    "-s4096",
+    "--trace=" + _call_set(*MEANINGS, *_CLONES, _FIRST_CALL),
+    "--verbose=" + _call_set(*_WITH_STRUCTURES),
+    # Leaving out a signal also leaves out the exit line of a task that it kills. These kill nothing.
+    "--signal=!SIGCHLD,SIGCONT,SIGURG,SIGWINCH",
+)
+
+MAX_LINE = 32 << 20  # The longest argument list that the kernel accepts fits, with every byte escaped.
+MAX_WAITING = 50_000  # Lines held back until we know which task made a new one.
+
+_UNFINISHED = " <unfinished ...>"
+_PID_CHANGED = re.compile(r" <pid changed to \d+ \.\.\.>$")
+_EXIT = re.compile(r"\+\+\+ (?:exited with (\d+)|killed by (\w+)(?: \(core dumped\))?) \+\+\+")
+_SUPERSEDED = re.compile(r"\+\+\+ superseded by execve in pid (\d+) \+\+\+")
+_SIGNAL = re.compile(r"--- (?:stopped by )?\w+ (?:\{.*\} )?---")
+_TRAP = re.compile(r"--- SIGSYS \{.*si_code=SYS_SECCOMP,.* si_syscall=(?:\w+ /\* )?(?:__NR_)?(\w+)")
+_NAMELESS_CALL = re.compile(r"\?\?\?|syscall_(0x[0-9a-f]+|\d+)")
+# fchmodat2, setxattrat, removexattrat, file_setattr: an older strace shows their numbers and no path.
+_NEW_CALLS_THAT_WRITE = (452, 463, 466, 469)
+
+
+class Parser:
+    """Reads the output of one `strace OPTIONS -o PIPE COMMAND`.
+
+    strace must share the command's pid and mount namespaces. The first `skip_execs` programs of the first
+    process are launchers: events begin with the exec that follows them.
+    """
+
+    def __init__(self, resolver: Resolver, *, cwd: str, skip_execs: int = 0) -> None:
+        self.root_pid: int | None = None
+        self.root_result: str | None = None
+        self._cwd = cwd
+        self._execs_to_start = skip_execs + 1
+        self._call = Call(resolver)
+        self._tasks: dict[int, Task] = {}
+        self._partial = bytearray()
+        self._waiting: list[str] = []
+        # Clones that never returned, because their task was killed. Each may yet turn out to have a child.
+        self._cut_clones: deque[tuple[Task, str]] = deque(maxlen=64)
+        self._trapped: set[int] = set()
+
+    @property
+    def tasks(self) -> int:
+        """How many processes and threads are alive."""
+        return len(self._tasks)
+
+    def feed(self, data: bytes) -> list[Event]:
+        """The events that these bytes complete."""
+        whole, newline, rest = data.rpartition(b"\n")
+        if len(self._partial) + (data.index(b"\n") if newline else len(data)) > MAX_LINE:
+            raise unreadable("a line is too long")
+        if not newline:
+            self._partial += rest
+            return []
+        text = (self._partial + whole).decode("latin-1")
+        self._partial = bytearray(rest)
+        if not text.isascii():
+            raise unreadable("it holds bytes that strace never writes")
+        self._read_lines(self._waiting + text.split("\n"))
+        events, self._call.events = self._call.events, []
+        return self._without_launchers(events) if self._execs_to_start else events
+
+    def close(self) -> None:
+        """Raise TraceError unless the trace is complete."""
+        if self._execs_to_start:
+            problem = "The script never started"
+        elif self._partial or self._waiting or self._tasks:
+            problem = "The trace ended early"
+        else:
+            return
+        raise TraceError(
+            f"{problem}, so it cannot be judged.", "Retry; if this repeats, run `safeinstall doctor`."
+        )
+
+    def _without_launchers(self, events: list[Event]) -> list[Event]:
+        for index, event in enumerate(events):
+            if event.op == "exec" and event.result == "ok" and event.pid == self.root_pid:
+                self._execs_to_start -= 1
+                if not self._execs_to_start:
+                    return events[index:]
+        return []
+
+    def _read_lines(self, lines: list[str]) -> None:
+        self._waiting = []
+        tasks = self._tasks
+        for index, line in enumerate(lines):
+            try:
+                if len(line) > MAX_LINE:
+                    raise ValueError("too long")
+                tid, text = line.split(None, 1)
+                task = tasks.get(int(tid)) or self._newcomer(int(tid), lines, index)
+                if task is None:
+                    self._waiting = lines[index:]
+                    break
+                if text[0] in "<+-" or text.endswith(" ...>") or task.unfinished:
+                    self._read_fragment(task, text)
+                else:
+                    self._read_call(task, text)
+            except (ValueError, LookupError) as error:
+                raise unreadable(line) from error
+        if len(self._waiting) > MAX_WAITING or sum(map(len, self._waiting)) > MAX_LINE:
+            raise unreadable("a process has no known parent")
+
+    def _read_call(self, task: Task, text: str) -> None:
+        name, _, rest = text.partition("(")
+        call = self._call
+        arguments, call.result, call.value, call.annotation = split_result(rest)
+        meaning = MEANINGS.get(name)
+        if meaning:
+            match = meaning.match(arguments)
+            if match:
+                call.task = task
+                meaning.read(call, match.groups(""))
+            else:
+                raise ValueError("unexpected arguments")
+        elif name in _CLONES:
+            if task.early_child:
+                task.early_child = False
+            elif call.result == "ok":
+                self._spawn(task, arguments, int(call.value))
+            elif call.result == CUT_OFF and "ERESTART" not in rest:
+                self._cut_clones.append((task, arguments))
+        elif name != _FIRST_CALL:
+            nameless = _NAMELESS_CALL.fullmatch(name)
+            if not nameless or (
+                int(nameless[1] or "0", 0) in _NEW_CALLS_THAT_WRITE and call.result != "ENOSYS"
+            ):
+                raise ValueError("unknown call")
+
+    def _read_fragment(self, task: Task, text: str) -> None:
+        """Any line that is not one whole call."""
+        if text.startswith("<... "):
+            name, resumed, rest = text[5:].partition(" resumed>")
+            start, task.unfinished = task.unfinished, ""
+            if not resumed or not start.startswith(f"{name}("):
+                raise ValueError("resumes no call")
+            self._read_call(task, start + rest)
+        elif match := _EXIT.fullmatch(text):
+            self._exit(task, match[2] or ("ok" if match[1] == "0" else match[1]))
+        elif match := _SUPERSEDED.fullmatch(text):
+            self._supersede(task, self._tasks.pop(int(match[1])))
+        elif match := _TRAP.match(text):
+            self._trapped.add(task.process.pid)
+            self._call.events.append(Event("forbidden", task.process.pid, "EPERM", target=match[1]))
+        elif _SIGNAL.fullmatch(text):
+            pass
+        elif task.unfinished:
+            raise ValueError("a call began inside another")
+        elif text.endswith(_UNFINISHED):
+            task.unfinished = text.removesuffix(_UNFINISHED)
+        elif match := _PID_CHANGED.search(text):
+            task.unfinished = text[: match.start()]
+        else:
+            raise ValueError("unknown line")
+
+    def _newcomer(self, tid: int, lines: list[str], index: int) -> Task | None:
+        """The task behind a line that came before its parent's clone returned; None if we can't tell yet."""
+        if self.root_pid is None:
+            self.root_pid = tid
+            self._tasks[tid] = Task(tid, Process(tid), WorkingFolder(self._cwd), self._tasks)
+            return self._tasks[tid]
+        suspects = {
+            task.tid: task
+            for task in self._tasks.values()
+            if task.unfinished.startswith(_CLONE_STARTS) and not task.early_child
+        }
+        killed: list[Task] = []
+        # A suspect's next line tells whether it is the parent. The last one left need not be waited for.
+        for line in islice(lines, index + 1, None):
+            if not suspects or len(suspects) + len(killed) + len(self._cut_clones) == 1:
+                break
+            speaker, text = line.split(None, 1)
+            if suspect := suspects.pop(int(speaker), None):
+                if text.endswith(f" = {tid}"):
+                    return self._adopt(suspect, tid)
+                if text.endswith(("?", "<unavailable>", "+++")):
+                    killed.append(suspect)
+        if suspects:
+            alone = len(suspects) + len(killed) + len(self._cut_clones) == 1
+            return self._adopt(suspects.popitem()[1], tid) if alone else None
+        if killed:
+            return self._adopt(killed[0], tid)
+        return self._spawn(*self._cut_clones.pop(), tid)
+
+    def _adopt(self, parent: Task, tid: int) -> Task:
+        parent.early_child = True
+        return self._spawn(parent, parent.unfinished, tid)
+
+    def _spawn(self, parent: Task, call: str, tid: int) -> Task:
+        child = parent.clone(tid, call)
+        if child.process is parent.process and parent.process.pid not in self._tasks:
+            raise ValueError("a thread outlived its process")
+        self._tasks[tid] = child
+        if child.process is not parent.process:
+            self._call.events.append(Event("spawn", tid, parent=child.process.parent))
+        return child
+
+    def _cut_off(self, task: Task) -> None:
+        """A call that never returned was still an attempt."""
+        start, task.unfinished = task.unfinished, ""
+        if start:
+            self._read_call(task, f"{start}) = ?")
+
+    def _supersede(self, leader: Task, thread: Task) -> None:
+        """A thread that calls exec takes the place, and the id, of its process's first thread."""
+        self._cut_off(leader)
+        thread.tid = leader.tid
+        self._tasks[leader.tid] = thread
+
+    def _exit(self, task: Task, result: str) -> None:
+        self._cut_off(task)
+        del self._tasks[task.tid]
+        pid = task.process.pid
+        if task.tid != pid:
+            return
+        # The first thread is reported last. A thread killed before strace first saw it has no line at all.
+        for thread in [other for other in self._tasks.values() if other.process is task.process]:
+            self._exit(thread, result)
+        if result == "SIGSYS" and pid not in self._trapped:
+            self._call.events.append(Event("forbidden", pid, "EPERM", target="unknown"))
+        self._trapped.discard(pid)
+        self._call.events.append(Event("exit", pid, result))
+        if pid == self.root_pid and self.root_result is None:
+            self.root_result = result
