@@ -1,7 +1,18 @@
 """A policy, with all of its layers merged."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
+
+from safeinstall.files import is_within
+from safeinstall.policy.findings import Grant, Package
+from safeinstall.policy.match import (
+    host_denied,
+    host_matches,
+    names_covering,
+    package_denied,
+    package_matches,
+)
 
 # The checks from which a package's `trust` list can exempt it.
 Check = Literal["cooldown", "anomalies", "advisories", "imports", "contents"]
@@ -62,3 +73,89 @@ class Limits:
 class Webhook:
     url: str
     secret: str = field(repr=False)
+
+
+_Lists = TypeVar("_Lists", Grants, Deny, Fetch)
+
+
+def merged(first: _Lists, *others: _Lists) -> _Lists:
+    """All that any of them holds, in order and without repeats."""
+    if not others:
+        return first
+    values = {name: getattr(first, name) for name in first.__slots__}
+    for other in others:
+        for name, value in values.items():
+            more = getattr(other, name)
+            values[name] = tuple(dict.fromkeys(value + more)) if isinstance(value, tuple) else value | more
+    return type(first)(**values)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One item under `packages`."""
+
+    selector: str
+    grants: Grants
+    suggest: Grants = Grants()  # What it is known to need. Never granted unasked.
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    profile: str
+    cooldown: float  # Seconds; 0 is off.
+    cooldown_locked: Literal["scripts", "all"]  # Which locked versions the cooldown checks.
+    unknown_age: Literal["warn", "hold"]
+    probe_imports: bool
+    trust_project: bool
+    limits: Limits
+    cache_size: int
+    deny: Deny = Deny()
+    fetch: Fetch = Fetch()
+    webhook: Webhook | None = None
+    notes: tuple[str, ...] = ()  # To warn about.
+    project: Grants = Grants()
+    # By the selector less its range, so that a look-up costs the same however long the policy is.
+    entries: Mapping[str, tuple[Entry, ...]] = field(default_factory=dict, repr=False, hash=False)
+
+    def grants_for(self, package: Package) -> Grants:
+        """What all layers grant. Whoever acts on it checks `deny` first."""
+        if package.source == "project":
+            return self.project
+        return _together(entry.grants for entry in self._entries_for(package))
+
+    def suggestions_for(self, package: Package) -> tuple[Grant, ...]:
+        """What the package is known to need and has not been given."""
+        known = _together(entry.suggest for entry in self._entries_for(package))
+        granted = self.grants_for(package)
+        hosts = [
+            host
+            for host in known.hosts
+            if not host_matches(granted.hosts, host, 443) and not host_denied(self.deny.hosts, host, 443)
+        ]
+        return (
+            *(Grant("host", host) for host in hosts),
+            *(Grant("read", path) for path in _outside(known.read, granted.read + granted.write)),
+            *(Grant("write", path) for path in _outside(known.write, granted.write)),
+        )
+
+    def denies(self, package: Package) -> bool:
+        return any(package_denied(selector, package) for selector in self.deny.packages)
+
+    def _entries_for(self, package: Package) -> list[Entry]:
+        return [
+            entry
+            for name in names_covering(package.key)
+            for entry in self.entries.get(name, ())
+            if package_matches(entry.selector, package)
+        ]
+
+
+_NOTHING = Grants()
+
+
+def _together(grants: Iterable[Grants]) -> Grants:
+    return merged(*(list(grants) or [_NOTHING]))
+
+
+def _outside(paths: tuple[str, ...], folders: tuple[str, ...]) -> list[str]:
+    return [path for path in paths if not any(is_within(path, folder) for folder in folders)]

@@ -1,0 +1,101 @@
+"""Whether a host or a package is one that a policy names."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+
+from safeinstall.policy.findings import PROJECT_KEY, Package
+
+ANY_PORT = 0
+_WEB_PORTS = (80, 443)
+# `file:../a`, `https://...`, `git@host:a/b` and `bundler>name`, but not `name@>1`.
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*:.|git@[\w.-]+:.|@?[^@>\s]+>[^\s=]")
+
+
+def split_host(pattern: str) -> tuple[str, int | None]:
+    """The host in its one spelling, and the port: None if none is given, ANY_PORT for `host:*`."""
+    host, colon, port = pattern.rpartition(":")
+    bare_ipv6 = ":" in host and not host.endswith("]")
+    if colon and not bare_ipv6 and re.fullmatch(r"\*|[0-9]{1,5}", port):
+        return _canonical(host), ANY_PORT if port == "*" else int(port)
+    return _canonical(pattern), None
+
+
+def host_matches(patterns: Iterable[str], host: str, port: int | None = None) -> bool:
+    """Whether a grant covers the host. `port` is None for a name look-up, which any port's grant covers."""
+    return any(
+        port is None or granted in (port, ANY_PORT) or (granted is None and port in _WEB_PORTS)
+        for granted in _ports_named(patterns, host)
+    )
+
+
+def host_denied(patterns: Iterable[str], host: str, port: int | None = None) -> bool:
+    """Like `host_matches`, but a pattern with no port covers every port."""
+    return any(port is None or denied in (port, ANY_PORT, None) for denied in _ports_named(patterns, host))
+
+
+def _ports_named(patterns: Iterable[str], host: str) -> list[int | None]:
+    host = _canonical(host)
+    return [
+        port
+        for name, port in map(split_host, patterns)
+        if name in (host, "*") or (name.startswith("*.") and host.endswith(name[1:]))
+    ]
+
+
+def _canonical(host: str) -> str:
+    host = host.lower().rstrip(".")
+    if ":" not in host:
+        return host
+    try:
+        address = ipaddress.IPv6Address(host.removeprefix("[").removesuffix("]"))
+    except ValueError:
+        return host
+    return str(address.ipv4_mapped or address)
+
+
+def is_origin(selector: str) -> bool:
+    """Whether the selector says where a package came from, rather than naming one in a registry."""
+    return selector == PROJECT_KEY or _ORIGIN.match(selector) is not None
+
+
+def split_selector(selector: str) -> tuple[str, str | None]:
+    """The name (or wildcard, or origin) and the version range, if there is one."""
+    at = selector.find("@", 1)
+    if at < 0 or is_origin(selector):
+        return selector, None
+    return selector[:at], selector[at + 1 :]
+
+
+def names_covering(name: str) -> tuple[str, ...]:
+    """Every way in which a selector can name this registry package."""
+    scope, slash, _ = name.partition("/")
+    return (name, f"{scope}/*", "*") if slash else (name, "*")
+
+
+def package_matches(selector: str, package: Package) -> bool:
+    """Whether grants under this selector are the package's."""
+    if package.source != "registry":
+        # Such a package chooses its own name, so the name earns it nothing.
+        return is_origin(selector) and selector == package.key
+    return not is_origin(selector) and _named(selector, package, broadly=False)
+
+
+def package_denied(selector: str, package: Package) -> bool:
+    """Like `package_matches`, but a name also covers copies from elsewhere, and a range its prereleases."""
+    if is_origin(selector):
+        return package_matches(selector, package)
+    return package.source != "project" and _named(selector, package, broadly=True)
+
+
+def _named(selector: str, package: Package, *, broadly: bool) -> bool:
+    name, versions = split_selector(selector)
+    if name not in names_covering(package.name):
+        return False
+    if versions is None or versions == package.version:
+        return True
+    import nodesemver
+
+    if not nodesemver.valid(package.version, False):
+        return broadly
+    return bool(nodesemver.satisfies(package.version, versions, False, include_prerelease=broadly))
