@@ -1,0 +1,55 @@
+"""`safeinstall log` and `safeinstall log verify`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from safeinstall.report import audit
+from safeinstall.report.document import encode
+from safeinstall.report.terminal import counted, listed, shown, warn
+
+app = typer.Typer(help="List the audit log, or check that it is intact.")
+
+
+@app.callback(invoke_without_command=True)
+def show(
+    context: typer.Context,
+    as_json: Annotated[bool, typer.Option("--json", help="Print whole entries, as JSON Lines.")] = False,
+) -> None:
+    """List every recorded run, oldest first."""
+    if context.invoked_subcommand:
+        return
+    number = 0
+    for number, entry in enumerate(audit.entries(), 1):
+        if entry is None or (line := _line(entry)) is None:
+            warn(f"line {number} of the log cannot be read. Run `safeinstall log verify`.")
+        else:
+            typer.echo(encode(entry).decode().rstrip() if as_json else line)
+    if not number:
+        typer.echo("No runs are recorded.", err=True)
+
+
+@app.command()
+def verify() -> None:
+    """Find an edited, removed or reordered entry. Exits with 77 if there is one."""
+    head = audit.verify()
+    if head.entries:
+        typer.echo(f"The audit log is intact: {counted(head.entries, 'run')}, last hash {head.hash}")
+    else:
+        typer.echo("No runs are recorded.")
+
+
+def _line(entry: dict[str, Any]) -> str | None:
+    try:
+        line = f"{entry['number']:>4}  {entry['time']}  {entry['verdict']:<7}  {entry['project']}"
+        line = f"{shown(line, 300)}  {shown(' '.join(entry['command']), 80)}"
+        reasons = [
+            f"{finding['package']}@{finding['version']} {finding['rule']}"
+            if finding["package"]
+            else finding["rule"]
+            for finding in entry["findings"]
+            if finding["action"] != "warn"
+        ]
+        return f"{line}  ({listed(list(dict.fromkeys(reasons)), 2)})" if reasons else line
+    except (KeyError, TypeError, ValueError):
+        return None

@@ -1,0 +1,91 @@
+"""Where in a repository a finding belongs: the package's line in the lockfile."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from safeinstall.policy.findings import Finding
+
+_LOCKFILES = ("npm-shrinkwrap.json", "package-lock.json")  # In npm's order of preference.
+_DEPENDENCY_FIELDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_TOKEN = r'("[^"\\\n]*(?:\\.[^"\\\n]*)*")(\s*:)?|[{}]'
+
+Keys = tuple[str, ...]
+
+
+class Location(NamedTuple):
+    path: str  # Relative to the repository's root.
+    line: int
+
+
+class Locator:
+    """Reads each of a project's files at most once."""
+
+    def __init__(self, project: str) -> None:
+        self._project = Path(os.path.realpath(project))
+        self._prefix = self._project.relative_to(_repository_root(self._project))
+        self._lockfile = next((n for n in _LOCKFILES if os.path.isfile(self._project / n)), _LOCKFILES[-1])
+        self._lines: dict[str, dict[Keys, int]] = {}
+
+    def locate(self, finding: Finding) -> Location:
+        for name, keys in self._candidates(finding):
+            if name not in self._lines:
+                self._lines[name] = _key_lines(self._project / name)
+            if line := self._lines[name].get(keys):
+                return Location(str(self._prefix / name), line)
+        return Location(str(self._prefix / "package.json"), 1)
+
+    def _candidates(self, finding: Finding) -> Iterator[tuple[str, Keys]]:
+        package = finding.package
+        if package is None:
+            return
+        location = package.location
+        if package.source == "project":
+            if not location.startswith(("/", "..")):
+                yield os.path.join(location, "package.json"), ("scripts", finding.event)
+            if not location:
+                return
+        location = location or f"node_modules/{package.name}"
+        names = f"/{location}".split("/node_modules/")[1:] or [package.name]
+        yield self._lockfile, ("packages", location)
+        yield self._lockfile, tuple(key for name in names for key in ("dependencies", name))  # Version 1.
+        for field in _DEPENDENCY_FIELDS:
+            yield "package.json", (field, names[-1])
+
+
+def _repository_root(project: Path) -> Path:
+    for folder in (project, *project.parents):
+        if os.path.exists(folder / ".git"):
+            return folder
+    for variable in ("GITHUB_WORKSPACE", "CI_PROJECT_DIR"):  # A checkout can be a plain download.
+        if (root := os.environ.get(variable)) and project.is_relative_to(os.path.realpath(root)):
+            return Path(os.path.realpath(root))
+    return project
+
+
+def _key_lines(path: Path) -> dict[Keys, int]:
+    """The line of every key in a JSON file, which `json` does not tell. A damaged file gives what it can."""
+    try:
+        text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    except (OSError, ValueError):
+        return {}
+    lines: dict[Keys, int] = {}
+    stack: list[str] = []
+    line, position = 1, 0
+    for token in re.finditer(_TOKEN, text):
+        if token[0] == "{":
+            stack.append("")
+        elif token[0] == "}":
+            del stack[-1:]
+        elif token[2] and 0 < len(stack) < 64:
+            line += text.count("\n", position, token.start())
+            position = token.start()
+            try:
+                stack[-1] = json.loads(token[1]) if "\\" in token[1] else token[1][1:-1]
+            except ValueError:
+                break
+            lines[tuple(stack)] = line
+    return lines
