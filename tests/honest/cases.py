@@ -23,6 +23,9 @@ class Case:
         package, _, version = self.name.split()[0].rpartition("@")
         return {package: version, **self.also}
 
+    def answers_to(self, name: str) -> bool:
+        return self.name == name or self.name.startswith((f"{name}@", f"{name} "))
+
 
 def load_cases() -> list[Case]:
     tables = tomllib.loads(Path(__file__).with_name("packages.toml").read_text())

@@ -32,6 +32,7 @@ REAL_PACKAGES = {
     "husky": "9.1.7",
     "patch-package": "8.0.1",
     "ms": "2.1.3",
+    "left-pad": "1.3.0",
     "is-number": "7.0.0",
     "typescript": "5.9.3",
     "simple-git-hooks": "2.13.1",
@@ -51,6 +52,11 @@ class Toolchain:
     def path(self) -> str:
         folders = [self.npm.parent, self.node.parent, "/usr/local/bin", "/usr/bin", "/bin"]
         return os.pathsep.join(dict.fromkeys(map(str, folders)))
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The setting without which plain npm would download Node's headers to compile."""
+        return {"npm_config_nodedir": str(self.node.parent.parent)}
 
     @property
     def npm_major(self) -> int:
@@ -108,7 +114,8 @@ def _npm(*args, cwd=TOOLS, using: Toolchain | None = None) -> None:
 
 
 def _fetch_program(name: str, spec: str) -> None:
-    _npm("install", "--global", f"--prefix={TOOLS / name}", spec)
+    # Forced, since npm will not install a version of itself that wants a newer Node.
+    _npm("install", "--global", "--force", f"--prefix={TOOLS / name}", spec)
 
 
 def _fetch_node() -> None:

@@ -228,7 +228,7 @@ class World:
         fence += ["--ro-bind-try", tools.TOOLS, tools.TOOLS]
         for folder in self.visible:
             fence += ["--bind-try", folder, folder]
-        env = {"npm_config_nodedir": self.toolchain.node.parent.parent} | (env or {})
+        env = self.toolchain.headers | (env or {})
         return self.run(self.toolchain.npm.with_name(program), *args, wrapper=fence, env=env, **options)
 
     # Looking at the result
@@ -241,7 +241,7 @@ class World:
 
         `compare` is the folder that must match, bar the patterns in `ignore`. Returns our result.
         """
-        self._settle()
+        self.settle()
         folders = [path for path in self.root.iterdir() if path.is_dir() and path.name != "output"]
         with tempfile.TemporaryDirectory() as saved:
             for folder in folders:
@@ -263,14 +263,14 @@ class World:
         assert not changed, f"{len(changed)} differ, as (plain, ours): {list(changed.items())[:10]}\n{ours!r}"
         return ours
 
-    def _settle(self, timeout: float = 10) -> None:
+    def settle(self, timeout: float = 10) -> None:
         """safeinstall deletes the old tree after it returns, and killed processes take a moment to go."""
         with suppress(AssertionError):
             wait_until(lambda: not processes_under(self.root), timeout)
 
     def leftovers(self, timeout: float = 10) -> list[str]:
         """Stages, and processes that are still alive after `timeout` seconds."""
-        self._settle(timeout)
+        self.settle(timeout)
         cache = Path(self.env["XDG_CACHE_HOME"], "safeinstall")
         stages = [*self.root.rglob(".safeinstall-stage*")]
         for path in (*cache.glob("*stage*"), *cache.glob("*/*stage*")):

@@ -1,0 +1,60 @@
+"""The project's checks. They all run in the one .venv that ./quickstart makes."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import nox
+
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "types", "tests"]
+
+
+def run_module(session: nox.Session, *args: str) -> None:
+    session.run(sys.executable, "-m", *args)
+
+
+@contextmanager
+def engines(session: nox.Session) -> Iterator[None]:
+    try:
+        run_module(session, "tests.support.engines", "start")
+        yield
+    finally:
+        run_module(session, "tests.support.engines", "stop")
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style and formatting."""
+    run_module(session, "ruff", "check")
+    run_module(session, "ruff", "format", "--check")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check types."""
+    run_module(session, "mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests on every backend, then the quick part of the honest list. Arguments go to pytest."""
+    run_module(session, "tests.support.tools")
+    backends = [f"--backend={name}" for name in ("bubblewrap", "docker", "podman")]
+    with engines(session):
+        run_module(session, "pytest", "-q", "-n=auto", "--dist=worksteal", *backends, *session.posargs)
+    if not session.posargs:
+        run_module(session, "tests.honest", "--quick")
+
+
+@nox.session
+def honest(session: nox.Session) -> None:
+    """Install every package on the honest list, and print the table."""
+    run_module(session, "tests.honest", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time safeinstall against plain npm. Arguments: [ROW...] [--pairs N]."""
+    with engines(session):
+        run_module(session, "tests.bench", *session.posargs)

@@ -1,0 +1,83 @@
+"""A throwaway home and project in which to run safeinstall, leaving the user's own alone."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from safeinstall.demo.registry import Registry
+
+# Enough to find Node and a container engine. The user's npm settings, proxies and CI variables stay out.
+_KEPT = ("PATH", "LANG", "LC_", "TERM", "NO_COLOR", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_", "CONTAINER_")
+_KEPT_OURS = ("SAFEINSTALL_BACKEND", "SAFEINSTALL_IMAGE")
+
+
+@dataclass(frozen=True, slots=True)
+class Scratch:
+    registry: Registry
+    project: Path
+    env: dict[str, str]
+
+    def depend_on(self, name: str) -> None:
+        # npm 12 runs a dependency's scripts only if `allowScripts` lists it.
+        manifest = {"name": "demo", "dependencies": {name: "^1.0.0"}, "allowScripts": {name: True}}
+        (self.project / "package.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+    def safeinstall(self, *args: str, show: bool = False) -> subprocess.CompletedProcess[str]:
+        """Its output goes to the terminal with `show`, and otherwise into the result's `stdout`."""
+        return subprocess.run(
+            [sys.executable, "-P", "-m", "safeinstall", *args],
+            cwd=self.project,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=None if show else subprocess.PIPE,
+            stderr=None if show else subprocess.STDOUT,
+            errors="replace",
+            check=False,
+        )
+
+    def files(self) -> dict[Path, bytes]:
+        """The project's files, apart from safeinstall's own."""
+        paths = (path.relative_to(self.project) for path in self.project.rglob("*") if path.is_file())
+        return {
+            path: (self.project / path).read_bytes() for path in paths if "/.safeinstall" not in str(path)
+        }
+
+
+@contextmanager
+def scratch() -> Iterator[Scratch]:
+    # safeinstall may still be deleting an old tree in the background when we do.
+    with (
+        tempfile.TemporaryDirectory(prefix="safeinstall-demo-", ignore_cleanup_errors=True) as root,
+        Registry() as registry,
+    ):
+        home, project = Path(root, "home"), Path(root, "project")
+        home.mkdir()
+        project.mkdir()
+        (home / ".npmrc").write_text(
+            f"registry={registry.url}\nprefix={home}/global\naudit=false\nfund=false\nupdate-notifier=false\n"
+        )
+        yield Scratch(registry, project, _environment(home))
+
+
+def _environment(home: Path) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name.startswith(_KEPT + _KEPT_OURS)}
+    env.setdefault("DOCKER_CONFIG", str(Path.home() / ".docker"))
+    # We may be importable only through PYTHONPATH, or from `pip install --user` in the real home.
+    env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    env["PATH"] = os.pathsep.join([*_node_folder(), env.get("PATH", os.defpath)])
+    return env | {"HOME": str(home)}
+
+
+def _node_folder() -> list[str]:
+    """Where Node really is: a version manager's shim would look for it under the scratch home."""
+    try:
+        node = subprocess.check_output(["node", "-p", "process.execPath"], text=True)
+    except (OSError, subprocess.CalledProcessError):
+        return []  # safeinstall itself will say what is missing.
+    return [os.path.dirname(node.strip())]

@@ -1,0 +1,133 @@
+"""What is timed: each row is a project, and one command to run in it."""
+
+import base64
+import json
+import random
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tests.support import tools
+from tests.support.world import World
+
+WEBAPP_WORKS = "require('esbuild').transformSync('let a'); require('@swc/core'); require('express')"
+NATIVE_WORKS = "require('unix-dgram'); require('node-pty')"
+# Ten times webapp's 571 packages, 13,846 files and 196 MB.
+LARGE_PACKAGES, FILES_EACH, BYTES_EACH, LARGE_SCRIPTS = 5710, 24, 14_000, 50
+LARGE_WORKS = "require('fs').accessSync('node_modules/part-0/built')"
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    set_up: Callable[[World], None]  # Leaves the project as every timed run will find it.
+    args: tuple[str, ...]  # npm's.
+    smoke: str  # JavaScript that throws unless the run did its work.
+    target: float | None = None
+    options: tuple[str, ...] = ()  # safeinstall's.
+    backend: str = "bubblewrap"
+    cold: bool = False  # Both caches are emptied before each run.
+    shim: bool = False
+
+
+def succeed(result) -> None:
+    if result.code != 0:
+        raise SystemExit(f"A run failed, so its time would mean nothing: {result!r}")
+
+
+def webapp(world: World) -> None:
+    world.use_workload("webapp")
+
+
+def native(world: World) -> None:
+    world.use_workload("native")
+
+
+def installed(set_up: Callable[[World], None]) -> Callable[[World], None]:
+    def install(world: World) -> None:
+        set_up(world)
+        succeed(world.safeinstall("npm", "install", "--offline", timeout=None))
+
+    return install
+
+
+def webapp_with_prepare(world: World) -> None:
+    webapp(world)
+    manifest = json.loads(world.read("package.json"))
+    world.write("package.json", manifest | {"scripts": {"prepare": "node -e 0"}})
+
+
+def empty_script(world: World) -> None:
+    world.manifest(scripts={"empty": ":"})
+
+
+def webapp_on_loopback(world: World) -> None:
+    """Serve webapp's real tarballs, taken from the warm cache."""
+    shutil.copytree(tools.WORKLOADS / "webapp", world.project, dirs_exist_ok=True)
+    content = tools.need("npm-cache") / "_cacache/content-v2/sha512"
+    for path, entry in json.loads(world.read("package-lock.json"))["packages"].items():
+        if not path:
+            continue
+        name = entry.get("name") or path.rpartition("node_modules/")[2]
+        dist = {"integrity": entry["integrity"]}
+        release = world.publish(name, entry["version"], metadata=entry | {"dist": dist})
+        digest = base64.b64decode(entry["integrity"].partition("-")[2]).hex()
+        tarball = content / digest[:2] / digest[2:4] / digest[4:]
+        if tarball.exists():  # Other platforms' optional packages are never fetched.
+            world.registry.serve(release.url.removeprefix(world.registry.origin), tarball.read_bytes())
+
+
+def large(world: World) -> None:
+    """A generated tree: every tenth package is a direct dependency, and needs the next nine."""
+    filler = random.Random(0).randbytes(BYTES_EACH // 2).hex()
+    files = {f"lib/{number}.js": f"// {filler}" for number in range(FILES_EACH - 2)}
+    build = {"postinstall": "node -e \"require('fs').writeFileSync('built', '')\""}
+    for number in range(LARGE_PACKAGES):
+        needs = {} if number % 10 else {f"part-{number + step}": "1.0.0" for step in range(1, 10)}
+        scripts = build if number < LARGE_SCRIPTS else None
+        world.publish(f"part-{number}", scripts=scripts, files=files, manifest={"dependencies": needs})
+    world.manifest({f"part-{number}": "1.0.0" for number in range(0, LARGE_PACKAGES, 10)})
+    succeed(world.npm("install", "--ignore-scripts", timeout=None))
+    shutil.rmtree(world.path("node_modules"))
+
+
+CI, INSTALL, NO_CACHE = ("ci", "--offline"), ("install", "--offline"), ("--no-cache",)
+_INSTALLS = {
+    "webapp": Row("webapp, `npm ci`, `--no-cache`", webapp, CI, WEBAPP_WORKS, 1.10, NO_CACHE),
+    "webapp-again": Row("webapp, `npm ci` again", webapp, CI, WEBAPP_WORKS, 1.00),
+    "no-op": Row("webapp, `npm install` with nothing to do", installed(webapp), INSTALL, WEBAPP_WORKS, 1.50),
+    "add": Row(
+        "webapp, adding one small package",
+        installed(webapp),
+        (*INSTALL, "left-pad@1.3.0"),
+        "require('left-pad')",
+        1.50,
+    ),
+    "native": Row("native, `npm ci`, `--no-cache`", native, CI, NATIVE_WORKS, 1.25, NO_CACHE),
+    "native-again": Row("native, `npm ci` again", native, CI, NATIVE_WORKS, 0.20),
+}
+ROWS = {
+    **_INSTALLS,
+    "shim": Row(
+        "`npm run` of an empty script, through the shim", empty_script, ("run", "empty"), "", 1.20, shim=True
+    ),
+    "cold": Row(
+        "webapp, `npm ci`, cold caches, loopback registry",
+        webapp_on_loopback,
+        ("ci",),
+        WEBAPP_WORKS,
+        cold=True,
+    ),
+    "prepare": Row(
+        "webapp, nothing to do but a root `prepare`", installed(webapp_with_prepare), INSTALL, WEBAPP_WORKS
+    ),
+    "large": Row("10x tree, `npm ci`, `--no-cache`", large, CI, LARGE_WORKS, 1.10, NO_CACHE),
+    "large-again": Row("10x tree, `npm ci` again", large, CI, LARGE_WORKS, 1.00),
+    "large-no-op": Row(
+        "10x tree, `npm install` with nothing to do", installed(large), INSTALL, LARGE_WORKS, 1.50
+    ),
+    **{
+        f"docker-{name}": replace(row, title=f"Docker: {row.title}", backend="docker", target=None)
+        for name, row in _INSTALLS.items()
+    },
+}
