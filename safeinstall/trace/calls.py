@@ -51,7 +51,7 @@ class Call:
         elif place[3] and place[3] != "NULL":
             self.require_harmless()
             return None
-        elif self.result in ("ENOENT", "EFAULT") and not place[0].isdigit():
+        elif self.result == "EFAULT" or not place[0] or (self.result == "ENOENT" and not place[0].isdigit()):
             return None
         folder = self._descriptor(place[0], place[1])
         if not folder or not name:
@@ -137,6 +137,8 @@ def _open(call: Call, groups: Groups) -> None:
         path = respell_proc(opened, task)
     if call.result == "ok":
         task.opened(call.value, opened)
+        if annotation and "O_CREAT" in flags:
+            call.resolver.made(path)  # No link now, whatever the disk holds by the time we ask it.
     call.emit_access(_open_op(flags), path, asked)
 
 

@@ -51,7 +51,7 @@ class Resolver:
         return found
 
     def made(self, path: str, link: str | None = None) -> None:
-        """`path` is now a link with this text; or, without one, an empty folder or nothing."""
+        """`path` is now a link with this text; or, without one, a file, an empty folder or nothing."""
         self._tree.put(path, Name(link, made=True))
         self._cache.clear()
 

@@ -1,5 +1,6 @@
 """How to start strace, and how to read its output as events."""
 
+import os
 import re
 from collections import deque
 from itertools import islice
@@ -8,7 +9,7 @@ from safeinstall.errors import TraceError
 from safeinstall.trace.calls import MEANINGS, Call
 from safeinstall.trace.events import Event
 from safeinstall.trace.paths import Resolver
-from safeinstall.trace.syntax import CUT_OFF, split_result, unreadable
+from safeinstall.trace.syntax import split_result, unreadable
 from safeinstall.trace.tasks import Process, Task, WorkingFolder
 
 _CLONES = ("clone", "clone3", "fork", "vfork")
@@ -51,6 +52,8 @@ MAX_WAITING = 50_000  # Lines held back until we know which task made a new one.
 
 _UNFINISHED = " <unfinished ...>"
 _PID_CHANGED = re.compile(r" <pid changed to \d+ \.\.\.>$")
+# How a clone ends if its task lives to see it: with a child, an error or a restart.
+_CLONE_RETURN = re.compile(r" = (?:[1-9]\d*$|-1 E|\? ERESTART)")
 _EXIT = re.compile(r"\+\+\+ (?:exited with (\d+)|killed by (\w+)(?: \(core dumped\))?) \+\+\+")
 _SUPERSEDED = re.compile(r"\+\+\+ superseded by execve in pid (\d+) \+\+\+")
 _SIGNAL = re.compile(r"--- (?:stopped by )?\w+ (?:\{.*\} )?---")
@@ -58,6 +61,11 @@ _TRAP = re.compile(r"--- SIGSYS \{.*si_code=SYS_SECCOMP,.* si_syscall=(?:\w+ /\*
 _NAMELESS_CALL = re.compile(r"\?\?\?|syscall_(0x[0-9a-f]+|\d+)")
 # fchmodat2, setxattrat, removexattrat, file_setattr: an older strace shows their numbers and no path.
 _NEW_CALLS_THAT_WRITE = (452, 463, 466, 469)
+# After an exec from a second thread, strace may take the new program's first traced call for the exec's
+# return: it drops that call and shows its number as the result. We can do without these, which is how
+# glibc starts (access, set_robust_list). 0 means that nothing was dropped.
+_DISPENSABLE_CALLS = {"x86_64": (0, 21, 273), "aarch64": (0, 48, 99)}.get(os.uname().machine, (0,))
+_EXEC_RETURN = re.compile(r"<\.\.\. execve(?:at)? resumed>.* = (?:\?.*|(\d+)|-1 \(errno (\d+)\))")
 
 
 class Parser:
@@ -77,7 +85,7 @@ class Parser:
         self._partial = bytearray()
         self._waiting: list[str] = []
         # Clones that never returned, because their task was killed. Each may yet turn out to have a child.
-        self._cut_clones: deque[tuple[Task, str]] = deque(maxlen=64)
+        self._cut_clones: deque[tuple[Task, str]] = deque(maxlen=1024)
         self._trapped: set[int] = set()
 
     @property
@@ -157,10 +165,10 @@ class Parser:
         elif name in _CLONES:
             if task.early_child:
                 task.early_child = False
+            elif not _CLONE_RETURN.search(rest) or (call.value and int(call.value) in self._tasks):
+                self._cut_clones.append((task, arguments))
             elif call.result == "ok":
                 self._spawn(task, arguments, int(call.value))
-            elif call.result == CUT_OFF and "ERESTART" not in rest:
-                self._cut_clones.append((task, arguments))
         elif name != _FIRST_CALL:
             nameless = _NAMELESS_CALL.fullmatch(name)
             if not nameless or (
@@ -170,7 +178,14 @@ class Parser:
 
     def _read_fragment(self, task: Task, text: str) -> None:
         """Any line that is not one whole call."""
-        if text.startswith("<... "):
+        if task.exec_reported and (match := _EXEC_RETURN.fullmatch(text)):
+            task.exec_reported = False
+            if (int(match[1] or 0) or -int(match[2] or 0) % 2**64) not in _DISPENSABLE_CALLS:
+                raise TraceError(
+                    "strace lost a call after a thread started a program, so the script cannot be judged.",
+                    "Skip the script with `safeinstall allow PACKAGE --skip`.",
+                )
+        elif text.startswith("<... "):
             name, resumed, rest = text[5:].partition(" resumed>")
             start, task.unfinished = task.unfinished, ""
             if not resumed or not start.startswith(f"{name}("):
@@ -214,14 +229,16 @@ class Parser:
             if suspect := suspects.pop(int(speaker), None):
                 if text.endswith(f" = {tid}"):
                     return self._adopt(suspect, tid)
-                if text.endswith(("?", "<unavailable>", "+++")):
+                if not _CLONE_RETURN.search(text):
                     killed.append(suspect)
         if suspects:
             alone = len(suspects) + len(killed) + len(self._cut_clones) == 1
             return self._adopt(suspects.popitem()[1], tid) if alone else None
         if killed:
-            return self._adopt(killed[0], tid)
-        return self._spawn(*self._cut_clones.pop(), tid)
+            killed[0].early_child = True
+        parent, call = (killed[0], killed[0].unfinished) if killed else self._cut_clones.pop()
+        # This parent is a guess, so the orphan counts as a process: it then ends with its own exit line.
+        return self._spawn(parent, call.replace("CLONE_THREAD", ""), tid)
 
     def _adopt(self, parent: Task, tid: int) -> Task:
         parent.early_child = True
@@ -229,8 +246,6 @@ class Parser:
 
     def _spawn(self, parent: Task, call: str, tid: int) -> Task:
         child = parent.clone(tid, call)
-        if child.process is parent.process and parent.process.pid not in self._tasks:
-            raise ValueError("a thread outlived its process")
         self._tasks[tid] = child
         if child.process is not parent.process:
             self._call.events.append(Event("spawn", tid, parent=child.process.parent))
@@ -247,6 +262,9 @@ class Parser:
         self._cut_off(leader)
         thread.tid = leader.tid
         self._tasks[leader.tid] = thread
+        start, thread.unfinished = thread.unfinished, ""
+        self._read_call(thread, f"{start}) = 0")
+        thread.exec_reported = True
 
     def _exit(self, task: Task, result: str) -> None:
         self._cut_off(task)

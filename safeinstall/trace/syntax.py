@@ -18,7 +18,7 @@ _STRING = re.compile(rf'"({TEXT})"(\.\.\.)?')
 _ARGUMENTS = re.compile(rf', \[((?:"{TEXT}"(?:\.\.\.)?(?:, )?)*+)(.)')
 _ANNOTATION_OR_STRING = rf'<[^<>]*+>|"{TEXT}"'
 _ADDRESS = re.compile(
-    rf"{_ANNOTATION_OR_STRING}|(?P<hidden>msg_name=0x)|\{{sa_family=(?P<family>\w+)(?:"
+    rf"{_ANNOTATION_OR_STRING}|(?P<hidden>msg_name=0x\w+, msg_namelen=[1-9])|\{{sa_family=(?P<family>\w+)(?:"
     rf', sun_path=(?P<abstract>@?)"(?P<path>{TEXT})"'
     r'|, sin6?_port=htons\((?P<port>\d+)\)[^"}]*"(?P<host>[0-9a-f.:]+)")?'
 )
@@ -58,12 +58,11 @@ def split_result(call: str) -> tuple[str, str, str, str | None]:
         raise ValueError("no result")
     if value[0].isdigit():
         return arguments, "ok", value, annotation
-    if value[0] == "?":  # Also `? ERESTARTSYS (...)` and `? <unavailable>`.
+    # Also `? ERESTARTSYS (...)` and `? <unavailable>`. An errno with no name is noise from a dying task.
+    if value.startswith(("?", "-1 (errno ")):
         return arguments, CUT_OFF, "", None
     if value.startswith("-1 E"):
         return arguments, value[3 : value.index(" ", 3)], "", None
-    if value.startswith("-1 (errno "):
-        return arguments, f"E{int(value[10:-1])}", "", None
     raise ValueError("no result")
 
 

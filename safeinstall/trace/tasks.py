@@ -22,7 +22,7 @@ class WorkingFolder:
     path: str
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Task:
     """A thread. The first thread of a process has the process's id."""
 
@@ -30,10 +30,11 @@ class Task:
     process: Process
     cwd: WorkingFolder
     # All live tasks by id, this one included: /proc leads from any of them to any other.
-    peers: dict[int, "Task"] = field(default_factory=dict, repr=False, compare=False)
+    peers: dict[int, "Task"] = field(default_factory=dict, repr=False)
     files: dict[str, str] = field(default_factory=dict)  # Descriptor, as written, to path.
     unfinished: str = ""  # The first half of a call whose second half is still to come.
     early_child: bool = False  # That call is a clone, and its child has already appeared.
+    exec_reported: bool = False  # Its exec is known to have succeeded, though the result is still to come.
 
     def clone(self, tid: int, call: str) -> "Task":
         """The task that `call`, the text of a fork or clone by this one, made."""
