@@ -29,7 +29,7 @@ def transparent_ports(access: Access) -> tuple[int, ...]:
     ports = {PROXY_PORT}
     for pattern in access.allow + access.trusted:
         port = split_host(pattern)[1]
-        ports.update((80, 443) if port is None else (port,))
+        ports.update((port,) if port else (80, 443))  # The other ports of `host:*` need the proxy.
     return tuple(sorted(ports))
 
 
