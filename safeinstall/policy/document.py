@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from safeinstall.errors import PolicyError
-from safeinstall.policy.text import error_at
+from safeinstall.policy.text import error_at, line_of
 from safeinstall.policy.values import Where
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -45,7 +45,7 @@ def _explain(path: Path, text: str, error: yaml.YAMLError) -> PolicyError:
     """PyYAML's own message quotes the line, which may hold the webhook's secret."""
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         odd = re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f]", text)
-        line = text.count("\n", 0, odd.start()) + 1 if odd else None
+        line = line_of(text, odd.start()) if odd else None
         return error_at(path, line, "this holds a control character.", "Remove it.")
     lines = text.splitlines()
     for mark in filter(None, (error.context_mark, error.problem_mark)):
@@ -55,7 +55,11 @@ def _explain(path: Path, text: str, error: yaml.YAMLError) -> PolicyError:
         if word := re.match(r"[@*][^\s,\]}]*", source[mark.column :]):
             value = word[0].removesuffix(":")
             cause = f"YAML gives a leading {value[0]} a meaning of its own."
-            return error_at(path, mark.line + 1, cause, f'Quote it: "{value}".')
+            remedy = "Put it in quotes." if "secret:" in source else f'Quote it: "{value}".'
+            return error_at(path, mark.line + 1, cause, remedy)
+    if odd := re.search(r"(?m)^[^#\n]*\xa0", text):
+        cause = "this holds a no-break space, as text copied from a web page may."
+        return error_at(path, line_of(text, odd.start()), cause, "Replace it with an ordinary space.")
     problem = " ".join(filter(None, (error.context, error.problem)))
     remedy = "Check the indentation, colons, quotes and brackets on this line and those before it."
     return error_at(path, error.problem_mark.line + 1, f"this is not valid YAML ({problem}).", remedy)

@@ -48,7 +48,7 @@ def load_policy(
     user = _usual_layer(user_policy_path(), notes)
     if policy_file is None:
         last = _usual_layer(project / FILE_NAME, notes) if project else Layer()
-    elif (given := _read_layer(policy_file)) is None:
+    elif (given := _read_layer(policy_file, chosen=True)) is None:
         raise PolicyError(
             f"The policy {policy_file} does not exist.", "Check --policy or SAFEINSTALL_POLICY."
         )
@@ -123,8 +123,8 @@ def _shipped(name: str, parse: Callable[[object], _T]) -> _T:
         raise PolicyError(f"profiles/{name}.yaml, at {where}: {error.cause}", error.remedy) from None
 
 
-def _read_layer(path: Path) -> Layer | None:
-    data = read_bytes(path)
+def _read_layer(path: Path, *, chosen: bool = False) -> Layer | None:
+    data = read_bytes(path, chosen=chosen)
     return None if data is None else parse_text(path, decode(path, data), owner_of(path))
 
 

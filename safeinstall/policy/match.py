@@ -6,41 +6,39 @@ from collections.abc import Iterable
 
 from safeinstall.policy.findings import PROJECT_KEY, Package
 
-ANY_PORT = 0
 _WEB_PORTS = (80, 443)
 # `file:../a`, `https://...`, `git@host:a/b` and `bundler>name`, but not `name@>1`.
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*:.|git@[\w.-]+:.|@?[^@>\s]+>[^\s=]")
 
 
 def split_host(pattern: str) -> tuple[str, int | None]:
-    """The host in its one spelling, and the port: None if none is given, ANY_PORT for `host:*`."""
+    """The host in its one spelling, and the port if one is named: `host` and `host:*` name none."""
     host, colon, port = pattern.rpartition(":")
     bare_ipv6 = ":" in host and not host.endswith("]")
     if colon and not bare_ipv6 and re.fullmatch(r"\*|[0-9]{1,5}", port):
-        return _canonical(host), ANY_PORT if port == "*" else int(port)
+        return _canonical(host), None if port == "*" else int(port)
     return _canonical(pattern), None
 
 
 def host_matches(patterns: Iterable[str], host: str, port: int | None = None) -> bool:
     """Whether a grant covers the host. `port` is None for a name look-up, which any port's grant covers."""
-    return any(
-        port is None or granted in (port, ANY_PORT) or (granted is None and port in _WEB_PORTS)
-        for granted in _ports_named(patterns, host)
-    )
+    return _covered(patterns, host, port, by_default=port in _WEB_PORTS)
 
 
 def host_denied(patterns: Iterable[str], host: str, port: int | None = None) -> bool:
     """Like `host_matches`, but a pattern with no port covers every port."""
-    return any(port is None or denied in (port, ANY_PORT, None) for denied in _ports_named(patterns, host))
+    return _covered(patterns, host, port, by_default=True)
 
 
-def _ports_named(patterns: Iterable[str], host: str) -> list[int | None]:
+def _covered(patterns: Iterable[str], host: str, port: int | None, *, by_default: bool) -> bool:
     host = _canonical(host)
-    return [
-        port
-        for name, port in map(split_host, patterns)
-        if name in (host, "*") or (name.startswith("*.") and host.endswith(name[1:]))
-    ]
+    for pattern in patterns:
+        name, named_port = split_host(pattern)
+        right_host = name in (host, "*") or (name.startswith("*.") and host.endswith(name[1:]))
+        right_port = by_default if named_port is None else named_port == port
+        if right_host and (port is None or right_port or pattern.endswith(":*")):
+            return True
+    return False
 
 
 def _canonical(host: str) -> str:

@@ -91,7 +91,12 @@ def _record(value: object, keys: Mapping[str, Parser]) -> dict[str, Any]:
     for key, item in _mapping(value).items():
         if key not in keys:
             raise Invalid(f"unknown key {key!r}.", values.nearest(key, keys), (key,))
-        found[key] = _at(key, keys[key], item)
+        try:
+            found[key] = _at(key, keys[key], item)
+        except Invalid:
+            if item is not None:
+                raise
+            raise Invalid(f"{key!r} has no value.", "Give it one, or remove the line.", (key,)) from None
     return found
 
 

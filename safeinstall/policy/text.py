@@ -21,12 +21,19 @@ def error_at(path: Path, line: int | None, cause: str, remedy: str) -> PolicyErr
     return PolicyError(f"{path}, line {line}: {cause}" if line else f"{path}: {cause}", remedy)
 
 
-def read_bytes(path: Path) -> bytes | None:
-    """None only if nothing has that name: a broken link must not pass for "no policy"."""
+def line_of(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def read_bytes(path: Path, *, chosen: bool = False) -> bytes | None:
+    """None only if nothing has that name: a broken link must not pass for "no policy".
+
+    A pipe or device could hang us, so one is read only where the user has `chosen` it.
+    """
     try:
         if not path.is_symlink() and not path.exists():
             return None
-        if not path.is_file():
+        if not chosen and not path.is_file():
             raise error_at(path, None, "this is not a file, or a link to one.", "Replace or remove it.")
         with path.open("rb") as file:
             data = file.read(_LARGEST + 1)
@@ -52,6 +59,8 @@ def decode(path: Path, data: bytes) -> str:
     if "\0" in text:
         raise error_at(path, None, "this is binary, or UTF-16 with no byte-order mark.", "Save it as UTF-8.")
     if conflict := re.search(r"^(<{7}|={7}|>{7})(\s|$)", text, re.MULTILINE):
-        line = text.count("\n", 0, conflict.start()) + 1
+        line = line_of(text, conflict.start())
         raise error_at(path, line, "a merge conflict is unresolved.", "Resolve it and remove the markers.")
+    if text.lstrip().startswith("```"):
+        raise error_at(path, None, "this starts with a Markdown fence.", "Remove the lines of backticks.")
     return text

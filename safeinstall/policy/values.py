@@ -113,12 +113,14 @@ def host(value: object) -> str:
         bare = pattern.split("://")[-1].split("/")[0].rpartition("@")[2] or "example.org"
         raise Invalid("a host has no scheme, path or user.", f"Write only the host: {bare}.")
     name, port = split_host(pattern)
-    bad_port = port is not None and not pattern.endswith(":*") and not 0 < port < 65536
+    bad_port = port is not None and not 0 < port < 65536
     if bad_port or not _is_host(name):
         remedy = "Write example.org, *.example.org, example.org:8080 or [::1]:8080, one to an item, in ASCII."
         raise Invalid(f"{pattern!r} is not a host.", remedy)
     name = f"[{name}]" if ":" in name else name
-    return name if port is None else f"{name}:{port or '*'}"
+    if pattern.endswith(":*"):
+        return f"{name}:*"
+    return name if port is None else f"{name}:{port}"
 
 
 def _is_host(name: str) -> bool:
