@@ -82,7 +82,7 @@ def flag(value: object) -> bool:
 def duration(value: object) -> float:
     # A lone capital M could be months.
     words = re.sub(r"M\b", "?", str(value)).strip().lower()
-    if words in ("0", "none", *_NO):
+    if words in ("0", *_NO):
         return 0.0
     part = rf"({_NUMBER}) *([a-z]+) *"
     parts = re.findall(part, words) if re.fullmatch(f"(?:{part})+", words) else []
