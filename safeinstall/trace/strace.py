@@ -91,7 +91,7 @@ class Parser:
     @property
     def tasks(self) -> int:
         """How many processes and threads are alive."""
-        return len(self._tasks)
+        return sum(task.heard or not task.doubtful for task in self._tasks.values())
 
     def feed(self, data: bytes) -> list[Event]:
         """The events that these bytes complete."""
@@ -113,7 +113,7 @@ class Parser:
         """Raise TraceError unless the trace is complete."""
         if self._execs_to_start:
             problem = "The script never started"
-        elif self._partial or self._waiting or self._tasks:
+        elif self._partial or self._waiting or self.tasks:
             problem = "The trace ended early"
         else:
             return
@@ -141,6 +141,9 @@ class Parser:
                 if task is None:
                     self._waiting = lines[index:]
                     break
+                task.heard = True
+                if text[0] != "+":
+                    task.last_clone = None
                 if text[0] in "<+-" or text.endswith(" ...>") or task.unfinished:
                     self._read_fragment(task, text)
                 else:
@@ -163,18 +166,25 @@ class Parser:
             else:
                 raise ValueError("unexpected arguments")
         elif name in _CLONES:
-            if task.early_child:
-                task.early_child = False
-            elif not _CLONE_RETURN.search(rest) or (call.value and int(call.value) in self._tasks):
-                self._cut_clones.append((task, arguments))
-            elif call.result == "ok":
-                self._spawn(task, arguments, int(call.value))
+            self._cloned(task, arguments, int(call.value or 0), returned=bool(_CLONE_RETURN.search(rest)))
         elif name != _FIRST_CALL:
             nameless = _NAMELESS_CALL.fullmatch(name)
             if not nameless or (
                 int(nameless[1] or "0", 0) in _NEW_CALLS_THAT_WRITE and call.result != "ENOSYS"
             ):
                 raise ValueError("unknown call")
+
+    def _cloned(self, parent: Task, call: str, tid: int, *, returned: bool) -> None:
+        """For a task that is killed inside a call, strace may show another task's result. So doubt it."""
+        early_child, parent.early_child = parent.early_child, 0
+        if early_child and (tid == early_child or not returned):
+            return
+        if not returned or (tid in self._tasks and self._tasks[tid].heard):
+            self._cut_clones.append((parent, call))
+            return
+        parent.last_clone = (call, tid)
+        if tid:
+            self._spawn(parent, call, tid)
 
     def _read_fragment(self, task: Task, text: str) -> None:
         """Any line that is not one whole call."""
@@ -220,28 +230,31 @@ class Parser:
             for task in self._tasks.values()
             if task.unfinished.startswith(_CLONE_STARTS) and not task.early_child
         }
-        killed: list[Task] = []
-        # A suspect's next line tells whether it is the parent. The last one left need not be waited for.
+        if len(suspects) == 1 and not self._cut_clones:
+            return self._adopt(suspects.popitem()[1], tid)
+        # A suspect's next line tells whether it is the parent.
+        guesses = [(task, task.last_clone[0]) for task in self._tasks.values() if task.last_clone]
+        guesses += [(task, task.unfinished) for task in suspects.values()]
+        killed = None
         for line in islice(lines, index + 1, None):
-            if not suspects or len(suspects) + len(killed) + len(self._cut_clones) == 1:
+            if not suspects:
                 break
             speaker, text = line.split(None, 1)
             if suspect := suspects.pop(int(speaker), None):
                 if text.endswith(f" = {tid}"):
                     return self._adopt(suspect, tid)
                 if not _CLONE_RETURN.search(text):
-                    killed.append(suspect)
+                    killed = suspect
         if suspects:
-            alone = len(suspects) + len(killed) + len(self._cut_clones) == 1
-            return self._adopt(suspects.popitem()[1], tid) if alone else None
+            return None
         if killed:
-            killed[0].early_child = True
-        parent, call = (killed[0], killed[0].unfinished) if killed else self._cut_clones.pop()
+            killed.early_child = tid
+        parent, call = (killed, killed.unfinished) if killed else (self._cut_clones or guesses).pop()
         # This parent is a guess, so the orphan counts as a process: it then ends with its own exit line.
         return self._spawn(parent, call.replace("CLONE_THREAD", ""), tid)
 
     def _adopt(self, parent: Task, tid: int) -> Task:
-        parent.early_child = True
+        parent.early_child = tid
         return self._spawn(parent, parent.unfinished, tid)
 
     def _spawn(self, parent: Task, call: str, tid: int) -> Task:
@@ -270,6 +283,11 @@ class Parser:
         self._cut_off(task)
         del self._tasks[task.tid]
         pid = task.process.pid
+        if task.last_clone and (task.tid != pid or result.startswith("SIG")):
+            call, tid = task.last_clone
+            self._cut_clones.append((task, call))
+            if tid in self._tasks:
+                self._tasks[tid].doubtful = True
         if task.tid != pid:
             return
         # The first thread is reported last. A thread killed before strace first saw it has no line at all.

@@ -33,7 +33,10 @@ class Task:
     peers: dict[int, "Task"] = field(default_factory=dict, repr=False)
     files: dict[str, str] = field(default_factory=dict)  # Descriptor, as written, to path.
     unfinished: str = ""  # The first half of a call whose second half is still to come.
-    early_child: bool = False  # That call is a clone, and its child has already appeared.
+    early_child: int = 0  # That call is a clone, and this child of it has already appeared.
+    last_clone: tuple[str, int] | None = None  # The call and its result, if its latest line ended a clone.
+    heard: bool = False  # It has had a line of its own.
+    doubtful: bool = False  # Only a dying parent spoke of it, so it may not exist.
     exec_reported: bool = False  # Its exec is known to have succeeded, though the result is still to come.
 
     def clone(self, tid: int, call: str) -> "Task":

@@ -164,7 +164,7 @@ def test_a_call_that_was_cut_off_is_an_attempt(parse, ending):
 
 
 @pytest.mark.parametrize(
-    "ending", [" <unfinished ...>", ") = ?", ") = 0", ") = -1 (errno 18446744073709551282)"]
+    "ending", [" <unfinished ...>", ") = ?", ") = 0", ") = 1", ") = -1 (errno 18446744073709551282)"]
 )
 def test_the_child_of_a_parent_killed_inside_fork(parse, ending):
     body = f"""1 fork() = 2
@@ -174,6 +174,13 @@ def test_the_child_of_a_parent_killed_inside_fork(parse, ending):
 3 rmdir("x") = 0
 3 +++ exited with 0 +++"""
     assert parse(body)[3:5] == [Event("spawn", 3, parent=2), Event("delete", 3, path="/two/x")]
+
+
+def test_a_dying_parent_may_name_a_child_that_never_was(parse):
+    body = "1 fork() = 2\n2 fork() = 9\n2 +++ %s +++"
+    assert parse(body % "killed by SIGKILL")[-1] == Event("exit", 2, "SIGKILL")
+    with pytest.raises(TraceError, match="ended early"):
+        parse(body % "exited with 0")
 
 
 def test_clone_flags_and_pid_reuse(parse):
