@@ -52,8 +52,7 @@ def main() -> int:
         parser.error(f"not on the list: {', '.join(unknown)}")
     if options.names:
         cases = [case for case in cases if any(map(case.answers_to, options.names))]
-    for case in cases:
-        tools.warm_dependencies(case.name, case.dependencies)
+    tools.warm_cases(cases)
     loopback_only()
 
     mismatches = {}

@@ -14,11 +14,13 @@ import sys
 import tempfile
 import tomllib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.honest.cases import load_cases
+from safeinstall.files import write_atomically
+from tests.honest.cases import Case, load_cases
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TOOLS = CHECKOUT / ".tools"
@@ -97,20 +99,17 @@ def _once(label: str, recipe: object, fetch: Callable[[], None]) -> None:
     """Call `fetch` unless it has already succeeded for this `recipe`."""
     stamp = TOOLS / "done" / hashlib.sha256(repr((label, recipe)).encode()).hexdigest()[:16]
     stamp.parent.mkdir(parents=True, exist_ok=True)
-    with (TOOLS / "lock").open("w") as lock:
+    with stamp.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not stamp.exists():
-            print(f"Fetching {label}", file=sys.stderr)
+            sys.stderr.write(f"Fetching {label}\n")
             fetch()
             stamp.touch()
 
 
-def _npm(*args, cwd=TOOLS, using: Toolchain | None = None) -> None:
-    using = using or toolchain()
+def _npm(*args, cwd=TOOLS) -> None:
     quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
-    subprocess.run(
-        [using.node, using.npm, *args, *quiet, "--logs-max=0"], cwd=cwd, check=True, stdout=subprocess.DEVNULL
-    )
+    subprocess.run(["npm", *args, *quiet, "--logs-max=0"], cwd=cwd, check=True, stdout=subprocess.DEVNULL)
 
 
 def _fetch_program(name: str, spec: str) -> None:
@@ -139,42 +138,49 @@ def _fetch_wheels() -> None:
     _once("wheels", (wanted, sys.version_info[:2]), fetch)
 
 
-def warm(label: str, files: dict[str, str], versions=(None,)) -> None:
-    """Cache all that installing a project of `files` takes, under each of these versions of npm."""
+def _warm(label: str, files: dict[str, str]) -> None:
+    """Cache all that installing a project of `files` takes."""
     cache = TOOLS / "npm-cache"
+    flags = [f"--cache={cache}", "--prefer-offline", "--omit-lockfile-registry-resolved"]
 
     def fetch() -> None:
-        for using in map(toolchain, versions):
-            # Resolving, adding to a tree and `ci` each ask for metadata in a form of their own.
-            with tempfile.TemporaryDirectory() as project:
-                for name, text in files.items():
-                    Path(project, name).write_text(text)
-                flags = [f"--cache={cache}", "--prefer-offline", "--omit-lockfile-registry-resolved"]
-                for command in ("install", "ci"):
-                    _npm(command, *flags, cwd=project, using=using)
-        (cache / "registry").write_text(_output("npm", "config", "get", "registry"))
+        with tempfile.TemporaryDirectory() as project:
+            for name, text in files.items():
+                Path(project, name).write_text(text)
+            # Resolving a tree and following a lockfile ask for metadata in different forms.
+            for command in ("install", "ci"):
+                _npm(command, *flags, cwd=project)
+        write_atomically(cache / "registry", _output("npm", "config", "get", "registry").encode())
 
-    _once(label, (files, versions), fetch)
+    _once(label, files, fetch)
 
 
-def warm_dependencies(label: str, dependencies: dict[str, str], versions=(None,)) -> None:
-    warm(label, {"package.json": json.dumps({"dependencies": dependencies})}, versions)
+def _warm_dependencies(label: str, dependencies: dict[str, str]) -> None:
+    _warm(label, {"package.json": json.dumps({"dependencies": dependencies})})
+
+
+def _run_all(jobs: list[Callable[[], None]]) -> None:
+    os.umask(0o022)  # Some tests run as another user.
+    with ThreadPoolExecutor(3) as pool:
+        for future in [pool.submit(job) for job in jobs]:
+            future.result()
+
+
+def warm_cases(cases: list[Case]) -> None:
+    _run_all([partial(_warm_dependencies, case.name, case.dependencies) for case in cases])
 
 
 def fetch_all() -> None:
-    os.umask(0o022)  # Some tests run as another user.
+    jobs = [partial(_once, "node", NODE_FOR_NPM_12, _fetch_node), _fetch_wheels]
     programs = {f"npm-{major}": f"npm@{version}" for major, version in NPM_VERSIONS.items()}
     for name, spec in (programs | {"verdaccio": f"verdaccio@{VERDACCIO}"}).items():
-        _once(name, spec, partial(_fetch_program, name, spec))
-    _once("node", NODE_FOR_NPM_12, _fetch_node)
-    _fetch_wheels()
+        jobs.append(partial(_once, name, spec, partial(_fetch_program, name, spec)))
     for workload in sorted(path.parent for path in WORKLOADS.glob("*/package.json")):
-        warm(workload.name, {path.name: path.read_text() for path in sorted(workload.glob("*.json"))})
-    for name, version in REAL_PACKAGES.items():
-        warm_dependencies(name, {name: version})
-    for case in load_cases():
-        if case.quick:
-            warm_dependencies(case.name, case.dependencies)
+        files = {path.name: path.read_text() for path in sorted(workload.glob("*.json"))}
+        jobs.append(partial(_warm, workload.name, files))
+    jobs += [partial(_warm_dependencies, name, {name: version}) for name, version in REAL_PACKAGES.items()]
+    _run_all(jobs)
+    warm_cases([case for case in load_cases() if case.quick])
 
 
 if __name__ == "__main__":
