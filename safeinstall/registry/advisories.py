@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +25,8 @@ PRAGMA user_version = {FORMAT};
 CREATE TABLE about (built REAL, records INTEGER);
 CREATE TABLE malware (name TEXT, id TEXT, summary TEXT, affected TEXT, PRIMARY KEY (name, id)) WITHOUT ROWID;
 """
-_LOOK_UP = "SELECT id, summary, affected FROM malware WHERE name = ?"
+_LOOK_UP = "SELECT name, id, summary, affected FROM malware WHERE name IN ({}) ORDER BY name, id"
+_BATCH = 500  # Older versions of SQLite take at most 999 parameters.
 _REBUILD = "Run `safeinstall advisories update` to rebuild it."
 
 
@@ -66,15 +69,18 @@ class Advisories:
 
     def check(self, packages: Sequence[Package]) -> list[Finding]:
         """One finding for each registry package that a record names. Other packages' names prove nothing."""
-        findings = []
+        candidates = [(storable(p.name), p) for p in packages if p.source == "registry"]
+        listed: dict[str, list[tuple[str, str, Affected]]] = {}
         with _reading(self.path) as index:
-            for package in packages:
-                if package.source != "registry":
-                    continue
-                rows = index.execute(_LOOK_UP, (storable(package.name),))
-                matches = [row for row in rows if Affected(*json.loads(row[2])).covers(package.version)]
-                if matches:
-                    findings.append(_finding(package, [row[0] for row in matches], matches[0][1]))
+            for start in range(0, len(candidates), _BATCH):
+                names = [name for name, _ in candidates[start : start + _BATCH]]
+                rows = index.execute(_LOOK_UP.format(",".join("?" * len(names))), names)
+                for name, records in groupby(rows, itemgetter(0)):
+                    listed[name] = [(row[1], row[2], Affected(*json.loads(row[3]))) for row in records]
+        findings = []
+        for name, package in candidates:
+            if matches := [record for record in listed.get(name, ()) if record[2].covers(package.version)]:
+                findings.append(_finding(package, [record[0] for record in matches], matches[0][1]))
         return findings
 
 

@@ -41,10 +41,11 @@ def check_release(
     if not signals:
         return None
     event, command = next(iter(added.items()), ("", ""))
+    after = f" after {previous.version}" if previous else ""
     return Finding(
         rule="release-anomaly",
         action="hold" if added and others else "warn",
-        message=f"is an unusual release{f' after {previous.version}' if previous else ''}: {'; '.join(signals)}",
+        message=f"is an unusual release{after}: {'; '.join(signals)}",
         package=package,
         event=event,
         command=command,

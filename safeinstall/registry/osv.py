@@ -79,7 +79,7 @@ def _in_range(version: str, events: list[list[str]]) -> bool:
             passed.append((bound, 1 if kind == "introduced" else -1))
     if not passed:
         return False
-    nearest = max((bound for bound, _ in passed), key=functools.cmp_to_key(lambda a, b: a.compare(b)))
+    nearest = functools.reduce(lambda a, b: a if a.compare(b) >= 0 else b, (bound for bound, _ in passed))
     steps = {step for bound, step in passed if bound.compare(nearest) == 0}
     # One version may both close a span and open one. The events come in no order, so count them.
     return steps == {1} or (len(steps) == 2 and sum(step for _, step in passed) > 0)

@@ -58,9 +58,9 @@ def check(listed):
 
     first = RECORDS - int(listed)
     packages = [Package(name(first + number), "1.0.1") for number in range(PACKAGES)]
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), time.process_time()
     findings = Advisories.open().check(packages)
-    print((time.perf_counter() - start) * 1000)
+    print((time.perf_counter() - start) * 1000, (time.process_time() - cpu) * 1000)
     assert len(findings) == int(listed)
 
 
@@ -74,9 +74,10 @@ def main():
         in_new_process(generate, f"{folder}/all.zip")
         print(in_new_process(build, f"{folder}/all.zip"), end="")
         for listed in (0, LISTED):
-            times = [float(in_new_process(check, listed)) for _ in range(RUNS)]
-            spread = f"median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
-            print(f"check {PACKAGES:,} packages, {listed} listed: {spread}")
+            runs = [map(float, in_new_process(check, listed).split()) for _ in range(RUNS)]
+            wall, cpu = map(statistics.median, zip(*runs, strict=True))
+            took = f"median {wall:.0f} ms ({cpu:.0f} ms of CPU)"
+            print(f"check {PACKAGES:,} packages, {listed} listed: {took}")
 
 
 if __name__ == "__main__":
