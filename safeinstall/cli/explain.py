@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from safeinstall.errors import NpmError
+
 
 def explain(
     package: Annotated[
@@ -16,6 +18,9 @@ def explain(
     from safeinstall.report.history import last_run
     from safeinstall.report.tree import render_run
 
-    outcome = last_run(str(project_root(Path.cwd())))
-    for line in render_run(outcome, only=package):
+    try:
+        project = project_root(Path.cwd())
+    except NpmError:  # The run to explain may be the very one that found npm unusable.
+        project = Path.cwd()
+    for line in render_run(last_run(str(project)), only=package):
         typer.echo(line)

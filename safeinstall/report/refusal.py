@@ -108,6 +108,8 @@ def _holds(findings: Sequence[Finding], offered: Sequence[Choice]) -> Iterator[s
             yield ""
         yield from _evidence(choice.findings)
         yield from _remedies(choice.findings)
+        if set(choice.grants) - {finding.grant for finding in choice.findings}:
+            yield "  note    `allow` also grants what this package is known to need next."
         commands = {"allow": choice.allow_command, "deny": choice.deny_command, "skip": choice.skip_command}
         yield from (_pasteable(label, command) for label, command in commands.items() if command)
     if len(offered) > _MOST_CHOICES:

@@ -1,0 +1,173 @@
+import hmac
+import json
+import os
+import socket
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from safeinstall.errors import StorageError, UsageError
+from safeinstall.install.outcome import SkippedScript
+from safeinstall.policy.findings import Finding
+from safeinstall.policy.model import Webhook
+from safeinstall.report.document import from_json, to_json
+from safeinstall.report.history import last_run
+from safeinstall.report.publish import check_writable, publish
+from safeinstall.report.webhook import SIGNATURE_HEADER, notify
+from tests.report.samples import BLOCK, HOSTILE, WIDGET, assert_inert, hold, hostile, outcome
+
+
+def send(result, **options):
+    publish(result, **{"report": None, "sarif": None, "webhook": None} | options)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        hostile("hold"),
+        outcome(BLOCK, Finding("storage", "error", "full"), skipped=(SkippedScript(WIDGET, "policy"),)),
+    ],
+)
+def test_the_report_holds_the_whole_outcome(tmp_path, result):
+    path = tmp_path / "new" / "report.json"
+    check_writable(path, None)
+    send(result, report=path)
+    document = json.loads(path.read_bytes())
+    assert (document["schema"], document["verdict"], document["backend"]) == (1, result.verdict, "bubblewrap")
+    assert document["scripts"][0].keys() >= {
+        "package",
+        "version",
+        "event",
+        "command",
+        "exit_code",
+        "cached",
+        "trace",
+    }
+    assert document["findings"][0].keys() >= {"rule", "action", "package", "version", "message"}
+    assert from_json(document) == result
+
+
+@pytest.mark.parametrize("document", [to_json(outcome()) | {"schema": 2}, {"schema": 1}, [], None])
+def test_a_newer_or_damaged_report_is_refused(document):
+    with pytest.raises(StorageError):
+        from_json(document)
+
+
+def test_credentials_reach_no_file(tmp_path):
+    send(outcome(replace(BLOCK, chain=("git clone https://me:hunter2@a.example/x",))), report=tmp_path / "r")
+    files = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
+    assert sum("https://a.example/x" in text for text in files) == 4
+    assert not any("hunter2" in text for text in files)
+
+
+def test_streams_are_written_not_replaced(tmp_path, capfd):
+    os.write(1, b"npm's\n")
+    send(hostile("block"), report=Path("/dev/stdout"))
+    out = capfd.readouterr().out
+    assert out.startswith("npm's\n{")
+    assert_inert(out)
+    os.mkfifo(fifo := tmp_path / "fifo")
+    check_writable(fifo)
+    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        send(outcome(), report=fifo)
+        assert json.load(reader)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("name", [".", "file/below", "x" * 300, "/dev/fd/987"])
+def test_an_unwritable_target_is_refused_up_front(tmp_path, name):
+    (tmp_path / "file").touch()
+    with pytest.raises(UsageError, match="Cannot write"):
+        check_writable(None, tmp_path / name)
+
+
+def test_a_lost_report_fails_a_pass_but_leaves_a_block_a_block(capsys):
+    with pytest.raises(StorageError, match="No space"):
+        send(outcome(), report=Path("/dev/full"))
+    send(outcome(BLOCK), report=Path("/dev/full"))
+    assert "No space" in capsys.readouterr().err
+
+
+def test_failure_to_record_only_warns(tmp_path, capsys):
+    (tmp_path / "state").touch()
+    send(outcome(), report=tmp_path / "report.json")
+    assert "could not write the audit log" in capsys.readouterr().err
+    assert (tmp_path / "report.json").exists()
+
+
+def test_the_last_run_is_kept_per_project_and_overall():
+    for project, record in (("/a", True), ("/b", True), ("/c", False)):
+        send(outcome(project=project), record=record)
+    assert [last_run(project).project for project in ("/a", "/b", "/c")] == ["/a", "/b", "/b"]
+
+
+def markup(text):
+    tokens = MarkdownIt("commonmark").parse(text)
+    return {child.type for token in tokens for child in token.children or ()} & {"link_open", "html_inline"}
+
+
+@pytest.mark.parametrize("action", ["hold", "block"])
+def test_github_gets_one_annotation_and_an_inert_summary(tmp_path, monkeypatch, capsys, action):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary.md"))
+    send(hostile(action))
+    (annotation,) = capsys.readouterr().err.splitlines()
+    assert annotation.startswith(
+        f"::error file=package.json,line=1,title=safeinstall {action} (decoy-read)::x"
+    )
+    assert "%250A" in annotation
+    assert_inert(summary.read_text())
+    assert markup(f"`{HOSTILE}`".replace("\udcff", ""))
+    assert not markup(summary.read_text())
+
+
+@pytest.fixture
+def endpoint():
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append((self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0))))
+            self.send_response(302 if "moved" in self.path else 204)
+            self.send_header("Location", "/")
+            self.end_headers()
+
+        do_GET = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", received
+        server.shutdown()
+
+
+def test_the_webhook_gets_signed_blocks_and_decoy_alerts_only(endpoint, capsys):
+    url, received = endpoint
+    for finding in (hold("host", "a.example"), replace(BLOCK, action="hold"), replace(BLOCK, rule="other")):
+        send(outcome(finding), webhook=Webhook(url, "s3cret"))
+    assert [json.loads(body)["alerts"][0]["decoy"] for _, body in received] == [BLOCK.subject, None]
+    headers, body = received[0]
+    assert headers[SIGNATURE_HEADER] == "sha256=" + hmac.new(b"s3cret", body, "sha256").hexdigest()
+    assert json.loads(body)["alerts"][0]["chain"] == list(BLOCK.chain)
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("path", "requests"), [("/moved/s3cret", 1), ("/bad s3cret", 0)])
+def test_a_failing_webhook_warns_without_its_secrets(endpoint, capsys, path, requests):
+    url, received = endpoint
+    send(outcome(BLOCK), webhook=Webhook(url + path, "s3cret"))
+    warning = capsys.readouterr().err
+    assert "was not notified" in warning
+    assert "s3cret" not in warning
+    assert len(received) == requests
+
+
+def test_a_mute_webhook_is_given_up_on(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        notify(outcome(BLOCK), Webhook(f"http://127.0.0.1:{server.getsockname()[1]}", "s"), timeout=0.1)
+    assert "was not notified" in capsys.readouterr().err
