@@ -19,7 +19,7 @@ _VERBS = {
 }
 _DENIED = ("EACCES", "EPERM", "EROFS")
 _ABSENT = ("ENOENT", "ENOTDIR")
-_MOST_ALIKE = 3  # Different command lines of one program under one parent, before the rest fold into one.
+_MOST_ALIKE = 2  # Different command lines of one program under one parent, before the rest fold into one.
 _MOST_NODES = 150
 _MOST_DEPTH = 16
 _MOST_KEYS = 200
@@ -110,7 +110,8 @@ class Digest:
                 f"{command} [DENIED {event.result}]" if event.result in _DENIED else f"{command} [failed]"
             )
         key = (program, command)
-        if key not in parent.children and sum(p == program for p, _ in parent.children) >= _MOST_ALIKE:
+        alike = sum(name == program for name, _ in parent.children)
+        if key not in parent.children and alike >= (1 if parent.runs > 1 else _MOST_ALIKE):
             key, command = (program, ""), f"{program} ..."
         if key not in parent.children:
             if self._node_count >= _MOST_NODES or parent.depth >= _MOST_DEPTH:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import PROJECT_KEY, Finding, Grant, Package
-from safeinstall.text import inert
+from safeinstall.text import inert, scrub
 
 Suggestions = Callable[[Package], tuple[Grant, ...]]
 
@@ -109,6 +109,8 @@ def _option(name: str, value: str) -> str:
 
 def _quote(word: str) -> str:
     """One shell word that means `word` and is safe to print."""
+    if "://" in word:  # Credentials belong neither in a CI log nor in a policy.
+        word = scrub(word)
     # In fish, a backslash can end single quotes early.
     if inert(word) == word and "\\" not in word:
         return shlex.quote(word)

@@ -79,6 +79,12 @@ def test_a_hold_prints_its_three_commands(summary):
     assert len(text.splitlines()) <= 22
 
 
+def test_a_command_carries_no_credentials(summary):
+    text = summary(outcome(hold("fetch-source", "https://me:hunter2@a.example/x.tgz")))
+    assert "--fetch-source https://a.example/x.tgz" in text
+    assert "hunter2" not in text
+
+
 def test_each_kind_of_grant_has_its_key():
     project = Package("app", "1.0.0", "project", ".")
     holds = [

@@ -51,7 +51,7 @@ def test_a_script_is_shown_as_processes_files_and_hosts(render):
     )
     for line in (
         "| sh -c make\n    |   make [exit 2]\n    |     cc 3.c",
-        "|     cc ... (x297)",
+        "|     cc ... (x298)",
         "not found: wget\n",
         "files: own folder\n    wrote ./build/: 0.o, 1.o, 2.o, ... (x300)",
         "files: project\n    [DENIED] write ./.git/hooks/: pre-commit",
