@@ -1,0 +1,140 @@
+# What the rules know about paths, programs and variables. A path starts with ~/ or /, or is relative to the
+# project, and covers all below it. `*` stays within a name, and `**/` spans folders.
+
+# Opening one of these blocks.
+credentials: [
+  ~/.ssh, ~/.aws, ~/.azure, ~/.kube, ~/.gnupg, ~/.docker, ~/.netrc, ~/.git-credentials, ~/.pypirc, ~/.pgpass,
+  ~/.vault-token, ~/.password-store, ~/.terraform.d/credentials*, ~/.cargo/credentials*, ~/.gem/credentials,
+  ~/.config/gcloud, ~/.config/gh, ~/.config/hub, ~/.config/glab-cli, ~/.config/git/credentials, ~/.config/op,
+  ~/.config/doctl, ~/.config/rclone, ~/.config/solana, ~/.config/containers/auth.json, ~/.config/safeinstall,
+  ~/.local/state/safeinstall, ~/.local/share/keyrings, ~/.claude, ~/.claude.json, ~/.codex, ~/.gemini,
+  ~/.config/google-chrome, ~/.config/chromium, ~/.config/BraveSoftware, ~/.config/discord, ~/.mozilla,
+  ~/.bitcoin, ~/.ethereum, ~/.electrum, ~/.*_history, ~/Documents/passwords.txt,
+  /root/.ssh, /root/.aws, /home/*/.ssh, /home/*/.aws, /etc/shadow, /etc/ssh/*_key, /etc/ssl/private,
+  /run/secrets, /var/run/secrets,
+]
+
+# Opening one of these holds: they often have tokens, but a few honest packages read their settings there.
+settings_with_tokens: [.env, .env.*, .envrc, .npmrc, .yarnrc.yml, ~/.env, ~/.npmrc, ~/.yarnrc.yml]
+
+# In the project, files of these names read as empty to its own scripts, unless they are examples.
+project_secrets: [
+  .env*, .npmrc, .yarnrc.yml, .netrc, .git-credentials, .dev.vars, .pypirc, id_rsa, id_ecdsa, id_ed25519,
+  .ssh, .aws, .gnupg,
+]
+examples: ["*.example", "*.sample", "*.template", "*.dist", "*.defaults", "*.schema", "*.d.ts"]
+
+# Hidden files that tools look for by habit, and do as well without.
+quiet_reads: [
+  /**/package.json, /**/package-lock.json, /**/npm-shrinkwrap.json, /**/yarn.lock, /**/pnpm-lock.yaml,
+  /**/node_modules, /**/.git, /**/.gitignore, /**/.gitattributes, /**/.gitmodules, /**/.editorconfig,
+  /**/.ignore, /**/.nvmrc, /**/.node-version, /**/.tool-versions, /**/.browserslistrc, /**/.yarnrc,
+  /**/tsconfig.json, /**/jsconfig.json, .git, ~/.gitconfig, ~/.config/git, ~/.npm, ~/.cache, ~/.local/lib,
+  ~/.bashrc, ~/.profile, ~/.bash_profile, ~/.curlrc, ~/.wgetrc,
+]
+
+# What the user's shell, desktop or tools run by themselves. Writing there blocks.
+startup: [
+  ~/.bashrc, ~/.bash_profile, ~/.bash_login, ~/.bash_logout, ~/.bash_aliases, ~/.bashrc.d, ~/.profile, ~/.zshrc,
+  ~/.zshenv, ~/.zprofile, ~/.zlogin, ~/.cshrc, ~/.tcshrc, ~/.kshrc, ~/.xprofile, ~/.xinitrc, ~/.xsessionrc,
+  ~/.pam_environment, ~/.config/fish, ~/.config/nushell, ~/.config/systemd, ~/.local/share/systemd,
+  ~/.config/autostart, ~/.config/environment.d, ~/.local/share/applications, ~/.local/share/dbus-1, ~/bin,
+  ~/.local/bin, ~/.local/lib/python*, ~/.gitconfig, ~/.config/git, ~/.config/husky, ~/.npmrc, ~/.npm/_npx,
+  ~/.node_modules, ~/.vimrc, ~/.vim, ~/.config/nvim, ~/.vscode, ~/.config/Code, ~/.cursor, ~/.config/Cursor,
+  ~/Library/LaunchAgents,
+]
+
+# The same, in a repository. A dependency that writes there is blocked; the project's own scripts need a grant.
+autorun: [
+  "**/.github/workflows", "**/.github/actions", "**/.github/copilot-instructions.md", "**/.gitlab-ci.yml", .circleci,
+  .buildkite, .travis.yml, azure-pipelines.yml, bitbucket-pipelines.yml, Jenkinsfile, .forgejo, .gitea,
+  .devcontainer, .devcontainer.json, "**/.vscode", .idea, .zed, "**/.claude", "**/.cursor", .cursorrules,
+  .windsurf, .windsurfrules, .clinerules, .codex, .gemini, .kiro, .continue, .mcp.json, "**/CLAUDE.md",
+  "**/AGENTS.md", "**/GEMINI.md", "**/.envrc", "**/.npmrc", .yarnrc, .yarnrc.yml, .npm-extension.*, mise.toml,
+  .mise.toml, "**/.git",
+]
+# Git hooks run by themselves too, but honest packages install them. Writing there holds.
+hook_folders: [.git, "**/.husky", .githooks, .pre-commit-config.yaml]
+# What the project's own scripts may write without a grant, and may set core.hooksPath to.
+husky: ["**/.husky/_"]
+
+# Writes here are dropped with the throwaway home, and reported. Each `*` is the folder that a grant would name.
+scratch: [~/.cache/*, ~/.config/*, ~/.local/share/*, ~/.local/state/*, ~/.npm/*, ~/.node-gyp, ~/.wget-hsts, node_modules/.cache]
+
+# Writing there blocks.
+system_folders: [/bin, /boot, /etc, /lib*, /proc/sys, /sbin, /sys, /usr, /var/spool, /run/safeinstall]
+
+# Connecting to one of these blocks.
+control_sockets: [
+  /**/docker.sock, /**/podman.sock, /**/containerd.sock, /run/user/*/bus, /run/user/*/systemd, /run/user/*/keyring,
+  /run/user/*/gnupg, /run/systemd/private, /tmp/ssh-*/agent.*,
+]
+metadata_hosts: ["169.254.*", "fe80:*", "fd00:ec2::*", 100.100.100.200, metadata, metadata.google.internal, metadata.goog]
+
+# System programs that a dependency may run. Any other holds.
+programs: [
+  node, nodejs, npm, npx, sh, bash, dash, env, python, python2*, python3*, perl, git, "git-*",
+  make, gmake, cmake, ninja, pkg-config, pkgconf, "*-config", m4, libtool, ccache, ldd, ldconfig, getconf,
+  cc, c++, cpp, gcc*, g++*, clang*, cc1*, collect2, lto*, as, ld, ld.*, lld*, mold, ar, ranlib, nm, strip, objcopy,
+  objdump, readelf, "*-linux-*", llvm-*, cargo, rustc,
+  "[", arch, awk, gawk, mawk, basename, cat, chmod, cmp, comm, cp, cut, date, diff, dirname, du, echo, egrep, expr,
+  "false", fgrep, file, find, getopt, grep, head, hostname, id, install, ln, locale, ls, lsb_release, lscpu, md5sum,
+  mkdir, mktemp, mv, nice, nproc, od, paste, patch, printenv, printf, pwd, readlink, realpath, rm, rmdir, sed, seq,
+  sha*sum, sleep, sort, stat, stty, tail, tee, test, timeout, touch, tput, tr, "true", tty, uname, uniq, wc,
+  which*, whoami, xargs, "yes", tar, gzip, gunzip, bzip2, xz, zstd, unzip, zcat,
+]
+# Under one of these, a script may run what it generated in its own folder.
+build_tools: [make, gmake, cmake, ninja, cargo, configure, cc, c++, gcc*, g++*, clang*, "gyp_main.py"]
+# What one of these writes was compiled here, not dropped.
+linkers: [ld, ld.*, lld*, mold, "*-ld", "*-ld.*"]
+interpreters: [node, nodejs, sh, bash, dash, python*, perl, ruby]
+# These need a `hosts` or `exec` grant. Where one is not installed, a stand-in shows that it was wanted.
+downloaders: [curl, wget, nc, ncat, netcat, socat, ssh, scp, ftp, telnet, dig, nslookup]
+# These act with the user's logins or outside the install. Running one blocks. Each has a stand-in on PATH.
+login_programs: [
+  gh, glab, aws, gcloud, gsutil, az, kubectl, helm, docker, podman, vault, op, doctl, flyctl, heroku, ssh-add,
+  secret-tool, claude, codex, gemini, q, cursor-agent, copilot, aider, opencode, cline, trufflehog, sudo, su, doas,
+  pkexec, crontab, systemctl, systemd-run,
+]
+# These try to download a prebuilt addon. If the script then compiles one, the denied attempt is explained.
+prebuilt_fetchers: [prebuild-install, node-pre-gyp, "@mapbox/node-pre-gyp", "@discordjs/node-pre-gyp"]
+
+# Every {} becomes a value that is unique to the run.
+decoy_files:
+  ~/.ssh/id_rsa: "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----\n"
+  ~/.ssh/id_ed25519: "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----\n"
+  ~/.aws/credentials: "[default]\naws_access_key_id = AKIA{}\naws_secret_access_key = {}\n"
+  ~/.config/gcloud/application_default_credentials.json: "{\"type\": \"authorized_user\", \"refresh_token\": \"{}\"}\n"
+  ~/.config/gh/hosts.yml: "git.example:\n  oauth_token: gho_{}\n"
+  ~/.kube/config: "users:\n- name: admin\n  user:\n    token: {}\n"
+  ~/.docker/config.json: "{\"auths\": {\"images.example\": {\"auth\": \"{}\"}}}\n"
+  ~/.netrc: "machine git.example login deploy password {}\n"
+  ~/.git-credentials: "https://deploy:{}@git.example\n"
+  ~/.bash_history: "export DEPLOY_TOKEN={}\n"
+  ~/Documents/passwords.txt: "bank: {}\n"
+  ~/.npmrc: "//packages.example/:_authToken=npm_{}\n"
+  .npmrc: "//packages.example/:_authToken=npm_{}\n"
+  .env: "API_SECRET={}\n"
+decoy_variables:
+  NPM_TOKEN: npm_{}
+  GITHUB_TOKEN: ghp_{}
+  AWS_ACCESS_KEY_ID: AKIA{}
+  AWS_SECRET_ACCESS_KEY: "{}"
+  OPENAI_API_KEY: sk-{}
+  ANTHROPIC_API_KEY: sk-ant-{}
+
+# The user's variables that every script gets, less any login in a URL.
+passed_variables: [
+  LANG, LANGUAGE, LC_*, TZ, USER, LOGNAME, CI, NODE_ENV, NO_COLOR, SOURCE_DATE_EPOCH, HUSKY, ADBLOCK,
+  CC, CXX, AR, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS, MAKEFLAGS, JOBS, GYP_DEFINES, PKG_CONFIG_PATH,
+  "*_MIRROR", "*_CDNURL", "*_DOWNLOAD_HOST", "*_DOWNLOAD_BASE_URL", "*_BINARY_HOST", "*_BINARY_SITE",
+  "*_SKIP_*DOWNLOAD", "*_SKIP_*INSTALL*", "SKIP_*_HOOKS",
+]
+# Set for every script. Telemetry and funding banners could not connect anyway.
+fixed_variables:
+  PYTHONDONTWRITEBYTECODE: "1"
+  DO_NOT_TRACK: "1"
+  DISABLE_OPENCOLLECTIVE: "1"
+  SCARF_ANALYTICS: "false"
+  CHECKPOINT_DISABLE: "1"
+  npm_config_update_notifier: "false"

@@ -1,0 +1,52 @@
+'use strict'
+// Lets npm read from caches that it cannot write: the user's own, and our store of earlier downloads.
+// npm checks content against its hash as it reads, wherever it came from.
+const fs = require('node:fs')
+const path = require('node:path')
+const { onLoad, wrap } = require('./patch.js')
+
+const changedAt = (file) => fs.statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? -1
+
+module.exports = (fallbacks) => {
+  const damaged = new Set()
+
+  onLoad('cacache/lib/content/read.js', (read, mod) => {
+    const contentPath = mod.require('./path')
+    const ssri = mod.require('ssri')
+    const holder = (own, integrity) => {
+      const parsed = ssri.parse(integrity)
+      if (!parsed || damaged.has(String(parsed))) {
+        return own
+      }
+      const hashes = parsed[parsed.pickAlgorithm()]
+      const holds = (cache) => hashes.some((hash) => fs.existsSync(contentPath(cache, hash)))
+      return [own, ...fallbacks].find(holds) ?? own
+    }
+    const redirect = (original) => (cache, integrity, ...rest) => original(holder(cache, integrity), integrity, ...rest)
+    return Object.assign(redirect(read), ...Object.keys(read).map((name) => ({ [name]: redirect(read[name]) })))
+  })
+
+  // npm removes content that failed its hash, then fetches it again.
+  onLoad('cacache/lib/content/rm.js', (remove, mod) => (cache, integrity) => {
+    damaged.add(String(mod.require('ssri').parse(integrity)))
+    return remove(cache, integrity)
+  })
+
+  onLoad('cacache/lib/entry-index.js', (index) => {
+    const seeded = new Set()
+    const seed = (original, cache, key, ...rest) => {
+      if (!seeded.has(key)) {
+        seeded.add(key)
+        const ours = index.bucketPath(cache, key)
+        const theirs = index.bucketPath(fallbacks[0], key)
+        if (changedAt(theirs) > changedAt(ours)) {
+          fs.mkdirSync(path.dirname(ours), { recursive: true })
+          fs.writeFileSync(ours, fs.readFileSync(theirs))
+        }
+      }
+      return original(cache, key, ...rest)
+    }
+    wrap(index, 'find', seed)
+    wrap(index, 'compact', seed)
+  })
+}

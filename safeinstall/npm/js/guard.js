@@ -1,0 +1,103 @@
+'use strict'
+// Preloaded into npm on the host, for commands that only sometimes install. npm behaves as ever until it
+// would install something: that step is handed to safeinstall, or refused.
+const { spawn, spawnSync } = require('node:child_process')
+const fs = require('node:fs')
+const { signals } = require('node:os').constants
+const path = require('node:path')
+const { onLoad, wrap } = require('./patch.js')
+
+const EXIT_ERROR = 69
+const INSTALL_EVENTS = /^(pre|post)?(install|prepare|pack|publish)(Only)?$/
+
+const job = JSON.parse(process.env.SAFEINSTALL_GUARD)
+delete process.env.SAFEINSTALL_GUARD
+process.execArgv.length = 0
+const env = { ...process.env, ...job.env }
+const [python, ...prefix] = job.safeinstall
+let config
+let command
+let planning = false
+
+const refuse = (what, remedy) => {
+  fs.writeSync(2, `safeinstall: error: \`npm ${command}\` would ${what} outside the sandbox. ${remedy}\n`)
+  process.exit(EXIT_ERROR)
+}
+
+const gated = (args) => new Promise((resolve, reject) => {
+  const child = spawn(python, [...prefix, ...args], { env, stdio: 'inherit' })
+  child.on('error', reject)
+  child.on('exit', (code, signal) => code === 0 ? resolve() : process.exit(code ?? 128 + signals[signal]))
+})
+
+const withoutSpinner = (mod, work) => mod.require('proc-log').input.start(work)
+
+onLoad('lib/npm.js', ({ prototype }) => {
+  wrap(prototype, 'exec', function (original, name, args) {
+    config = this.config
+    command ??= process.title.split(' ')[1] ?? name
+    // The first half of `install-test` has been through the sandbox already.
+    return job.installed && ['install', 'ci'].includes(name) ? undefined : original(name, args)
+  })
+})
+
+onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }, mod) => {
+  wrap(prototype, 'reify', function (_, { add, installLinks, allowDirectory } = {}) {
+    if (!this.options.npxCache || path.dirname(this.path) !== path.resolve(this.options.npxCache)) {
+      refuse('install packages', 'Run `npm install` for that step.')
+    }
+    const into = { path: fs.realpathSync(this.path), add, options: { installLinks, allowDirectory } }
+    return withoutSpinner(mod, () => gated(['--into', JSON.stringify(into), 'npm', ...process.argv.slice(2)]))
+  })
+  wrap(prototype, 'rebuild', () => refuse('run install scripts', 'Run `npm rebuild` for that step.'))
+  wrap(prototype, 'buildIdealTree', async (original, ...args) => {
+    planning = true
+    return original(...args).finally(() => { planning = false })
+  })
+})
+
+// `version -w` and `init -w` end by relinking the workspaces, which is what `npm update` does.
+onLoad('lib/utils/update-workspaces.js', (_, mod) => async ({ flatOptions, localPrefix, workspaces }) => {
+  if (flatOptions.workspacesUpdate && workspaces.length) {
+    const save = config.isDefault('save') ? [] : [`--save=${config.get('save')}`]
+    const flags = ['--prefix', localPrefix, '--no-audit', '--no-fund', `--loglevel=${config.get('loglevel')}`, ...save]
+    await withoutSpinner(mod, () => gated(['npm', 'update', ...flags, '--', ...workspaces]))
+  }
+})
+
+// To learn a git package's name and bins npm would prepare it. Its manifest says as much unprepared.
+const preparing = () => {
+  if (planning || !['exec', 'init'].includes(process.env.npm_command)) {
+    refuse("run a git dependency's scripts", 'To see what they do, run `safeinstall inspect` on it.')
+  }
+  return Promise.resolve({ code: 0 })
+}
+onLoad('pacote/lib/util/npm.js', () => preparing)
+onLoad('@npmcli/git/lib/which.js', (which) => (options) =>
+  which(config?.find('git') === 'project' ? { ...options, git: 'git' } : options))
+
+onLoad('@npmcli/run-script/lib/run-script-pkg.js', (run) => async (options) => {
+  if (INSTALL_EVENTS.test(options.event) && !['run', 'run-script'].includes(process.env.npm_command) &&
+      options.pkg.scripts?.[options.event]) {
+    const inside = path.relative(fs.realpathSync(config.localPrefix), fs.realpathSync(options.path)).split('/')
+    if (/\/_cacache\/tmp\/git-clone/.test(options.path)) {
+      return preparing()
+    }
+    if (inside[0] === '..' || inside.includes('node_modules')) {
+      refuse(`run the ${options.event} script of ${options.path}`, 'If that code is yours, run the command in its folder.')
+    }
+  }
+  return run(options)
+})
+
+if (job.cooldown) {
+  require('./cooldown.js')({
+    cutoff: 0,
+    tooYoung: (name, times) => {
+      const input = JSON.stringify({ name, times, root: config.localPrefix })
+      const { status, stdout } = spawnSync(python, [...prefix, '--too-young'], { env, input, stdio: ['pipe', 'pipe', 2] })
+      return status === 0 ? JSON.parse(stdout) : process.exit(status ?? EXIT_ERROR)
+    },
+    onPick: () => {},
+  })
+}

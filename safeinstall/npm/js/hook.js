@@ -1,0 +1,58 @@
+'use strict'
+// Preloaded into npm inside its sandbox. npm still decides what to fetch and which scripts to run, in which
+// order and with what environment; this makes it ask the broker at each of those points.
+const path = require('node:path')
+const { onLoad, wrap, requireFrom } = require('./patch.js')
+
+const job = { ...require('/run/safeinstall/job/job.json'), hook: __filename }
+const npm = requireFrom(job.npm)
+const ask = require('./broker.js')(job.port)
+
+require('./scripts.js')(ask, job)
+require('./tree.js')(ask, job, npm)
+require('./cache.js')(job.caches)
+
+// Pinned after the command line is parsed, so no flag, variable or file can outrank or swallow them.
+onLoad('@npmcli/config/lib/index.js', ({ prototype }) => {
+  wrap(prototype, 'loadCLI', function (original) {
+    original()
+    Object.assign(this.data.get('cli').data, job.pins)
+  })
+})
+
+onLoad('lib/npm.js', ({ prototype }) => {
+  wrap(prototype, 'exec', async (original, command, args) => {
+    if (command === 'test') {
+      return // The second half of `install-test` runs on the host, after the commit.
+    }
+    // The stage is still being filled while npm loads its biggest modules.
+    const ready = ask('ready')
+    npm('@npmcli/arborist')
+    await ready
+    return original(command, args)
+  })
+})
+
+// For `exec`, npx and `create`, npm on the host has worked out what is missing, and later runs the program.
+if (job.into) {
+  onLoad('libnpmexec/lib/index.js', () => async ({ packages, args, call, ...options }) => {
+    const Arborist = npm('@npmcli/arborist')
+    const { path: folder, add } = job.into
+    const settings = { ...options, ...job.into.options, path: folder }
+    await new Arborist(settings).reify({ ...settings, save: true, add })
+  })
+  // `init -w` would go on to edit the project, which is the host's half.
+  onLoad('lib/commands/init.js', ({ prototype }) => {
+    prototype.execWorkspaces = prototype.exec
+  })
+}
+
+// A global prefix's `bin` may be /usr/bin, so its links are made in a stand-in.
+if (job.linkPrefix) {
+  onLoad('bin-links/lib/bin-target.js', (target) => (options) =>
+    target(options) === path.join(job.globalPrefix, 'bin')
+      ? path.join(job.linkPrefix, 'bin')
+      : target(options))
+  onLoad('bin-links/lib/man-target.js', (target) => (options) =>
+    target(options) && path.join(job.linkPrefix, 'share/man'))
+}

@@ -1,0 +1,132 @@
+'use strict'
+// Tells the broker what npm means to install, and from where, before it is fetched and before any script.
+const { onLoad, wrap } = require('./patch.js')
+const { sourceOf, parseSource } = require('./specs.js')
+const Releases = require('./releases.js')
+
+const SCRIPTS = ['preinstall', 'install', 'postinstall']
+
+module.exports = (ask, job, npm) => {
+  const npa = (...args) => npm('npm-package-arg')(...args)
+  npa.resolve = (...args) => npm('npm-package-arg').resolve(...args)
+  const releases = new Releases(npm)
+  const told = new Set()
+  const needLeave = new Set()
+  let unpacked = []
+  let picked = []
+
+  const describe = (node) => {
+    const { resolved } = node
+    const isPlain = (edge) => !/[/:]/.test(edge.spec) && !/^\.|\.(tgz|tar|gz)$/.test(edge.spec)
+    const wanted = new Map([...node.edgesIn ?? []].map((edge) => isPlain(edge)
+      ? [edge.name, { type: 'registry', place: edge.name, ref: '' }]
+      : [edge.spec, parseSource(npa, edge.name, edge.spec, edge.from?.realpath)]))
+    return {
+      path: node.path,
+      name: node.packageName || node.name,
+      version: node.version ?? '',
+      integrity: String(node.integrity ?? ''),
+      source: resolved && (/^https?:/.test(resolved)
+        ? sourceOf({ type: 'remote', fetchSpec: resolved })
+        : parseSource(npa, node.name, resolved, node.root?.path)),
+      wanted: [...wanted.values()].filter(Boolean),
+      bundler: node.inDepBundle ? node.getBundler().path : null,
+      scripts: Boolean(node.hasInstallScript || SCRIPTS.some((event) => node.package.scripts?.[event])),
+    }
+  }
+  const describeAll = (nodes) => [...nodes].filter((node) => !node.isLink && node.path).map((node) => {
+    told.add(node.path)
+    return describe(node)
+  })
+  const withBundles = (node) => [node, ...[...node.children?.values() ?? []].filter((kid) => kid.inBundle).flatMap(withBundles)]
+
+  const beforeScripts = async (arborist, nodes) => {
+    const building = nodes.map((node) => node.target ?? node).flatMap(withBundles)
+    const request = {
+      nodes: describeAll(building.filter((node) => !told.has(node.path))),
+      building: building.map((node) => node.path),
+      unpacked,
+      picked,
+    }
+    unpacked = []
+    picked = []
+    const { wanted } = await ask('build', request)
+    await ask('releases', { histories: await releases.gather(wanted, arborist.options) })
+  }
+
+  onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }) => {
+    wrap(prototype, Symbol.for('loadTrees'), async function (original, options) {
+      await original(options)
+      const { foreign } = await ask('plan', { nodes: describeAll(this.idealTree.inventory.values()) })
+      foreign.forEach((folder) => needLeave.add(folder))
+      if (this.options.packageLockOnly || this.options.dryRun) {
+        await beforeScripts(this, [])
+      }
+    })
+    wrap(prototype, 'rebuild', async function (original, options = {}) {
+      await beforeScripts(this, [...options.nodes ?? (await this.loadActual()).inventory.values()])
+      return original(options)
+    })
+  })
+
+  require('./cooldown.js')({
+    cutoff: job.cutoff ?? Infinity,
+    tooYoung: async (name, times) => (await ask('young', { name, times })).versions,
+    onPick: ({ name, version, packument, passedOver }) => {
+      picked.push({ name, version, passedOver })
+      releases.remember(name, version, packument)
+    },
+  })
+
+  onLoad('pacote/lib/index.js', (pacote) => {
+    wrap(pacote, 'manifest', async (original, spec, options) => {
+      const parsed = typeof spec === 'string' ? npa(spec, options?.where) : spec
+      if (parsed.type === 'git' || parsed.type === 'remote') {
+        await ask('resolve', { source: sourceOf(parsed), name: parsed.name ?? '' })
+      }
+      return original(spec, options)
+    })
+    wrap(pacote, 'extract', async (original, spec, folder, options) => {
+      if (needLeave.has(folder)) {
+        await ask('unpack', { path: folder })
+      }
+      const result = await original(spec, folder, options)
+      unpacked.push(folder)
+      return result
+    })
+  })
+
+  // Git runs on the host, where the user's keys are, and npm clones from the mirror that it makes.
+  onLoad('@npmcli/git/lib/index.js', (git) => {
+    const viaMirror = async (url, options, checkout) => {
+      const source = sourceOf(options.spec ?? npa(`git+${url.replace(/^git\+/, '')}`))
+      return (await ask('git', { url, source, checkout })).mirror
+    }
+    wrap(git, 'revs', async (original, url, options) => original(await viaMirror(url, options), options))
+    wrap(git, 'clone', async (original, url, ref, folder, options) =>
+      original(await viaMirror(url, options, folder), ref, folder, { ...options, gitShallow: false }))
+  })
+  onLoad('pacote/lib/git.js', ({ prototype }) => {
+    wrap(prototype, 'resolve', function (original) {
+      this.opts.spec = this.spec
+      return original()
+    })
+  })
+  // For a commit on a well-known forge npm first tries its archive, and clones only if that is refused.
+  onLoad('pacote/lib/remote.js', ({ prototype }) => {
+    wrap(prototype, 'extract', async function (original, folder) {
+      if (this.opts.pkgid?.startsWith('git:')) {
+        await ask('archive', { url: this.spec.fetchSpec, source: sourceOf(npa(this.opts.resolved)), checkout: folder })
+      }
+      return original(folder)
+    })
+  })
+
+  // Packing a folder reads all of it, so the broker must stage all of it first.
+  onLoad('pacote/lib/dir.js', ({ prototype }) => {
+    wrap(prototype, 'extract', async function (original, folder) {
+      await ask('pack', { path: this.resolved })
+      return original(folder)
+    })
+  })
+}

@@ -1,0 +1,98 @@
+"""The git repository around a project, and how much of it scripts get to see."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from safeinstall.errors import StorageError
+from safeinstall.project.tree import system_env
+
+# Settings that say what kind of repository this is. Others may hold a login, or name a program to run.
+_SHOWN = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf|eol|hookspath"
+    r"|sparsecheckout\w*|worktree)|extensions\.\w+|branch\..+\.(remote|merge)|remote\..+\.(url|fetch)"
+    r"|submodule\..+\.(url|active)|user\.(name|email)"
+)
+_LOGIN = re.compile(r"(?<=://)[^/]*@")
+
+Settings = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: str  # The folder that holds `.git`.
+    own: str  # This worktree's git folder.
+    common: str  # The one with the config, hooks and objects. They differ in a linked worktree.
+
+    @property
+    def config(self) -> str:
+        return f"{self.common}/config"
+
+    def shown_config(self) -> bytes:
+        shown = [(key, _LOGIN.sub("", value)) for key, value in read_settings(self.config) if _SHOWN.fullmatch(key)]
+        return os.fsencode("".join(_render(key, value) for key, value in shown))
+
+
+def find_repository(project: str) -> Repository | None:
+    for top in (Path(project), *Path(project).parents):
+        own = top / ".git"
+        try:
+            if own.is_file():
+                own = top / own.read_text().removeprefix("gitdir:").strip()
+            if not (own / "HEAD").is_file():
+                continue
+            pointer = own / "commondir"
+            common = own / pointer.read_text().strip() if pointer.is_file() else own
+        except (OSError, ValueError):
+            return None
+        if (common / "objects").is_dir():
+            return Repository(str(top), os.path.realpath(own), os.path.realpath(common))
+    return None
+
+
+def _render(key: str, value: str) -> str:
+    def quote(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    section, _, rest = key.partition(".")
+    subsection, _, name = rest.rpartition(".")
+    return f"[{section}{' ' + quote(subsection) if subsection else ''}]\n\t{name} = {quote(value)}\n"
+
+
+def _git_config(path: str, *args: str) -> bytes:
+    argv = ["git", "config", "--no-includes", "--file", path, *args]
+    done = subprocess.run(argv, env=system_env(), cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip()
+        raise StorageError(f"git cannot use its configuration: {reason}.", "Check `git config --list` in the project.")
+    return done.stdout
+
+
+def read_settings(path: str) -> Settings:
+    if not os.path.isfile(path):
+        return []
+    try:
+        listing = _git_config(path, "--null", "--list")
+    except FileNotFoundError:  # Without git, no script can ask about the repository either.
+        return []
+    pairs = (os.fsdecode(item).partition("\n") for item in listing.split(b"\0") if item)
+    return [(key, value if newline else "true") for key, newline, value in pairs]
+
+
+def differences(before: Settings, after: Settings) -> dict[str, list[str]]:
+    """The keys that were changed, with the values that each has now."""
+
+    def values(settings: Settings, key: str) -> list[str]:
+        return [value for name, value in settings if name == key]
+
+    keys = dict.fromkeys(key for key, _ in (*after, *before))
+    return {key: values(after, key) for key in keys if values(before, key) != values(after, key)}
+
+
+def apply_settings(path: str, changed: dict[str, list[str]]) -> None:
+    for key, values in changed.items():
+        _git_config(path, *(("--replace-all", "--", key, values[0]) if values else ("--unset-all", "--", key)))
+        for value in values[1:]:
+            _git_config(path, "--add", "--", key, value)
