@@ -44,6 +44,7 @@ class World:
         self.backend = backend
         self.toolchain = tools.toolchain(npm)
         self.npm_major = self.toolchain.npm_major
+        engine = _engine_env(backend)
         # Not pytest's tmp_path: that is too long for sockets, and closed to other users.
         self.root = Path(tempfile.mkdtemp(prefix="world-")).resolve()
         self.root.chmod(0o755)
@@ -60,12 +61,9 @@ class World:
             "XDG_STATE_HOME": str(self.home / ".local/state"),
             "XDG_DATA_HOME": str(self.home / ".local/share"),
             "SAFEINSTALL_BACKEND": backend,
+            **engine,
             **SECRET_VARIABLES,
         }
-        if backend != "bubblewrap":
-            from tests.support.engines import engine_env
-
-            self.env |= engine_env(backend)
         self._account = None
         self._settings = {}
         self._started: list[Running] = []
@@ -277,6 +275,14 @@ class World:
             if path.name != "stages" or any(path.iterdir()):  # The folder that holds them may stay.
                 stages.append(path)
         return [*map(str, stages), *(f"{pid}: {line}" for pid, line in processes_under(self.root).items())]
+
+
+def _engine_env(backend: str) -> dict[str, str]:
+    if backend == "bubblewrap":
+        return {}
+    from tests.support.engines import engine_env  # Loads the Docker library.
+
+    return engine_env(backend)
 
 
 def _mask_timings(text: str) -> str:
