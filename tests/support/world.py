@@ -270,10 +270,7 @@ class World:
         """Stages, and processes that are still alive after `timeout` seconds."""
         self.settle(timeout)
         cache = Path(self.env["XDG_CACHE_HOME"], "safeinstall")
-        stages = [*self.root.rglob(".safeinstall-stage*")]
-        for path in (*cache.glob("*stage*"), *cache.glob("*/*stage*")):
-            if path.name != "stages" or any(path.iterdir()):  # The folder that holds them may stay.
-                stages.append(path)
+        stages = [*self.root.rglob(".safeinstall-stage*"), *cache.glob("*/*stage*")]
         return [*map(str, stages), *(f"{pid}: {line}" for pid, line in processes_under(self.root).items())]
 
 
