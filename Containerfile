@@ -1,0 +1,23 @@
+# The system that scripts see on Docker and Podman. `safeinstall image build` builds it, and picks the base
+# that suits your Node. It installs only what the base lacks, so a complete base needs no network.
+ARG BASE=docker.io/library/node:22-bookworm-slim
+FROM ${BASE}
+USER 0
+RUN set -eu; \
+    missing=""; \
+    for tool in strace make g++ git; do \
+      command -v "$tool" >/dev/null || missing="$missing $tool"; \
+    done; \
+    python3 -ISc "import _ctypes" 2>/dev/null || missing="$missing python3"; \
+    if [ -z "$missing" ]; then \
+      echo "The base has every tool."; \
+    elif command -v apt-get >/dev/null; then \
+      apt-get update; \
+      DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates $missing; \
+      rm -rf /var/lib/apt/lists/*; \
+    elif command -v apk >/dev/null; then \
+      apk add --no-cache ca-certificates $missing; \
+    else \
+      echo "The base lacks$missing, and has neither apt-get nor apk." >&2; \
+      exit 1; \
+    fi

@@ -4,7 +4,6 @@ import contextlib
 import glob
 import hashlib
 import os
-import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from safeinstall.errors import SandboxError
 from safeinstall.policy.model import Limits
 from safeinstall.sandbox import system
 from safeinstall.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
+from safeinstall.sandbox.host import require
 from safeinstall.sandbox.spec import Mount, Node
 
 _ISOLATION = (
@@ -24,6 +24,7 @@ _ISOLATION = (
 _PROC = ("--proc", "/proc", "--remount-ro", "/proc")
 # `--dev` would add a second user namespace, in which the launcher could not bind low ports.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_FOR_TRUE = {f"{prefix}/{name}" for prefix in ("", "/usr") for name in ("bin", "lib", "lib64")}
 _TOOLS = ("cc", "c++", "ld", "make", "python3")
 _TOOLCHAIN_STATE = (
     "/etc/ld.so.cache",
@@ -43,26 +44,25 @@ class Bubblewrap:
     strace = system.STRACE
 
     def __init__(self, node: Node) -> None:
-        self._bwrap = _require("bwrap", "bubblewrap")
-        self._system = system.survey(node, _require("strace", "strace"))
+        self._bwrap = require("bwrap", "bubblewrap")
+        self._system = system.survey(node, require("strace", "strace"))
         self.node = node.path
         self.headers = node.headers
         self.path = ":".join(self._system.path)
         self.user = (os.getuid(), os.getgid())
         self.mounts = self._system.mounts
+        self._check()
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Raise SandboxError unless this machine lets bubblewrap make its namespaces."""
-        if apparmor_restricts():
-            # One of Ubuntu's profiles allows the namespaces, then withholds the capabilities in them.
-            probe = [
-                os.path.realpath("/proc/self/exe"),
-                "-ISc",
-                "import _socket as s; s.socket().bind(('', 53))",
-            ]
+        if os.path.exists("/bin/true") and not apparmor_restricts():
+            # Mounts are most of the cost, and `true` needs few.
+            few = [mount for mount in self.mounts if mount.target in _FOR_TRUE]
+            command = self._command(few, "/bin/true")
         else:
-            probe = [shutil.which("true", path=os.defpath) or self._bwrap, "--version"]
-        command = [self._bwrap, *_ISOLATION, "--ro-bind", "/", "/", *_PROC, *probe]
+            # One of Ubuntu's profiles allows the namespaces, then withholds the capabilities in them.
+            probe = "import _socket; _socket.socket().bind(('', 53))"
+            command = self._command(self.mounts, system.PYTHON, "-ISc", probe)
         trial = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if trial.returncode != 0:
             reason = trial.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -90,6 +90,9 @@ class Bubblewrap:
         return None
 
     def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> "_Process":
+        return _Process(self._command(mounts, system.PYTHON, *LAUNCHER_ARGS), scratch / "bwrap.log")
+
+    def _command(self, mounts: Sequence[Mount], *argv: str) -> list[str]:
         command = [self._bwrap, *_ISOLATION, *_PROC]
         env = dict(self._system.python_env)
         devices = list(_DEVICES)
@@ -111,8 +114,7 @@ class Bubblewrap:
             env["READ_ONLY"] = "\n".join(devices)
         for name, value in env.items():
             command += ["--setenv", name, value]
-        command += ["--remount-ro", "/", "--chdir", "/", system.PYTHON, *LAUNCHER_ARGS]
-        return _Process(command, scratch / "bwrap.log")
+        return [*command, "--remount-ro", "/", "--chdir", "/", *argv]
 
 
 class _Process:
@@ -132,18 +134,6 @@ class _Process:
     def remove(self) -> None:
         self._process.kill()
         self._process.wait()
-
-
-def _require(program: str, package: str) -> str:
-    # `npm run` puts the project's own node_modules/.bin on PATH, and packages choose what is in there.
-    folders = [path for path in os.get_exec_path() if os.path.isabs(path) and "/node_modules/" not in path]
-    path = shutil.which(program, path=os.pathsep.join(folders))
-    if path is None:
-        raise SandboxError(
-            f"{program} is not installed.",
-            f"Install it: `sudo apt install {package}`, or your distribution's {package} package.",
-        )
-    return os.path.realpath(path)
 
 
 def apparmor_restricts() -> bool:

@@ -127,12 +127,12 @@ def become_tracer(job: Any, fds: list[int], trace: int) -> NoReturn:
 
 def become_caller() -> None:
     """A container starts as root, for an engine gives capabilities to no other user."""
-    owner = os.stat(HERE)
-    if (os.getuid(), os.getgid()) != (owner.st_uid, owner.st_gid) and os.environ.get("SWITCH_USER"):
+    if "SWITCH_USER" in os.environ:
+        uid, gid = map(int, os.environ["SWITCH_USER"].split(":"))
         prctl(PR_SET_KEEPCAPS, 1)
         os.setgroups([])
-        os.setresgid(owner.st_gid, owner.st_gid, owner.st_gid)
-        os.setresuid(owner.st_uid, owner.st_uid, owner.st_uid)
+        os.setresgid(gid, gid, gid)
+        os.setresuid(uid, uid, uid)
 
 
 def make_read_only(path: str) -> None:
@@ -198,6 +198,8 @@ def launch() -> None:
     import _socket
 
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # Process 1 gets only the signals that it handles.
+    if os.getpid() != 1:
+        sys.exit("the launcher is not process 1, so its exit would not end the sandbox")
     become_caller()
     control = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
     control.connect(f"{HERE}/control")

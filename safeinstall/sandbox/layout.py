@@ -61,7 +61,6 @@ def _mount_above(path: str, mounts: Mapping[str, Mount]) -> Mount | None:
 def _own_mounts(backend: Backend, spec: Spec) -> Iterable[Mount]:
     own = own_folder(spec)
     own.mkdir()
-    os.chown(own, -1, os.getegid())  # The launcher takes its user and group from this folder.
     own.chmod(0o755)
     shutil.copyfile(Path(__file__).with_name("launcher.py"), own / "launcher.py")
     (own / "launcher.py").chmod(0o644)

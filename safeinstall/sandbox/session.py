@@ -5,7 +5,6 @@ import marshal
 import os
 import select
 import socket
-import struct
 import threading
 import time
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from pathlib import Path
 from safeinstall.errors import SandboxError
 from safeinstall.sandbox import seccomp
 from safeinstall.sandbox.backend import Backend, Box
+from safeinstall.sandbox.host import peer
 from safeinstall.sandbox.layout import own_folder
 from safeinstall.sandbox.meters import Processes
 from safeinstall.sandbox.spec import Mount, Spec
@@ -157,7 +157,7 @@ def _bind(listener: socket.socket, path: Path) -> None:
 
 def _volunteer_for_oom(control: socket.socket) -> None:
     """If memory runs out between two polls, the kernel should pick the sandbox before the user's programs."""
-    pid = struct.unpack("3i", control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    pid = peer(control)[0]
     with contextlib.suppress(
         OSError
     ):  # A container's launcher may be closed to us. Its engine has done this.
