@@ -49,9 +49,9 @@ class Container:
                 if engine.podman:
                     profile.write(seccomp.container_profile())
                     profile.flush()
-                    self._id = _create_in_podman(engine, _podman_config(engine, request, profile.name))
+                    self._id = _create(engine, "v4.0.0/libpod", _podman_config(engine, request, profile.name))
                 else:
-                    self._id = engine.api.create_container_from_config(_docker_config(engine, request))["Id"]
+                    self._id = _create(engine, f"v{engine.api.api_version}", _docker_config(engine, request))
                 engine.api.start(self._id)
         except BaseException:
             if self._id:
@@ -196,9 +196,9 @@ def _own_limit(name: str, most: int) -> dict[str, str | int]:
     return {"type": name.lower(), "soft": soft, "hard": hard}
 
 
-def _create_in_podman(engine: Engine, config: dict[str, Any]) -> str:
+def _create(engine: Engine, dialect: str, config: dict[str, Any]) -> str:
     api = engine.api
-    response = api.post(f"{api.base_url}/v4.0.0/libpod/containers/create", json=config, timeout=api.timeout)
+    response = api.post(f"{api.base_url}/{dialect}/containers/create", json=config, timeout=api.timeout)
     if not response.ok:
         raise docker.errors.APIError("refused", response, explanation=response.text.strip())
     return str(response.json()["Id"])

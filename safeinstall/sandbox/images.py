@@ -81,7 +81,7 @@ def find(engine: Engine, name: str) -> str:
     """The id of an image, or ""."""
     with asking(engine.name, f"look up the image {name!r}"):
         try:
-            return str(engine.api.inspect_image(name)["Id"])
+            return str(engine.api.inspect_image(name)["Id"])  # type: ignore[no-untyped-call]
         except docker.errors.NotFound:
             return ""
 
@@ -92,7 +92,8 @@ def build(engine: Engine, node: Node, base: str | None, notice: Callable[[str], 
     notice(f"Building the {engine.name} image {default_name(node)} from {base}")
     image = _suitable(engine, build_unnamed(engine, base, notice), f"built from {base}", node)
     with asking(engine.name, "name the image"):
-        engine.api.tag(image.id, *default_name(node).split(":"), force=True)
+        repository, tag = default_name(node).split(":")
+        engine.api.tag(image.id, repository, tag, force=True)
     return image
 
 

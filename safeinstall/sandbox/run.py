@@ -136,9 +136,11 @@ class _Watch:
 
     def finish(self) -> Result:
         """Take in what the dead sandbox left in the pipes."""
-        for stream in self.session.pipes:
-            while self._pump(stream):
-                pass
+        # A tracer that we killed may have broken off in any way.
+        with contextlib.suppress(*([] if self.complete else [TraceError])):
+            for stream in (STDOUT, STDERR, NOTES, TRACE):
+                while self._pump(stream):
+                    pass
         if self.parser and self.complete:
             self._close_trace(self.parser)
         if self.on_tick:
