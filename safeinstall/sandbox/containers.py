@@ -136,12 +136,6 @@ def _docker_config(engine: Engine, request: Request) -> dict[str, Any]:
 def _podman_config(engine: Engine, request: Request, profile: str) -> dict[str, Any]:
     """In Podman's own terms: its imitation of Docker's splits a mount's paths at commas."""
     mounts = [
-        {
-            "type": "proc",
-            "source": "proc",
-            "destination": "/proc",
-            "options": ["ro", "nosuid", "noexec", "nodev"],
-        },
         {"type": "tmpfs", "source": "tmpfs", "destination": "/dev", "options": ["ro", "dev", "mode=755"]},
     ]
     for each in request.mounts:
@@ -183,6 +177,11 @@ def _podman_config(engine: Engine, request: Request, profile: str) -> dict[str, 
         ],
         "mounts": mounts,
     }
+    if request.env.get("SWITCH_USER", "").startswith("0:"):
+        # /proc must be read-only to root, as on Docker, but Podman writes sysctls after it mounts.
+        # So the launcher remounts it, which AppArmor would forbid, and then gives up the capability.
+        config["env"]["READ_ONLY"] = "/proc"
+        config |= {"cap_add": [*_CAPABILITIES, "SYS_ADMIN"], "apparmor_profile": "unconfined"}
     if backstops := _backstops(engine, request.limits):
         config["resource_limits"] = {"pids": {"limit": backstops[0]}, "memory": {"limit": backstops[1]}}
     return config

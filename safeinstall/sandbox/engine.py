@@ -55,7 +55,7 @@ def asking(name: str, task: str) -> Iterator[None]:
 
 
 def connect(name: str) -> Engine:
-    return connect_to(name, find_socket(name) or _start_podman())
+    return connect_to(name, find_socket(name) or start_podman())
 
 
 def connect_to(name: str, path: str) -> Engine:
@@ -119,7 +119,7 @@ def _engine_uid(name: str, path: str) -> int:
         return peer(probe)[1]
 
 
-def _start_podman() -> str:
+def start_podman() -> str:
     """Podman has no daemon, so serve its API for as long as we run."""
     podman = require("podman", "podman")
     folder = tempfile.mkdtemp(
@@ -128,6 +128,8 @@ def _start_podman() -> str:
     with tempfile.TemporaryFile() as log:
         service = subprocess.Popen(
             ["/bin/sh", "-c", _SERVICE, podman, folder],
+            # Even when empty, this variable would turn podman into a client.
+            env={name: value for name, value in os.environ.items() if name != _HOST_VARIABLES["podman"]},
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

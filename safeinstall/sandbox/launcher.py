@@ -136,7 +136,7 @@ def become_caller() -> None:
 
 
 def make_read_only(path: str) -> None:
-    kept = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NOEXEC)  # The kernel refuses to clear these.
+    kept = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)  # These may be locked.
     libc("mount", None, os.fsencode(path), None, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, None)
 
 

@@ -15,8 +15,8 @@ from safeinstall.files import write_atomically
 
 _ALLOWED = "seccomp.json"
 _DENIED = "seccomp-denied.json"
-# What strace and a container's runtime need. The command's own filters take these away again.
-_SUPERVISOR_CALLS = ["openat2", "process_vm_readv", "ptrace", "seccomp"]
+# What the launcher, strace and a container's runtime need. The command's own filters take these away.
+_SUPERVISOR_CALLS = ["mount", "openat2", "process_vm_readv", "ptrace", "seccomp"]
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 

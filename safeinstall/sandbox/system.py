@@ -4,7 +4,7 @@ import glob
 import os
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from safeinstall.sandbox.backend import OWN, STANDARD_PATH
 from safeinstall.sandbox.spec import Mount, Node
 
 PYTHON = f"{OWN}/python/bin/python3"
-STRACE = f"{OWN}/strace"
+STRACE = f"{OWN}/strace/bin/strace"
+_PYTHON_LIB = f"{OWN}/python/{sys.platlibdir}"
 
 _PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libx32", "libexec", "include", "share")
 # Named one by one: people keep projects in /usr/src, and npm's tokens in /usr/etc and /usr/local/etc.
@@ -41,6 +42,14 @@ _SHOWN = (
 _SHOWN_PATTERNS = ("/usr/*-linux-*", "/etc/ld-musl-*.path")
 # Package stores, whose programs name their loader and libraries by absolute path.
 _STORES = {"/nix/store/": ("nix/store",), "/gnu/store/": ("gnu/store",), "/Cellar/": ("Cellar", "opt", "lib")}
+# conda's Node shares these libraries, so their headers lie beside include/node. Here is where node-gyp looks.
+_DEPENDENCY_HEADERS = {
+    "uv.h": "uv/include",
+    "uv": "uv/include",
+    "zlib.h": "zlib",
+    "zconf.h": "zlib",
+    "openssl": "openssl/openssl/include",
+}
 _DEVICE_LINKS = {
     "/dev/fd": "/proc/self/fd",
     "/dev/stdin": "/proc/self/fd/0",
@@ -79,37 +88,49 @@ def survey(node: Node, strace: str) -> System:
     if not is_within(node.path, "/usr/bin"):
         node_files += _libraries(node.path)
     mounts += [Mount(Path(path), path) for path in node_files if not visible(os.path.realpath(path))]
+    if node.headers and not visible(f"{node.headers}/include"):
+        mounts += _unbundled_headers(node.headers)
     npmrc = Path(node.path).parent.parent / "etc/npmrc"
     if visible(str(npmrc)) and npmrc.is_file():
         mounts.append(Mount(Path(os.devnull), os.path.realpath(npmrc)))
 
-    # These two run with capabilities, so they go where none of the caller's mounts can cover them.
-    python_lib = f"{OWN}/python/{sys.platlibdir}"
-    mounts += [
-        Mount(Path(strace), STRACE),
-        Mount(Path(python), PYTHON),
-        Mount(Path(sys.base_prefix, sys.platlibdir), python_lib),
-    ]
+    mounts += _supervisors(python, strace, visible)
 
     search = list(STANDARD_PATH)
     if find("node") != node.path:
         search.insert(0, os.path.dirname(node.path))
     if not visible(find("python3")):
         search.append(os.path.dirname(PYTHON))
-        mounts += [
-            Mount(Path(path), path) for path in _libraries(python) if not visible(os.path.realpath(path))
-        ]
     if not find("sh"):  # NixOS has no /bin to speak of.
         search += [path for path in map(os.path.realpath, os.get_exec_path()) if visible(path)]
-    return System(
-        tuple(mounts), links, tuple(search), {} if visible(python) else {"LD_LIBRARY_PATH": python_lib}
-    )
+    python_env = {} if visible(python) else {"LD_LIBRARY_PATH": _PYTHON_LIB}
+    return System(tuple(mounts), links, tuple(search), python_env)
+
+
+def _supervisors(python: str, strace: str, visible: Callable[[str], bool]) -> Iterable[Mount]:
+    """These two run with capabilities, so they go where none of the caller's mounts can cover them."""
+    lib = Path(sys.base_prefix, sys.platlibdir)
+    yield from (Mount(Path(python), PYTHON), Mount(lib, _PYTHON_LIB), Mount(Path(strace), STRACE))
+    if not visible(python):
+        # Its loader may search the real path too, which could otherwise lie in a home that scripts write.
+        yield Mount(lib, str(lib))
+    if not visible(strace):
+        for library in map(Path, _libraries(strace)):
+            if not visible(str(library.resolve())):
+                yield Mount(library, f"{OWN}/strace/lib/{library.name}")
 
 
 def find(program: str) -> str:
     """The file behind a program on the standard PATH, or ""."""
     candidates = (f"{folder}/{program}" for folder in STANDARD_PATH)
     return next((os.path.realpath(path) for path in candidates if os.access(path, os.X_OK)), "")
+
+
+def _unbundled_headers(prefix: str) -> Iterable[Mount]:
+    for name, folder in _DEPENDENCY_HEADERS.items():
+        source = Path(prefix, "include", name)
+        if source.exists() and not Path(prefix, "include/node", name).exists():
+            yield Mount(source, f"{prefix}/deps/{folder}/{name}")
 
 
 def _stores(program: str) -> Iterable[str]:

@@ -101,9 +101,11 @@ class Boxes:
     def backend(self):
         return choose(self.name, self.node, lambda line: None)
 
-    def run_here(self, script, *, python=False, mounts=(), limits=None, callbacks=None, **fields) -> Ran:
+    def run_here(
+        self, script, *, python=False, backend=None, mounts=(), limits=None, callbacks=None, **fields
+    ) -> Ran:
         """For use inside `call`. `limits` holds those that differ from ROOMY."""
-        backend = self.backend()
+        backend = backend or self.backend()
         spec = Spec(
             argv=("/usr/bin/env", "python3", "-c", script) if python else ("/bin/sh", "-c", script),
             cwd="/work",

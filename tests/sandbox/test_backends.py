@@ -85,8 +85,8 @@ def test_a_damaged_filter_is_compiled_again(tmp_path, monkeypatch):
 
 def test_a_node_in_the_home_folder_is_shown_without_its_neighbours(bubblewrap):
     prefix = bubblewrap.root / "home/.local"
-    for name in ("bin/tool", "etc/npmrc", "include/node/node.h"):
-        (prefix / name).parent.mkdir(parents=True)
+    for name in ("bin/tool", "etc/npmrc", "include/node/node.h", "include/uv.h"):
+        (prefix / name).parent.mkdir(parents=True, exist_ok=True)
         (prefix / name).touch()
     shutil.copy("/bin/true", prefix / "bin/node")
     bubblewrap.node = replace(bubblewrap.node, path=str(prefix / "bin/node"), headers=str(prefix))
@@ -98,8 +98,13 @@ def test_a_node_in_the_home_folder_is_shown_without_its_neighbours(bubblewrap):
         f"node && command -v node; {script}; ls -d /usr/src /usr/*/etc /usr/etc", mounts=[home]
     )
 
-    assert len(bubblewrap.on_host(script).split()) == 4
-    assert ran.stdout.split() == [f"{prefix}/bin/node", "./bin/node", "./include/node/node.h"]
+    assert len(bubblewrap.on_host(script).split()) == 5
+    assert ran.stdout.split() == [
+        f"{prefix}/bin/node",
+        "./bin/node",
+        "./deps/uv/include/uv.h",
+        "./include/node/node.h",
+    ]
 
 
 def test_the_fingerprint_follows_node(tmp_path):

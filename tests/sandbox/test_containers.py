@@ -1,8 +1,11 @@
 """Images, leftovers and failing engines, on real Docker and Podman."""
 
 import os
+import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +16,7 @@ from safeinstall.errors import SandboxError
 from safeinstall.sandbox import images
 from safeinstall.sandbox.backends import build_image, choose
 from safeinstall.sandbox.containers import LABEL
+from safeinstall.sandbox.engine import connect_to, start_podman
 from safeinstall.sandbox.spec import Mount, Node
 from tests.support.engines import HOST_VARIABLES, base_image, connect
 from tests.support.processes import processes_under, wait_until
@@ -154,3 +158,43 @@ def test_a_forbidden_engine_says_how_to_get_in(make_boxes):
 
     with make_boxes("docker-ordinary") as boxes, pytest.raises(SandboxError, match="Join the group"):
         boxes.call(use_closed_socket)
+
+
+def test_podman_is_served_for_as_long_as_we_live(make_boxes):
+    with make_boxes("podman") as boxes:
+        state = " ".join(f"--{option}={boxes.root}/{option}" for option in ("root", "runroot", "tmpdir"))
+        wrapper = f'#!/bin/sh\nexec {shutil.which("podman")} {state} --storage-driver=vfs "$@"'
+        (boxes.root / "podman").write_text(wrapper)
+        (boxes.root / "podman").chmod(0o755)
+        boxes.env["PATH"] = f"{boxes.root}:{os.environ['PATH']}"
+
+        def serve():  # Its process then ends with no clean-up, as if killed.
+            path = start_podman()
+            return path, connect_to("podman", path).podman, processes_under(boxes.root)
+
+        path, answered, serving = boxes.call(serve)
+
+        assert answered
+        assert any("system service" in command for command in serving.values())
+        wait_until(lambda: not os.path.exists(os.path.dirname(path)))
+        wait_until(lambda: not any("system service" in each for each in processes_under(boxes.root).values()))
+
+
+def test_the_build_command_reports_progress_and_the_name(container):
+    command = [sys.executable, "-c", "from safeinstall.cli.image import app; app()"]
+    env = os.environ | container.env
+    name = images.default_name(container.node)
+    earlier = images.find(connect(container.name), name)
+
+    built = subprocess.run(
+        [*command, "build", "--base", base_image()], env=env, capture_output=True, text=True, check=False
+    )
+    if earlier:  # The engine may be a contributor's own.
+        connect(container.name).api.tag(earlier, *name.split(":"))
+    elif built.returncode == 0:
+        connect(container.name).api.remove_image(name, noprune=True)
+
+    assert (built.returncode, built.stdout) == (0, ""), built.stderr
+    assert f"from {base_image()}" in built.stderr
+    assert "USER 0" in built.stderr
+    assert f"Built {name} in {container.name}." in built.stderr

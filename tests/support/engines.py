@@ -41,6 +41,7 @@ UNWANTED = re.compile(
 PODMAN_SETTINGS = """
 [containers]
 default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]  # For builds. Podman's own may pass the hard limit.
+default_sysctls = ["net.ipv4.ping_group_range=0 0"]  # As distributions ship it.
 [engine]
 runtime = "runc"  # crun refuses a mix of cgroup versions.
 cgroup_manager = "cgroupfs"
