@@ -10,14 +10,84 @@ from safeinstall.npm.locate import Npm
 from safeinstall.sandbox.spec import Node
 
 _INSTALLING = frozenset(
-    "ci dedupe find-dupes install install-ci-test install-test link prune rebuild uninstall update".split()
+    [
+        "ci",
+        "dedupe",
+        "find-dupes",
+        "install",
+        "install-ci-test",
+        "install-test",
+        "link",
+        "prune",
+        "rebuild",
+        "uninstall",
+        "update",
+    ]
 )
 _MAY_FETCH_A_PROGRAM = frozenset({"exec", "init"})
 _NOT_INSTALLING = frozenset(
-    """access adduser approve-scripts audit bugs cache completion config deny-scripts deprecate diff dist-tag
-    docs doctor explain explore fund get help help-search hook install-scripts ll login logout ls org outdated
-    owner pack ping pkg prefix profile publish query repo restart root run run-script sbom search set shrinkwrap
-    stage star stars start stop team test token trust undeprecate unpublish unstar version view whoami""".split()
+    [
+        "access",
+        "adduser",
+        "approve-scripts",
+        "audit",
+        "bugs",
+        "cache",
+        "completion",
+        "config",
+        "deny-scripts",
+        "deprecate",
+        "diff",
+        "dist-tag",
+        "docs",
+        "doctor",
+        "explain",
+        "explore",
+        "fund",
+        "get",
+        "help",
+        "help-search",
+        "hook",
+        "install-scripts",
+        "ll",
+        "login",
+        "logout",
+        "ls",
+        "org",
+        "outdated",
+        "owner",
+        "pack",
+        "ping",
+        "pkg",
+        "prefix",
+        "profile",
+        "publish",
+        "query",
+        "repo",
+        "restart",
+        "root",
+        "run",
+        "run-script",
+        "sbom",
+        "search",
+        "set",
+        "shrinkwrap",
+        "stage",
+        "star",
+        "stars",
+        "start",
+        "stop",
+        "team",
+        "test",
+        "token",
+        "trust",
+        "undeprecate",
+        "unpublish",
+        "unstar",
+        "version",
+        "view",
+        "whoami",
+    ]
 )
 _REFUSED = {
     "edit": "Edit the package's files yourself, then run `npm rebuild`.",
@@ -60,7 +130,14 @@ class Invocation:
 
     @classmethod
     def parse(
-        cls, data: Any, *, npm: Npm, version: str, args: tuple[str, ...], cwd: str | None, into: Mapping[str, Any] | None
+        cls,
+        data: Any,
+        *,
+        npm: Npm,
+        version: str,
+        args: tuple[str, ...],
+        cwd: str | None,
+        into: Mapping[str, Any] | None,
     ) -> Self:
         return cls(
             npm=npm,
@@ -122,7 +199,11 @@ class Invocation:
                 f"`npm {self.command}` installs in the middle of other work, where safeinstall cannot gate it.",
                 _REFUSED[self.command],
             )
-        known = "safeinstall does not know whether it installs" if self.command else f"npm {self.version} has none by that name"
+        known = (
+            "safeinstall does not know whether it installs"
+            if self.command
+            else f"npm {self.version} has none by that name"
+        )
         raise NpmError(
             f"Unknown command `npm {self.word}`: {known}.",
             f"See `npm help`. For a script of your project, use `npm run {self.word}`.",

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 # First words that mean the same in every npm and can never install, so need no parsing.
-EVERYDAY = frozenset({"run", "run-script", "test", "t", "start", "stop", "restart", "ls", "config", "get", "prefix", "root"})
+EVERYDAY = frozenset(
+    {"run", "run-script", "test", "t", "start", "stop", "restart", "ls", "config", "get", "prefix", "root"}
+)
 
 
 def is_everyday(args: Sequence[str]) -> bool:
@@ -38,7 +40,13 @@ def run_plain(npm: Npm, args: Sequence[str]) -> NoReturn:
 
 
 def run_guarded(
-    npm: Npm, tool: str, args: Sequence[str], *, options: Mapping[str, str], cooldown: bool = False, installed: bool = False
+    npm: Npm,
+    tool: str,
+    args: Sequence[str],
+    *,
+    options: Mapping[str, str],
+    cooldown: bool = False,
+    installed: bool = False,
 ) -> NoReturn:
     """Run npm with js/guard.js, which hands any install back to us with these SAFEINSTALL_* `options`."""
     import json
@@ -59,4 +67,6 @@ def _become(argv: list[str], env: Mapping[str, str]) -> NoReturn:
     try:
         os.execve(argv[0], argv, env)
     except OSError as error:
-        raise NpmError(f"Cannot start {argv[0]}: {error.strerror}.", "Check your Node.js installation.") from error
+        raise NpmError(
+            f"Cannot start {argv[0]}: {error.strerror}.", "Check your Node.js installation."
+        ) from error

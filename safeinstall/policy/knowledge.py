@@ -1,9 +1,9 @@
 """The lists in profiles/rules.yaml."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
-from collections.abc import Iterable, Mapping
 
 from safeinstall.policy.load import load_profile_data
 

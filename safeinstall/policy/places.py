@@ -14,7 +14,7 @@ class Places:
     project: str  # Empty for a global install.
     home: str
     git: str = ""  # The repository's main git folder, wherever it is: `.git` in a policy.
-    modules: tuple[str, ...] = ()  # Every top node_modules of the install.
+    modules: tuple[str, ...] = ()  # Each node_modules that a script sees read-only.
 
     def expand(self, path: str) -> str:
         """A policy's path as an absolute one; empty if it is relative and there is no project."""
@@ -30,13 +30,19 @@ class Places:
         if self.git and is_within(path, self.git):
             return ".git" + path[len(self.git) :]
         in_home = is_within(path, self.home)
-        if self.project and is_within(path, self.project) and not (in_home and len(self.home) > len(self.project)):
+        if (
+            self.project
+            and is_within(path, self.project)
+            and not (in_home and len(self.home) > len(self.project))
+        ):
             return path[len(self.project) + 1 :] or "."
         return "~" + path[len(self.home) :] if in_home else path
 
     def patterns(self, paths: Iterable[str]) -> "Patterns":
         # Our own folders' names may hold a `*`, which must not act as one.
-        plain = Places(self.project.replace("*", "\0"), self.home.replace("*", "\0"), self.git.replace("*", "\0"))
+        plain = Places(
+            self.project.replace("*", "\0"), self.home.replace("*", "\0"), self.git.replace("*", "\0")
+        )
         return _compile(tuple(filter(None, map(plain.expand, paths))))
 
 
@@ -48,7 +54,9 @@ class Patterns:
             text = re.escape(path.rstrip("/")).replace(r"\*\*/", "(?:.*/)?").replace(r"\*", "[^/]*")
             return text.replace("\0", r"\*")
 
-        self._match = re.compile(f"(?:{'|'.join(map(translate, paths))})(?=/|\\Z)" if paths else "(?!)", re.DOTALL).match
+        self._match = re.compile(
+            f"(?:{'|'.join(map(translate, paths))})(?=/|\\Z)" if paths else "(?!)", re.DOTALL
+        ).match
 
     def __contains__(self, path: str) -> bool:
         return self._match(path) is not None

@@ -53,7 +53,8 @@ def _read(path: Path) -> _Journal:
         return _Journal(data["spares"], data["folders"], [_Move(**move) for move in data["moves"]])
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(
-            f"An interrupted install left {path}, which is damaged.", "Delete it, then run `npm ci` to rebuild node_modules."
+            f"An interrupted install left {path}, which is damaged.",
+            "Delete it, then run `npm ci` to rebuild node_modules.",
         ) from error
 
 
@@ -119,7 +120,11 @@ def _mark(path: str | None) -> list[int] | None:
     status = status_of(path) if path else None
     if status is None:
         return None
-    return [status.st_ino] if stat.S_ISDIR(status.st_mode) else [status.st_ino, status.st_size, status.st_mtime_ns]
+    return (
+        [status.st_ino]
+        if stat.S_ISDIR(status.st_mode)
+        else [status.st_ino, status.st_size, status.st_mtime_ns]
+    )
 
 
 def _apply(move: _Move) -> None:

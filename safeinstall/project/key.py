@@ -27,7 +27,9 @@ def load_key() -> bytes:
         fresh.unlink()
     key = path.read_bytes().strip()
     if len(key) < _KEY_BYTES:
-        raise StorageError(f"The key in {path} is damaged.", "Delete it. A new one is made, and cached scripts run again.")
+        raise StorageError(
+            f"The key in {path} is damaged.", "Delete it. A new one is made, and cached scripts run again."
+        )
     return key
 
 

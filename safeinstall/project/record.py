@@ -20,8 +20,10 @@ _PURPOSE = "install record"
 class Record:
     """Paths are relative to the project."""
 
-    # Each installed package's folder, and what it was unpacked from: its integrity, or else its origin.
+    # Each installed package's folder, and its version.
     packages: Mapping[str, str] = field(default_factory=dict)
+    # Those in the lockfile that npm left out: omitted, for another platform, or optional and failed.
+    left_out: tuple[str, ...] = ()
     # What scripts added, changed or removed in node_modules, as `tree.describe` puts it.
     changes: Mapping[str, str] = field(default_factory=dict)
     # The settings that shape the tree, such as `--install-links`.
@@ -38,8 +40,12 @@ def read_record(project: str, key: bytes) -> Record | None:
     if content is None:
         return None
     if content["version"] != RECORD_VERSION:
-        raise StorageError(f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`.")
-    return Record(content["packages"], content["changes"], tuple(content["flags"]))
+        raise StorageError(
+            f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`."
+        )
+    return Record(
+        content["packages"], tuple(content["left_out"]), content["changes"], tuple(content["flags"])
+    )
 
 
 def package_of(path: str) -> str:
@@ -49,7 +55,9 @@ def package_of(path: str) -> str:
     return outer + marker + "/".join(parts[: 2 if inner.startswith("@") else 1])
 
 
-def updated_changes(earlier: Mapping[str, str], *, staged_root: str, replaced: Iterable[str], touched: Iterable[str]) -> dict[str, str]:
+def updated_changes(
+    earlier: Mapping[str, str], *, staged_root: str, replaced: Iterable[str], touched: Iterable[str]
+) -> dict[str, str]:
     """Only what scripts touched in this install is looked at, so nothing else can slip into the record."""
     gone = set(replaced)
     changes = {path: seen for path, seen in earlier.items() if not _lies_in(path, gone)}

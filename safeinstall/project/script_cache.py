@@ -10,7 +10,16 @@ from pathlib import Path
 from safeinstall.dirs import cache_dir
 from safeinstall.errors import StorageError
 from safeinstall.project.key import seal, unseal
-from safeinstall.project.tree import copy_file, describe, digest, is_folder, is_plain_path, remove_tree, status_of, walk
+from safeinstall.project.tree import (
+    copy_file,
+    describe,
+    digest,
+    is_folder,
+    is_plain_path,
+    remove_tree,
+    status_of,
+    walk,
+)
 
 _PURPOSE = "script cache 1"
 
@@ -34,7 +43,10 @@ class Entry:
 
     def is_whole(self) -> bool:
         blobs = {blob: os.path.basename(blob) for each, _ in self.files.values() if (blob := self.blob(each))}
-        return all(describe(path).partition(":")[2] == hashed for path, hashed in {**blobs, self.trace: self.trace_digest}.items())
+        return all(
+            describe(path).partition(":")[2] == hashed
+            for path, hashed in {**blobs, self.trace: self.trace_digest}.items()
+        )
 
     def restore(self, package: str) -> None:
         for name, (description, mode) in sorted(self.files.items()):
@@ -71,7 +83,11 @@ class ScriptCache:
                 return None
             content = unseal(self._secret, f"{_PURPOSE} {key}", Path(path, "entry").read_bytes())
             entry = content and Entry(path, **content)
-            if not entry or any(look(name) != seen for name, seen in entry.inputs.items()) or not entry.is_whole():
+            if (
+                not entry
+                or any(look(name) != seen for name, seen in entry.inputs.items())
+                or not entry.is_whole()
+            ):
                 return None
             os.utime(path)
         except OSError:
@@ -79,7 +95,16 @@ class ScriptCache:
         return entry if isinstance(entry, Entry) else None
 
     def store(
-        self, key: str, *, label: str, inputs: Mapping[str, str], package: str, changed: Sequence[str], trace: str, stdout: str, stderr: str
+        self,
+        key: str,
+        *,
+        label: str,
+        inputs: Mapping[str, str],
+        package: str,
+        changed: Sequence[str],
+        trace: str,
+        stdout: str,
+        stderr: str,
     ) -> None:
         """Best effort: a cache that cannot be written only costs time."""
         fresh = f"{self._folder}/{key}.{os.getpid()}"
@@ -128,5 +153,8 @@ def size_of(path: str) -> int:
 def entries() -> list[tuple[str, str, int]]:
     """Each entry's folder, label and size, the most recently used first."""
     found = sorted(folder().glob("*"), key=lambda path: path.lstat().st_mtime, reverse=True)
-    labels = {path: (path / "label").read_text(errors="replace") if (path / "label").is_file() else "?" for path in found}
+    labels = {
+        path: (path / "label").read_text(errors="replace") if (path / "label").is_file() else "?"
+        for path in found
+    }
     return [(str(path), labels[path], size_of(str(path))) for path in found]

@@ -10,7 +10,15 @@ from typing import Literal
 from safeinstall.errors import StorageError
 from safeinstall.files import is_within
 from safeinstall.project.modules import OUR_PREFIX, Modules
-from safeinstall.project.tree import copy_file, describe, is_folder, is_plain_path, keeping_times, stamp, status_of
+from safeinstall.project.tree import (
+    copy_file,
+    describe,
+    is_folder,
+    is_plain_path,
+    keeping_times,
+    stamp,
+    status_of,
+)
 
 # What becomes of a real path on its way in: it is copied, reads as empty, or is left out.
 Treatment = Literal["copy", "blank", "omit"]
@@ -78,7 +86,9 @@ class Stage:
                     os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
                 self._remember(real)
             if not is_folder(staged):
-                raise StorageError(f"{real} is no longer a folder in the staged project.", "See which script replaced it.")
+                raise StorageError(
+                    f"{real} is no longer a folder in the staged project.", "See which script replaced it."
+                )
 
     def add(self, real: str, treat: Callable[[str], Treatment] = lambda _: "copy") -> None:
         """Copy a file or tree, if there is one, leaving alone whatever is staged already."""
@@ -138,7 +148,11 @@ class Stage:
             self.add_link(real, os.readlink(real))
         elif treatment == "blank" and is_file:
             self.add_text(real, b"")
-        elif treatment != "copy" or not os.access(real, os.R_OK) or not (is_file or stat.S_ISDIR(status.st_mode)):
+        elif (
+            treatment != "copy"
+            or not os.access(real, os.R_OK)
+            or not (is_file or stat.S_ISDIR(status.st_mode))
+        ):
             self.withheld.add(real)
         elif is_file:
             copy_file(real, staged, status)
@@ -153,7 +167,9 @@ class Stage:
 
     def _remember(self, real: str) -> None:
         status = os.lstat(self.path(real))
-        self._entries[real] = _Entry(stamp(status), _outline(self._aliases.get(real, real)), stat.S_ISDIR(status.st_mode))
+        self._entries[real] = _Entry(
+            stamp(status), _outline(self._aliases.get(real, real)), stat.S_ISDIR(status.st_mode)
+        )
 
     def make_private(self, real: str = "/") -> None:
         """Ensure that no file at or below `real` shares an inode with the user's."""
@@ -169,12 +185,18 @@ class Stage:
     def changes(self) -> list[Change]:
         """Only once every sandbox has ended."""
         seen: set[str] = set()
-        tops = [root for root in self._roots if not any(root != other and is_within(root, other) for other in self._roots)]
+        tops = [
+            root
+            for root in self._roots
+            if not any(root != other and is_within(root, other) for other in self._roots)
+        ]
         changes = [change for root in sorted(tops) for change in self._compare(root, seen)]
         replaced = {change.real for change in changes}
         for real, entry in self._entries.items():
             parent = os.path.dirname(real)
-            visited = real in tops or (parent in seen and parent not in replaced and parent not in self._modules)
+            visited = real in tops or (
+                parent in seen and parent not in replaced and parent not in self._modules
+            )
             if real not in seen and visited and entry.real is not None:
                 changes.append(Change(self._aliases.get(real, real), None, self._was_edited(real)))
         return changes
@@ -206,5 +228,9 @@ class Stage:
         return alike and describe(target) == describe(self.path(real))
 
     def _was_edited(self, real: str) -> bool:
-        covered = [path for path in self._entries if is_within(path, real)] if self._entries[real].is_folder else [real]
+        covered = (
+            [path for path in self._entries if is_within(path, real)]
+            if self._entries[real].is_folder
+            else [real]
+        )
         return any(self._entries[path].real != _outline(self._aliases.get(path, path)) for path in covered)

@@ -23,7 +23,8 @@ const HARMLESS = new Set([
 const SETTINGS = [
   'cache', 'cafile', 'color', 'dry-run', 'extension-file', 'global', 'https-proxy', 'ignore-extension',
   'ignore-scripts', 'json', 'location', 'loglevel', 'node-options', 'nodedir', 'noproxy', 'offline',
-  'package-lock-only', 'proxy', 'registry', 'script-shell', 'usage', 'version', 'versions', 'patches-dir',
+  'package-lock-only', 'proxy', 'registry', 'script-shell', 'usage', 'version', 'versions', 
+  'install-links', 'install-strategy', 'legacy-peer-deps', 'bin-links', 'allow-scripts',
 ]
 const FILE_LAYERS = ['global', 'user', 'project']
 const usesVariable = (text) => String(text).includes('${')

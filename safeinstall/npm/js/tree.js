@@ -50,8 +50,8 @@ module.exports = (ask, job, npm) => {
     }
     unpacked = []
     picked = []
-    const { wanted } = await ask('build', request)
-    await ask('releases', { histories: await releases.gather(wanted, arborist.options) })
+    const { round, wanted } = await ask('build', request)
+    await ask('releases', { round, histories: await releases.gather(wanted, arborist.options) })
   }
 
   onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }) => {
@@ -62,6 +62,11 @@ module.exports = (ask, job, npm) => {
       if (this.options.packageLockOnly || this.options.dryRun) {
         await beforeScripts(this, [])
       }
+    })
+    wrap(prototype, 'reify', async (original, options) => {
+      const tree = await original(options)
+      await ask('reified')
+      return tree
     })
     wrap(prototype, 'rebuild', async function (original, options = {}) {
       await beforeScripts(this, [...options.nodes ?? (await this.loadActual()).inventory.values()])
@@ -97,14 +102,15 @@ module.exports = (ask, job, npm) => {
   })
 
   // Git runs on the host, where the user's keys are, and npm clones from the mirror that it makes.
-  onLoad('@npmcli/git/lib/index.js', (git) => {
-    const viaMirror = async (url, options, checkout) => {
-      const source = sourceOf(options.spec ?? npa(`git+${url.replace(/^git\+/, '')}`))
-      return (await ask('git', { url, source, checkout })).mirror
-    }
-    wrap(git, 'revs', async (original, url, options) => original(await viaMirror(url, options), options))
-    wrap(git, 'clone', async (original, url, ref, folder, options) =>
-      original(await viaMirror(url, options, folder), ref, folder, { ...options, gitShallow: false }))
+  onLoad('@npmcli/git/lib/index.js', (git, mod) => {
+    wrap(git, 'revs', async (_, url, { spec }) => {
+      const { refs } = await ask('refs', { url, source: sourceOf(spec) })
+      return mod.require('./lines-to-revs.js')(refs.trim().split('\n'))
+    })
+    wrap(git, 'clone', async (original, url, ref, checkout, options) => {
+      const { mirror } = await ask('clone', { url, source: sourceOf(options.spec), checkout })
+      return original(mirror, ref, checkout, { ...options, gitShallow: false })
+    })
   })
   onLoad('pacote/lib/git.js', ({ prototype }) => {
     wrap(prototype, 'resolve', function (original) {
@@ -116,7 +122,7 @@ module.exports = (ask, job, npm) => {
   onLoad('pacote/lib/remote.js', ({ prototype }) => {
     wrap(prototype, 'extract', async function (original, folder) {
       if (this.opts.pkgid?.startsWith('git:')) {
-        await ask('archive', { url: this.spec.fetchSpec, source: sourceOf(npa(this.opts.resolved)), checkout: folder })
+        await ask('archive', { source: sourceOf(npa(this.opts.resolved)), checkout: folder })
       }
       return original(folder)
     })

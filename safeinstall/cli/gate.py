@@ -1,0 +1,68 @@
+"""`safeinstall npm ...` and `safeinstall npx ...`: what installs goes through the sandbox, and the rest to npm."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from safeinstall.cli.front import chosen_options, variable
+from safeinstall.errors import SafeinstallError
+from safeinstall.npm.locate import find_npm
+from safeinstall.npm.passthrough import run_guarded
+from safeinstall.npm.probe import Probe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from safeinstall.npm.locate import Npm
+
+_PROGRAM_WORDS = ("exec", "x", "create", "init")
+_INSTALL_WORDS = ("install", "i", "ci", "add", "update", "uninstall", "rebuild")
+
+
+def gate(tool: str, args: list[str], env: dict[str, str], into: str | None) -> int:
+    first = args[0] if args else ""
+    try:
+        npm = find_npm(env)
+        if not into and (tool == "npx" or first in _PROGRAM_WORDS):
+            npm.supported_version()
+            _run_program(npm, tool, args)
+        probe = Probe(npm, args, into=json.loads(into) if into else None)
+        if into or first in _INSTALL_WORDS:
+            import safeinstall.cli.install  # noqa: F401  # It loads while npm is being asked.
+        invocation = probe.answer()
+        route = invocation.route()
+    except SafeinstallError as error:
+        from safeinstall.cli.install import refuse
+
+        return refuse((tool, first), error)
+    if route == "program":
+        _run_program(npm, tool, args)
+    if route == "host":
+        run_guarded(npm, tool, args, options=chosen_options())
+    from safeinstall.cli.install import run_install
+
+    code = run_install(invocation)
+    if code == 0 and invocation.runs_tests:
+        run_guarded(npm, tool, args, options=chosen_options(), installed=True)
+    return code
+
+
+def _run_program(npm: Npm, tool: str, args: list[str]) -> NoReturn:
+    if os.environ.get(variable("report")) or os.environ.get(variable("sarif")):
+        from safeinstall.cli.install import report_nothing
+
+        report_nothing(tool)
+    run_guarded(npm, tool, args, options=chosen_options(), cooldown=True)
+
+
+def answer_too_young() -> int:
+    """For js/guard.js, which resolves an npx package on the host."""
+    from safeinstall.cli.settings import policy_at
+    from safeinstall.install.releases import too_young
+
+    question = json.load(sys.stdin)
+    json.dump(too_young(policy_at(question["root"]), question["name"], question["times"], ()), sys.stdout)
+    return 0

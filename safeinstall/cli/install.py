@@ -1,0 +1,98 @@
+"""Running an install for the user: progress, the summary, the reports, and the offer to grant what was held."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from safeinstall.cli.settings import install_options, path_option, with_policy
+from safeinstall.errors import EXIT_ERROR, SafeinstallError
+from safeinstall.install.ledger import finding_for
+from safeinstall.install.options import Options
+from safeinstall.install.outcome import Outcome
+from safeinstall.install.run import install
+from safeinstall.npm.invocation import Invocation
+from safeinstall.policy.load import FILE_NAME, user_policy_path
+from safeinstall.policy.model import Policy
+from safeinstall.report.progress import open_progress
+from safeinstall.report.publish import check_writable, publish
+from safeinstall.report.summary import print_summary
+from safeinstall.text import InertStream
+
+
+def run_install(invocation: Invocation) -> int:
+    while True:
+        try:
+            check_writable(path_option("report"), path_option("sarif"))
+            options = install_options()
+            trusted, policy = with_policy(invocation)
+        except SafeinstallError as error:
+            return refuse(("npm", invocation.word or ""), error, invocation.root)
+        outcome = perform(trusted, policy, options)
+        if outcome.verdict == "pass":
+            stream = InertStream(colour=options.colour or invocation.settings["color"] == "always")
+            _print(stream.feed(outcome.stdout) + stream.close())
+        conclude(outcome, policy, silent=invocation.silent)
+        if outcome.verdict != "held" or not _offer(outcome, policy, invocation):
+            return outcome.exit_code
+
+
+def perform(invocation: Invocation, policy: Policy, options: Options) -> Outcome:
+    with open_progress(silent=invocation.silent) as progress:
+        return install(invocation, policy, options, progress)
+
+
+def conclude(outcome: Outcome, policy: Policy, *, silent: bool = False) -> None:
+    print_summary(outcome, silent=silent, suggestions=policy.suggestions_for)
+    record(outcome, policy)
+
+
+def record(outcome: Outcome, policy: Policy | None) -> None:
+    publish(
+        outcome,
+        report=path_option("report"),
+        sarif=path_option("sarif"),
+        webhook=policy.webhook if policy else None,
+    )
+
+
+def refuse(command: Sequence[str], error: SafeinstallError, project: str = "") -> int:
+    """A refusal before any install is a verdict too, and gets its report."""
+    exit_code = 0 if error.exit_code == EXIT_ERROR else error.exit_code
+    outcome = Outcome(tuple(command), project, failure_exit=exit_code, findings=(finding_for(error),))
+    print_summary(outcome, silent=False)
+    record(outcome, None)
+    return outcome.exit_code
+
+
+def report_nothing(tool: str) -> None:
+    """npx may find nothing to install. If it does install, that report takes this one's place."""
+    check_writable(path_option("report"), path_option("sarif"))
+    publish(
+        Outcome((tool,)), report=path_option("report"), sarif=path_option("sarif"), webhook=None, record=False
+    )
+
+
+def _print(data: bytes) -> None:
+    try:
+        while data:
+            data = data[os.write(1, data) :]
+    except BlockingIOError:  # Node, as our parent, leaves a shared pipe non-blocking.
+        os.set_blocking(1, True)
+        _print(data)
+    except OSError:
+        pass  # Nobody is reading, which does not undo the install.
+
+
+def _offer(outcome: Outcome, policy: Policy, invocation: Invocation) -> bool:
+    """Whether the user settled every hold, so that the install is worth running again."""
+    streams = (sys.stdin, sys.stderr)
+    if not all(stream and stream.isatty() for stream in streams) or os.environ.get("CI") or invocation.silent:
+        return False
+    path = path_option("policy")
+    if path is None:
+        in_project = policy.trust_project and not invocation.is_global and not invocation.into
+        path = Path(invocation.root, FILE_NAME) if in_project else user_policy_path()
+    from safeinstall.cli.offer import offer
+
+    return offer(outcome, policy, path)

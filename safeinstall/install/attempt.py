@@ -1,0 +1,240 @@
+"""One script from start to verdict: confined, traced and judged, or else taken from the script cache."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from safeinstall.files import is_within
+from safeinstall.gateway.service import PROXY_PORT
+from safeinstall.install import aftermath
+from safeinstall.install.caching import Dependence
+from safeinstall.install.context import Context
+from safeinstall.install.outcome import ScriptRun
+from safeinstall.install.script_types import Reply, Request
+from safeinstall.install.setting import decoy_variables, scene_for, variables_for
+from safeinstall.install.toolchain import Toolchain
+from safeinstall.install.view import Changes, View
+from safeinstall.install.watch import Output, watch
+from safeinstall.npm.lockfile import read_json
+from safeinstall.policy.findings import Finding
+from safeinstall.policy.judge import Judge
+from safeinstall.policy.lock import BehaviourLock
+from safeinstall.policy.model import Grants
+from safeinstall.project.script_cache import Entry, ScriptCache
+from safeinstall.project.tree import copy_file, describe, is_folder, remove_tree
+from safeinstall.sandbox.run import Result
+from safeinstall.sandbox.spec import Spec
+from safeinstall.text import inert
+from safeinstall.trace.events import Event
+from safeinstall.trace.store import read_trace
+
+_MOST_CHANGES_LISTED = 1000
+_PROBE_SECONDS = 20
+
+
+@dataclass
+class Shared:
+    """What every script of an install uses, made when the first needs it."""
+
+    context: Context
+    toolchain: Toolchain
+    lock: BehaviourLock | None
+
+    @cached_property
+    def cache(self) -> ScriptCache:
+        return ScriptCache(self.context.key)
+
+    @cached_property
+    def git_config(self) -> bytes:
+        repository = self.context.layout.repository
+        return repository.shown_config() if repository else b""
+
+
+class Attempt:
+    def __init__(self, context: Context, shared: Shared, request: Request, grants: Grants) -> None:
+        self._context = context
+        self._shared = shared
+        self._request = request
+        self._grants = grants
+        self._began = time.monotonic()
+        number = next(context.numbers)
+        # Beside the stage, since granted paths move between the two.
+        self._box = Path(context.stage.folder, f"box-{number}")
+        self._scratch = context.scratch / f"script-{number}"
+        label = re.sub(r"[^\w.@-]+", "_", f"{request.package.name}-{request.event}", flags=re.ASCII)[:100]
+        self._trace = context.traces / f"{number:03}-{label}.jsonl"
+        self._host = context.on_host(request.folder)
+        self._manifest = read_json(f"{self._host}/package.json", follow=False)
+        self._view = View(context, request, grants, self._box)
+        self._scene = scene_for(context, shared.toolchain, request, grants, self._view, self._manifest)
+        self._env = variables_for(context, shared.toolchain, request, grants, self._manifest)
+        self._judge = Judge(self._scene, proxy_port=PROXY_PORT)
+
+    def make(self, abandoned: threading.Event) -> Reply:
+        self._context.progress.script_started(self._request.package, self._request.event)
+        dependence = self._dependence()
+        if dependence and (entry := self._shared.cache.find(dependence.key, dependence.look)):
+            return self._replay(entry)
+        return self._run(dependence, abandoned)
+
+    def _dependence(self) -> Dependence | None:
+        """Only a package that has just been unpacked from a known tarball starts from a known state."""
+        context, request = self._context, self._request
+        node = context.packages.nodes.get(request.folder)
+        if not context.options.use_cache or request.is_probe or context.packages.checkout_of(request.folder):
+            return None
+        if not (
+            node and node.integrity and request.is_unpacked and request.folder in context.packages.unpacked
+        ):
+            return None
+        earlier = [
+            f"{path} {describe(context.on_host(path))}"
+            for path in list(context.touched)
+            if is_within(path, request.folder)
+        ]
+        return Dependence(context, request, self._scene, self._env, earlier)
+
+    def _replay(self, entry: Entry) -> Reply:
+        """The stored trace is judged again, so that today's policy applies."""
+        copy_file(entry.trace, str(self._trace))
+        os.utime(self._trace)
+        self._judge.see(read_trace(self._trace))
+        entry.restore(self._host)
+        changes = Changes({f"{self._request.folder}/{name}": f"{self._host}/{name}" for name in entry.files})
+        self._conclude(Result(0), changes, cached=True)
+        return Reply(stdout=entry.stdout, stderr=entry.stderr)
+
+    def _run(self, dependence: Dependence | None, abandoned: threading.Event) -> Reply:
+        context, request = self._context, self._request
+        self._prepare_stage()
+        began = time.time_ns()
+        output = Output()
+        result, changes = self._confine(output, dependence.see if dependence else lambda _: None, abandoned)
+        # The project's own scripts print as they do under npm. Anyone else's words are marked as theirs.
+        prefix = "" if request.is_project else f"[{inert(str(request.package))[:80]} says] "
+        stdout, stderr = output.text(1, prefix), output.text(2, prefix)
+        if context.decoys.in_text(stdout + stderr):
+            self._judge.add(
+                Finding(
+                    "decoy-leak", "warn", "printed a made-up secret from its environment", subject="output"
+                )
+            )
+            dependence = None
+        findings = self._conclude(result, changes, cached=False)
+        if context.ledger.stop.is_set():
+            return Reply(code=1)
+        for folder in (self._box, self._scratch):
+            remove_tree(str(folder))
+        if any(finding.action != "warn" for finding in findings):
+            return Reply()  # The verdict is settled. npm carries on, so that every hold is found in one run.
+        judge = self._judge
+        if (
+            dependence
+            and result.exit_code == 0
+            and not (judge.used_network or judge.used_grant or changes.git_settings)
+        ):
+            self._store(dependence, changes, began, stdout, stderr)
+        code = 1 if result.exit_code is None else result.exit_code
+        return Reply(None if result.signal else code, result.signal or None, stdout, stderr)
+
+    def _prepare_stage(self) -> None:
+        context, request = self._context, self._request
+        if request.is_probe or context.packages.checkout_of(request.folder):
+            return
+        if not request.is_unpacked:
+            wanted = (*context.layout.externals, *context.layout.own_folders) if request.is_project else ()
+            for folder in sorted({self._view.folder, *wanted}):
+                context.staging.add_sources(folder)
+        if request.folder not in context.packages.unpacked or not request.is_unpacked:
+            context.stage.make_private(self._view.folder)
+
+    def _confine(
+        self, output: Output, also: Callable[[list[Event]], None], abandoned: threading.Event
+    ) -> tuple[Result, Changes]:
+        context, request, toolchain = self._context, self._request, self._shared.toolchain
+        self._box.mkdir()
+        self._scratch.mkdir()
+        mounts = [
+            *toolchain.script_mounts(self._grants, self._box),
+            *self._view.open(self._shared.git_config),
+        ]
+        limits = context.policy.limits
+        spec = Spec(
+            argv=(os.path.join(request.folder, toolchain.shell), "-c", request.command),
+            cwd=request.env["INIT_CWD"] if request.is_probe else request.folder,
+            env=decoy_variables(context, self._grants) | self._env,
+            home=context.layout.home,
+            scratch=self._scratch,
+            mounts=tuple(mounts),
+            limits=replace(limits, time=min(limits.time, _PROBE_SECONDS)) if request.is_probe else limits,
+            metered=self._view.writable,
+        )
+        result = watch(
+            context,
+            spec,
+            hosts=self._grants.hosts,
+            judge=self._judge,
+            trace=self._trace,
+            output=output,
+            also=also,
+            abandoned=abandoned,
+        )
+        if result.limit and not (request.is_probe and result.limit == "time"):
+            self._judge.add(aftermath.limit_finding(result.limit, limits), self._judge.straggler())
+        return result, Changes() if self._judge.blocked or result.cancelled else self._view.close()
+
+    def _conclude(self, result: Result, changes: Changes, *, cached: bool) -> list[Finding]:
+        context, request, judge = self._context, self._request, self._judge
+        for finding in aftermath.check_changes(context, request, self._scene, changes, self._manifest):
+            judge.add(finding)
+        behaviour = judge.behaviour()
+        if self._shared.lock and not request.is_probe and not result.cancelled:
+            judge.add(self._shared.lock.check(request.package, request.event, request.command, behaviour))
+        findings = judge.findings(succeeded=result.exit_code == 0, kept_files=bool(changes.kept))
+        if request.is_probe:
+            # A library looks for its configuration and keeps caches. Under a probe that loses nothing.
+            findings = [each for each in findings if each.rule not in ("hidden-file", "dropped-write")]
+        if any(map(os.path.islink, changes.kept.values())):
+            context.stage.make_private()  # npm will follow the link if it is a bin, and change its target's mode.
+        context.touched.update(path for path in changes.kept if "/node_modules/" in path)
+        files = [
+            context.layout.places.short(path) for path, host in changes.kept.items() if not is_folder(host)
+        ]
+        run = ScriptRun(
+            package=request.package,
+            event=request.event,
+            command=request.command,
+            exit_code=result.exit_code,
+            trace=str(self._trace),
+            folder=request.folder,
+            cached=cached,
+            seconds=time.monotonic() - self._began,
+            behaviour=behaviour,
+            changed=(*files[:_MOST_CHANGES_LISTED], *([".git/config"] if changes.git_settings else [])),
+        )
+        context.ledger.scripts.append(run)
+        context.progress.script_ended(run)
+        context.ledger.add(findings)
+        return findings
+
+    def _store(self, dependence: Dependence, changes: Changes, began: int, stdout: str, stderr: str) -> None:
+        folder = self._request.folder
+        if (
+            all(is_within(path, folder) for path in changes.kept)
+            and (inputs := dependence.inputs(changes.kept, began)) is not None
+        ):
+            self._shared.cache.store(
+                dependence.key,
+                label=f"{self._request.package} {self._request.event}",
+                inputs=inputs,
+                package=self._host,
+                changed=[path[len(folder) + 1 :] for path in changes.kept],
+                trace=str(self._trace),
+                stdout=stdout,
+                stderr=stderr,
+            )

@@ -1,0 +1,51 @@
+"""What the parts of one install share."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from safeinstall.install.layout import Layout, Staging
+from safeinstall.install.ledger import Ledger
+from safeinstall.install.options import Options
+from safeinstall.install.outcome import Progress
+from safeinstall.install.packages import Packages
+from safeinstall.npm.invocation import Invocation
+from safeinstall.policy.model import Policy
+from safeinstall.project.key import load_key
+from safeinstall.project.stage import Stage
+from safeinstall.sandbox.backend import Backend
+from safeinstall.sandbox.decoys import Decoys
+from safeinstall.trace.store import new_run_dir
+
+
+@dataclass
+class Context:
+    invocation: Invocation
+    options: Options
+    policy: Policy
+    backend: Backend
+    layout: Layout
+    stage: Stage
+    staging: Staging
+    scratch: Path
+    packages: Packages
+    ledger: Ledger
+    progress: Progress
+    decoys: Decoys = field(default_factory=Decoys)
+    touched: set[str] = field(default_factory=set)  # Real paths in a node_modules that scripts changed.
+    git_settings: dict[str, list[str]] = field(default_factory=dict)  # Changes to git's config, to commit.
+    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    @cached_property
+    def key(self) -> bytes:
+        return load_key()
+
+    @cached_property
+    def traces(self) -> Path:
+        return new_run_dir()
+
+    def on_host(self, path: str) -> str:
+        """Where the files are that a sandbox sees at `path`."""
+        return path if self.packages.checkout_of(path) else self.stage.path(path)

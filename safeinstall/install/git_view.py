@@ -1,0 +1,54 @@
+"""The throwaway `.git` that a script sees. Hook installers do nothing, and say nothing, if there is none."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from safeinstall.project.repository import Repository, apply_settings, differences, read_settings
+from safeinstall.project.tree import copy_file, is_plain_path
+from safeinstall.sandbox.spec import Mount
+
+_POINTERS = ("HEAD", "commondir", "gitdir")
+_HISTORY = ("objects", "refs", "reftable", "packed-refs", "shallow")
+
+
+class GitView:
+    def __init__(self, repository: Repository, base: str) -> None:
+        self._repository = repository
+        self._base = base
+        self._config = base + repository.config
+        self._shown = b""
+
+    def build(
+        self, config: bytes, pending: Mapping[str, list[str]], *, with_history: bool
+    ) -> Iterator[Mount]:
+        """Only the project's own scripts get the history and the index, and neither kind gets a login."""
+        repository, base = self._repository, self._base
+        for name in ("hooks", "info", "objects", "refs"):
+            os.makedirs(f"{base}{repository.common}/{name}", exist_ok=True)
+        os.makedirs(base + repository.own, exist_ok=True)
+        names = [*_POINTERS, "index"] if with_history else _POINTERS
+        files = {
+            f"{repository.top}/.git",
+            f"{repository.common}/HEAD",
+            *(f"{repository.own}/{name}" for name in names),
+        }
+        for path in files:
+            if os.path.isfile(path) and is_plain_path(path):
+                os.makedirs(os.path.dirname(base + path), exist_ok=True)
+                copy_file(path, base + path)
+        Path(self._config).write_bytes(config)
+        apply_settings(self._config, dict(pending))
+        self._shown = Path(self._config).read_bytes()
+        for name in _HISTORY if with_history else ():
+            if os.path.exists(path := f"{repository.common}/{name}"):
+                yield Mount(Path(os.path.realpath(path)), path)
+
+    def changed_settings(self) -> dict[str, list[str]]:
+        intact = is_plain_path(self._config) and os.path.isfile(self._config)
+        if not intact or Path(self._config).read_bytes() == self._shown:
+            return {}
+        after = read_settings(self._config)
+        Path(self._config).unlink()
+        Path(self._config).write_bytes(self._shown)
+        return differences(read_settings(self._config), after)

@@ -1,0 +1,34 @@
+"""Ctrl-C and its kin end an install cleanly: the first raises, and later ones wait for the tidying up."""
+
+import signal
+from types import FrameType
+from typing import Self
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self.received = signal.SIGINT
+        self._armed = True
+
+    def __enter__(self) -> Self:
+        self._before = {number: signal.getsignal(number) for number in _SIGNALS}
+        for number, handler in self._before.items():
+            if handler != signal.SIG_IGN or number == signal.SIGINT:  # `nohup` means it.
+                signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+
+    def hold_off(self) -> None:
+        """From here on, finishing is quicker and safer than stopping."""
+        self._armed = False
+
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        if self._armed:
+            self._armed = False
+            self.received = signal.Signals(number)
+            raise KeyboardInterrupt

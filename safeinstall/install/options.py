@@ -1,0 +1,22 @@
+"""How to run one install."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from safeinstall.policy.findings import Package
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str = "auto"
+    use_cache: bool = True
+    probe_imports: bool = False
+    colour: bool = False  # Whether npm's output is bound for a terminal that shows colour.
+
+    # For the commands that only look: the install starts from no node_modules, and is thrown away.
+    trial: bool = False
+    enforce_lock: bool = True
+    keep_going: bool = False  # A block ends only the script that earned it.
+    check_releases: bool = True
+    leave_out: Callable[[Package], bool] = lambda _: False  # Whose scripts not to run.
+    examine: Callable[[str], None] | None = None  # Given the staged project, after npm has succeeded.

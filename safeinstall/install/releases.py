@@ -1,0 +1,161 @@
+"""The checks that need no script to run: the deny list, known malware, the cooldown and release anomalies."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from safeinstall.install.context import Context
+from safeinstall.npm.config import registry_for
+from safeinstall.npm.lockfile import install_scripts, locked_versions, read_json
+from safeinstall.policy.findings import Finding, Grant, Package
+from safeinstall.policy.model import Policy
+from safeinstall.registry.advisories import Advisories
+from safeinstall.registry.anomalies import check_release
+from safeinstall.registry.cooldown import check_age
+from safeinstall.registry.releases import History, HistoryCache, history_from_json
+from safeinstall.text import scrub
+
+
+def too_young(
+    policy: Policy, name: str, times: Mapping[str, float], locked: Iterable[tuple[str, str]]
+) -> list[str]:
+    """The versions that resolution should pass over. One that is locked already is not, or `update` would downgrade."""
+    cutoff = time.time() - policy.cooldown
+    kept = {version for locked_name, version in locked if locked_name == name}
+    young = [
+        version
+        for version, published in times.items()
+        if policy.cooldown and published > cutoff and version not in kept
+    ]
+    return [version for version in young if "cooldown" not in policy.grants_for(Package(name, version)).trust]
+
+
+@dataclass(frozen=True)
+class _Subject:
+    path: str
+    package: Package
+    is_new: bool  # The lockfile did not have this version.
+    has_scripts: bool
+    arriving: bool
+
+
+class ReleaseChecks:
+    """One for the install. A git dependency's nested npm asks too, so each package is judged once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._cache = HistoryCache()
+        self._judged: set[str] = set()
+
+    def check_names(self, paths: Sequence[str]) -> None:
+        """Before anything is fetched."""
+        context = self._context
+        if not context.options.check_releases:
+            return
+        policy = context.policy
+        packages = [context.packages.by_path[path] for path in paths]
+        if policy.deny.packages:
+            denied = (each for each in packages if each.source != "project" and policy.denies(each))
+            context.ledger.add(
+                Finding("denied", "block", "is on the policy's deny list", each) for each in denied
+            )
+        if packages and (advisories := Advisories.open()):
+            found = advisories.check(packages)
+            context.ledger.add(
+                each
+                for each in found
+                if not (each.package and "advisories" in policy.grants_for(each.package).trust)
+            )
+
+    def subjects(self, picked: Sequence[Mapping[str, Any]]) -> list[_Subject]:
+        context, packages = self._context, self._context.packages
+        if not context.options.check_releases:
+            return []
+        resolved = {(each["name"], each["version"]) for each in picked}
+        new = resolved and resolved - set(locked_versions(packages.lock))
+        context.ledger.add(_deferred(each) for each in picked if each["passedOver"])
+        subjects = []
+        for path, package in list(packages.by_path.items()):
+            if package.source != "registry" or path in self._judged:
+                continue
+            unpacked = path in packages.unpacked
+            is_new = (package.name, package.version) in new
+            has_scripts = packages.nodes[path].scripts or (
+                unpacked and os.path.exists(f"{context.on_host(path)}/binding.gyp")
+            )
+            if (
+                is_new
+                or (has_scripts and (unpacked or context.policy.cooldown))
+                or (context.policy.cooldown and context.policy.cooldown_locked == "all")
+            ):
+                self._judged.add(path)
+                subjects.append(_Subject(path, package, is_new, has_scripts, arriving=unpacked or is_new))
+        return subjects
+
+    def known(self, subjects: Sequence[_Subject]) -> dict[tuple[str, str], History]:
+        """For a new version, npm has just fetched the metadata, which is fresher than ours."""
+        keys = [self._key(each.package.name, each.package.version) for each in subjects if not each.is_new]
+        return {key[1:]: history for key, history in self._cache.get_many(keys).items()}
+
+    def judge(
+        self, subjects: Sequence[_Subject], known: Mapping[tuple[str, str], History], fetched: Iterable[Any]
+    ) -> None:
+        fresh = {(each.name, each.release.version): each for each in map(history_from_json, fetched)}
+        worth_keeping = {
+            (each.package.name, each.package.version)
+            for each in subjects
+            if each.has_scripts or not each.is_new
+        }
+        self._cache.put_many(
+            {self._key(*key): history for key, history in fresh.items() if key in worth_keeping}
+        )
+        histories = {**known, **fresh}
+        for subject in subjects:
+            self._context.ledger.add(
+                self._check(subject, histories.get((subject.package.name, subject.package.version)))
+            )
+
+    def _key(self, name: str, version: str) -> tuple[str, str, str]:
+        return scrub(registry_for(self._context.invocation, name)), name, version
+
+    def _check(self, subject: _Subject, history: History | None) -> Iterator[Finding | None]:
+        context, package, now = self._context, subject.package, time.time()
+        policy = context.policy
+        trust = policy.grants_for(package).trust
+        published = history.release.published if history else None
+        worth_saying = published is not None or subject.arriving or policy.unknown_age == "hold"
+        if policy.cooldown and "cooldown" not in trust and worth_saying:
+            yield check_age(
+                package, published, now=now, cooldown=policy.cooldown, unknown_age=policy.unknown_age
+            )
+        if (
+            history
+            and "anomalies" not in trust
+            and (subject.is_new or (subject.has_scripts and subject.arriving))
+        ):
+            folder = context.on_host(subject.path)
+            unpacked = subject.path in context.packages.unpacked
+            manifest = read_json(f"{folder}/package.json", follow=False) if unpacked else {}
+            builds = (
+                unpacked and manifest.get("gypfile") is not False and os.path.exists(f"{folder}/binding.gyp")
+            )
+            yield check_release(
+                package,
+                history,
+                tarball_scripts=install_scripts(manifest) if unpacked else None,
+                tarball_gyp=builds,
+                now=now,
+            )
+
+
+def _deferred(pick: Mapping[str, Any]) -> Finding:
+    message = f"is still in its cooldown, so {pick['version']} was taken instead"
+    return Finding(
+        "cooldown-deferred",
+        "warn",
+        message,
+        Package(pick["name"], pick["passedOver"]),
+        grant=Grant("trust", "cooldown"),
+    )

@@ -1,0 +1,85 @@
+"""What one script is told, and what the rules are told about it."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from safeinstall.files import is_within
+from safeinstall.gateway.service import PROXY_PORT
+from safeinstall.install.context import Context
+from safeinstall.install.script_types import Request
+from safeinstall.install.toolchain import JS, Toolchain
+from safeinstall.install.view import View
+from safeinstall.npm import environment
+from safeinstall.npm.lockfile import table
+from safeinstall.npm.nested import nested_command
+from safeinstall.policy.knowledge import knowledge
+from safeinstall.policy.match import split_host
+from safeinstall.policy.model import Grants
+from safeinstall.policy.scene import Scene
+
+
+def scene_for(
+    context: Context,
+    toolchain: Toolchain,
+    request: Request,
+    grants: Grants,
+    view: View,
+    manifest: Mapping[str, Any],
+) -> Scene:
+    withheld = context.stage.withheld
+    return Scene(
+        package=request.package,
+        event=request.event,
+        command=request.command,
+        folder=view.folder,
+        places=replace(context.layout.places, modules=view.modules),
+        toolchain=toolchain.folders,
+        grants=grants,
+        deny=context.policy.deny,
+        dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
+        owner=context.packages.owner,
+        # The project's own scripts see the stage, where a missing file is one that a script removed.
+        is_hidden=lambda path: (
+            not (request.is_project and is_within(path, view.folder)) and os.path.isfile(path)
+        ),
+        is_blanked=lambda path: path in withheld,
+        has_decoy=context.decoys.in_text,
+        npm_command=partial(nested_command, context.invocation),
+    )
+
+
+def variables_for(
+    context: Context, toolchain: Toolchain, request: Request, grants: Grants, manifest: Mapping[str, Any]
+) -> dict[str, str]:
+    """All but the decoys, which differ from run to run."""
+    env = {"JOBS": environment.parallel_jobs(context.policy.limits.memory), **knowledge().fixed_variables}
+    env |= environment.for_script(
+        context.invocation, request.env, granted=grants.env, denied=context.policy.deny.env
+    )
+    env |= toolchain.variables(grants, request.env)
+    if table(manifest, "optionalDependencies") and not request.is_project:
+        env["NODE_OPTIONS"] = f"--require {JS}/link-or-copy.js {env.get('NODE_OPTIONS', '')}".strip()
+    if any(map(_needs_proxy, grants.hosts)):
+        env |= dict.fromkeys(
+            ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PROXY_PORT}"
+        )
+    return env
+
+
+def decoy_variables(context: Context, grants: Grants) -> dict[str, str]:
+    decoys = context.decoys.variables()
+    if grants.hosts:
+        del decoys["GITHUB_TOKEN"]  # Downloaders send it to GitHub, which would turn a made-up one away.
+    return decoys
+
+
+def _needs_proxy(pattern: str) -> bool:
+    """The gateway catches connections to names and to loopback. A bare address can only be asked for."""
+    host = split_host(pattern)[0]
+    return (":" in host and host != "::1") or (
+        re.fullmatch(r"[\d.]+", host) is not None and not host.startswith("127.")
+    )

@@ -1,0 +1,290 @@
+"""Applies the rules to one script's events as they arrive, and sums up its behaviour."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from safeinstall.files import is_within
+from safeinstall.policy import network_rules, program_rules, read_rules, write_rules
+from safeinstall.policy.behaviour import Behaviour
+from safeinstall.policy.findings import Finding
+from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.policy.processes import Process, Processes, Program
+from safeinstall.policy.scene import Scene
+from safeinstall.trace.events import Event
+
+_MOST_PER_ACTION = 100  # Findings beyond this change no verdict, and the trace has them all.
+_MOST_REMEMBERED = 100_000
+_MOST_LISTED = 500
+_DNS_PORT = 53
+_NO_SERVICE = (0, 9, 65535)  # Resolvers connect to these to learn a route, and send nothing.
+
+
+class Judge:
+    def __init__(self, scene: Scene, *, proxy_port: int) -> None:
+        self.blocked = False
+        self.used_network = False
+        self.used_grant = False  # It touched a granted path.
+        self._scene = scene
+        self._proxy_port = proxy_port
+        self._processes = Processes()
+        self._findings: dict[str, dict[tuple[str, str], Finding]] = {
+            "warn": {},
+            "hold": {},
+            "block": {},
+            "error": {},
+        }
+        self._cleared: set[int] = set()  # Hashes of the file accesses already judged.
+        self._written: set[int] = set()  # Hashes of the paths in its own folder whose content it chose.
+        self._honest: set[int] = set()  # And of those that were compiled, or copied from a dependency.
+        self._by_fetcher: set[str] = set()
+        self._last_caller: Program | None = None
+        self._listening = False
+        self._linked_addon = False
+        self._seen: dict[str, set[str]] = {"programs": set(), "hosts": set(), "reads": set(), "writes": set()}
+        self._handlers: dict[str, Callable[[Event, Process], None]] = {
+            **dict.fromkeys(("write", "create", "mkdir", "symlink", "chmod", "delete"), self._write),
+            **dict.fromkeys(("read", "list"), self._read),
+            **dict.fromkeys(("lookup", "relay"), self._gateway),
+            "stat": self._stat,
+            "rename": self._rename,
+            "link": self._link,
+            "exec": self._exec,
+            "connect": self._connect,
+            "listen": self._listen,
+            "detach": self._detach,
+            "forbidden": self._forbidden,
+            "spawn": lambda event, _: self._processes.spawn(event),
+            "exit": lambda event, _: self._processes.exit(event),
+        }
+
+    def see(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._handlers[event.op](event, self._processes[event.pid])
+
+    def add(self, finding: Finding | None, program: Program | None = None) -> None:
+        if finding is None:
+            return
+        self.blocked |= finding.action == "block"
+        alike = self._findings[finding.action]
+        key = (finding.rule, finding.subject)
+        # "made public" says less than "wrote public/worker.js".
+        if (key not in alike and len(alike) < _MOST_PER_ACTION) or (
+            key in alike and alike[key].message.startswith("made ")
+        ):
+            scene = self._scene
+            chain = program.chain() if program else ()
+            alike[key] = replace(
+                finding, package=scene.package, event=scene.event, command=scene.command, chain=chain
+            )
+
+    def straggler(self) -> Program | None:
+        return next((process.program for process in reversed(self._processes.stragglers())), None)
+
+    def findings(self, *, succeeded: bool, kept_files: bool) -> list[Finding]:
+        found = [
+            finding
+            for action in ("block", "error", "hold", "warn")
+            for finding in self._findings[action].values()
+        ]
+        folders = {posixpath.dirname(each.subject) for each in found if each.rule == "stray-write"}
+        found = [each for each in found if not (each.message.startswith("made ") and each.subject in folders)]
+        if succeeded and self._linked_addon:
+            found = [self._explained(each) for each in found]
+        if self.used_network and not kept_files:
+            found = [
+                _lost_download(each) if each.rule == "dropped-write" and each.grant else each
+                for each in found
+            ]
+        return found
+
+    def behaviour(self) -> Behaviour:
+        return Behaviour(**{name: tuple(sorted(values)) for name, values in self._seen.items()})
+
+    def _explained(self, finding: Finding) -> Finding:
+        if finding.rule == "network" and finding.action == "hold" and finding.subject in self._by_fetcher:
+            return replace(
+                finding,
+                action="warn",
+                message=f"{finding.message} for a prebuilt addon, and compiled one instead",
+            )
+        return finding
+
+    def _note(self, kind: str, value: str) -> None:
+        if len(self._seen[kind]) < _MOST_LISTED:
+            version = self._scene.package.version
+            self._seen[kind].add(value.replace(version, "<version>") if "." in version else value)
+
+    def _is_new(self, *access: object) -> bool:
+        mark = hash(access)
+        if mark in self._cleared:
+            return False
+        if len(self._cleared) > _MOST_REMEMBERED:
+            self._cleared.clear()
+        self._cleared.add(mark)
+        return True
+
+    # Files
+
+    def _read(self, event: Event, process: Process) -> None:
+        if event.op == "read" and event.result == "ok":
+            process.last_read = event.path
+        self._opened(event.path, event.result, process.program)
+        # The name that it asked for may be the telling one, as with a path through /proc/1/root.
+        if event.target.startswith("/proc/") and event.result != "ok":
+            self.add(read_rules.snooping(event.target), process.program)
+
+    def _opened(self, path: str, result: str, program: Program | None) -> None:
+        if not self._is_new("read", path, result, program and program.script):
+            return
+        scene = self._scene
+        self.add(read_rules.check_read(scene, path, result == "ok", program), program)
+        if result == "ok" and (granted := scene.paths["readable"].root_of(path)):
+            self.used_grant = True
+            if path not in scene.paths["writable"]:
+                self._note("reads", scene.places.short(granted))
+
+    def _stat(self, event: Event, process: Process) -> None:
+        if self._is_new("stat", event.path):
+            self.used_grant |= event.result == "ok" and event.path in self._scene.paths["readable"]
+            if event.result != "ok":
+                self.add(read_rules.check_missed(self._scene, event.path, opened=False), process.program)
+
+    def _write(self, event: Event, process: Process) -> None:
+        self._changed(event.op, event.path, event.result, process.program)
+        if event.op in ("write", "create") and event.result == "ok":
+            self._wrote(event.path, honestly=self._is_honest_source(event.path, process))
+
+    def _changed(self, op: str, path: str, result: str, program: Program | None) -> None:
+        if not self._is_new(op, path, result):
+            return
+        scene = self._scene
+        finding = write_rules.check_write(scene, op, path, result)
+        self.add(finding, program)
+        granted = path in scene.paths["writable"]
+        self.used_grant |= granted
+        if (granted and result == "ok") or (finding and op != "mkdir"):
+            self._note(
+                "writes", scene.places.short(write_rules.group_of(scene, path, is_folder=op == "mkdir"))
+            )
+
+    def _rename(self, event: Event, process: Process) -> None:
+        self._changed("rename", event.path, event.result, process.program)
+        self._changed("create", event.target, event.result, process.program)
+        self._carry(event.path, event.target)
+
+    def _link(self, event: Event, process: Process) -> None:
+        self._opened(event.target, "ok", process.program)
+        self._changed("create", event.path, event.result, process.program)
+        self._carry(event.target, event.path)
+
+    def _wrote(self, path: str, *, honestly: bool) -> None:
+        if honestly:
+            self._honest.add(hash(path))
+        elif len(self._written) <= _MOST_REMEMBERED and is_within(path, self._scene.folder):
+            self._written.add(hash(path))
+            self._honest.discard(hash(path))
+
+    def _carry(self, source: str, target: str) -> None:
+        if hash(source) in self._honest or self._is_dropped(source):
+            self._wrote(target, honestly=hash(source) in self._honest)
+
+    def _is_honest_source(self, path: str, process: Process) -> bool:
+        if len(self._honest) > _MOST_REMEMBERED or not process.program:
+            return False
+        if matches(process.program.name, knowledge().linkers):
+            self._linked_addon |= path.endswith(".node")
+            return True
+        # Copying the binary of its platform package into place.
+        source, process.last_read = process.last_read, ""
+        if not source or source.endswith(("js", ".json", ".node")) or self._scene.area(source) != "modules":
+            return False
+        owner = self._scene.owner(source)
+        return owner is not None and owner.name in self._scene.dependencies
+
+    def _is_dropped(self, path: str) -> bool:
+        area = self._scene.area(path)
+        if hash(path) in self._honest or (area != "own" and path in self._scene.paths["readable"]):
+            return False
+        if area == "own":
+            return hash(path) in self._written or len(self._written) > _MOST_REMEMBERED
+        return area in ("tmp", "home")
+
+    # Programs
+
+    def _exec(self, event: Event, process: Process) -> None:
+        program = self._processes.program_for(event)
+        self.add(program_rules.check_program(self._scene, event, program), program)
+        if event.result != "ok":
+            return
+        process.program = program
+        for path in dict.fromkeys(filter(None, (event.path, program.script))):
+            if self._is_dropped(path) and not self._may_run_own_work(event, path, process):
+                self.add(
+                    program_rules.check_dropped(self._scene, event, path, detached=process.detached), program
+                )
+        # Which helpers a build runs depends on the toolchain, and says nothing about the package.
+        if not (program.parent and program.parent.building and self._scene.area(event.path) == "system"):
+            self._note("programs", re.sub(r"^python[\d.]*$", "python", program.name))
+
+    def _may_run_own_work(self, event: Event, path: str, process: Process) -> bool:
+        if self.used_network:
+            return True  # Trying out what it was allowed to download.
+        in_place = self._scene.area(path) == "own" and not process.detached
+        generated = (
+            path != event.path or self._scene.is_project or bool(process.program and process.program.building)
+        )
+        return in_place and generated
+
+    def _detach(self, _: Event, process: Process) -> None:
+        process.detached = True
+
+    def _forbidden(self, event: Event, process: Process) -> None:
+        message = f"made the forbidden system call {event.target}"
+        self.add(Finding("forbidden-call", "block", message, subject=event.target), process.program)
+
+    # The network
+
+    def _listen(self, event: Event, _: Process) -> None:
+        self._listening |= event.result == "ok" and not event.path
+
+    def _connect(self, event: Event, process: Process) -> None:
+        if event.path:
+            self.add(network_rules.check_socket(self._scene, event.path), process.program)
+            return
+        host = network_rules.plain_host(event.host)
+        is_local = host == "localhost"
+        if is_local and event.port in (_DNS_PORT, self._proxy_port):
+            self._last_caller = process.program  # The gateway says what it wanted.
+            return
+        granted = network_rules.is_granted(self._scene, host, event.port)
+        if event.port in _NO_SERVICE and event.result == "ok":
+            return
+        if granted or not (is_local and self._listening):  # It may talk to a server of its own.
+            self._reached(host, event.port, process.program)
+
+    def _gateway(self, event: Event, _: Process) -> None:
+        if event.result == "forbidden-address":
+            self.add(network_rules.forbidden_address(event.host, event.port), self._last_caller)
+        elif event.op == "lookup" or event.host:
+            port = event.port if event.op == "relay" else None
+            self._reached(network_rules.plain_host(event.host), port, self._last_caller)
+
+    def _reached(self, host: str, port: int | None, program: Program | None) -> None:
+        finding = network_rules.check_host(self._scene, host, port)
+        self.used_network |= finding is None and port is not None
+        self._note("hosts", host)
+        if finding and (finding.rule, finding.subject) not in self._findings[finding.action]:
+            owner = self._scene.owner(program.script) if program else None
+            if (
+                owner
+                and owner.key in knowledge().prebuilt_fetchers
+                and len(self._by_fetcher) < _MOST_PER_ACTION
+            ):
+                self._by_fetcher.add(finding.subject)
+        self.add(finding, program)
+
+
+def _lost_download(finding: Finding) -> Finding:
+    return replace(finding, action="hold", message=f"{finding.message}; without it, its download is lost")

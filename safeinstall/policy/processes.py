@@ -1,0 +1,98 @@
+"""Which program each process of a script runs, and what started it."""
+
+import posixpath
+import shlex
+from dataclasses import dataclass
+
+from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.trace.events import Event
+
+_LONGEST_LINE = 400
+_DEEPEST = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    name: str
+    line: str
+    script: str  # For an interpreter, the file that it was given; otherwise the program's own.
+    args: tuple[str, ...]  # What follows `script` on the command line, for npm and node only.
+    parent: "Program | None"
+    depth: int
+    building: bool  # It is, or runs under, make or a compiler.
+
+    def chain(self) -> tuple[str, ...]:
+        return (*(self.parent.chain() if self.parent else ()), self.line)
+
+    def lineage(self) -> list["Program"]:
+        return [self, *(self.parent.lineage() if self.parent else ())]
+
+    @property
+    def is_npm(self) -> bool:
+        return self.script.endswith(("/bin/npm-cli.js", "/bin/npx-cli.js"))
+
+
+@dataclass(slots=True)
+class Process:
+    program: Program | None
+    detached: bool = False
+    last_read: str = ""
+
+
+class Processes:
+    """Only the living are kept, so memory does not grow with the trace."""
+
+    def __init__(self) -> None:
+        self._alive: dict[int, Process] = {}
+
+    def __getitem__(self, pid: int) -> Process:
+        return self._alive.get(pid) or self._alive.setdefault(pid, Process(None))
+
+    def stragglers(self) -> list[Process]:
+        return [process for process in self._alive.values() if process.program]
+
+    def spawn(self, event: Event) -> None:
+        parent = self[event.parent]
+        self._alive[event.pid] = Process(parent.program, parent.detached)
+
+    def exit(self, event: Event) -> None:
+        self._alive.pop(event.pid, None)
+
+    def program_for(self, event: Event) -> Program:
+        """What the process would run if this exec succeeded."""
+        known = knowledge()
+        parent = self[event.pid].program
+        name = posixpath.basename(event.target or event.path)
+        script, args = event.path, event.args[1:]
+        if matches(posixpath.basename(event.path), known.interpreters):
+            script, args = _script_of(event)
+            # `#!/usr/bin/env node` starts the same program a second time.
+            if parent and script and posixpath.basename(script) == parent.name:
+                return parent
+        building = any(matches(each, known.build_tools) for each in (name, posixpath.basename(script)))
+        while parent and parent.depth >= _DEEPEST:
+            parent = parent.parent
+        return Program(
+            name=name,
+            line=shlex.join(event.args[:40] or (name,))[:_LONGEST_LINE],
+            script=script,
+            args=args if "/bin/np" in script or name in ("npm", "npx") else (),
+            parent=parent,
+            depth=parent.depth + 1 if parent else 0,
+            building=building or bool(parent and parent.building),
+        )
+
+
+def _script_of(event: Event) -> tuple[str, tuple[str, ...]]:
+    for index, word in enumerate(event.args[1:], 1):
+        if word in ("-c", "-e", "-p", "-m", "--eval", "--print", "-ec", "-"):
+            break
+        if not word.startswith("-") and event.args[index - 1] not in (
+            "-r",
+            "--require",
+            "--import",
+            "-o",
+            "-W",
+        ):
+            return posixpath.normpath(posixpath.join(event.cwd, word)), event.args[index + 1 :]
+    return "", ()

@@ -1,0 +1,131 @@
+"""Rules about the programs that a script runs."""
+
+import posixpath
+from collections.abc import Sequence
+
+from safeinstall.policy.findings import Finding
+from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.policy.processes import Program
+from safeinstall.policy.scene import Scene, grant_for
+from safeinstall.trace.events import Event
+
+_INSTALLS = frozenset(
+    {"install", "ci", "install-test", "install-ci-test", "update", "uninstall", "link", "dedupe", "prune"}
+)
+_ACCOUNT = frozenset(
+    [
+        "access",
+        "adduser",
+        "deprecate",
+        "dist-tag",
+        "login",
+        "org",
+        "owner",
+        "profile",
+        "publish",
+        "stage",
+        "team",
+        "token",
+        "trust",
+        "unpublish",
+        "whoami",
+    ]
+)
+_OTHER_INSTALLERS = ("yarn", "pnpm", "bun")
+
+
+def names_of(event: Event) -> tuple[str, ...]:
+    """A program goes by the name that was asked for and by the file that this leads to."""
+    return (posixpath.basename(event.target), posixpath.basename(event.path), event.target, event.path)
+
+
+def is_listed(scene: Scene, event: Event, patterns: Sequence[str]) -> bool:
+    expanded = [scene.places.expand(each) if "/" in each else each for each in patterns]
+    return bool(expanded) and any(matches(name, expanded) for name in names_of(event))
+
+
+def check_program(scene: Scene, event: Event, program: Program) -> Finding | None:
+    known = knowledge()
+    name = program.name
+    if is_listed(scene, event, scene.deny.exec):
+        return Finding("denied", "block", f"ran {name}, which the policy denies", subject=name)
+    if scene.has_decoy(" ".join(event.args)):
+        return Finding("decoy-leak", "block", f"passed a made-up secret to {name}", subject="environment")
+    if installing := _check_installer(scene, event, program):
+        return installing
+    if is_listed(scene, event, scene.grants.exec) or scene.area(event.path) in ("own", "modules", "project"):
+        return None
+    if is_listed(scene, event, known.login_programs):
+        return Finding(
+            "decoy-program", "block", f"ran {name}, which acts with your logins or rights", subject=name
+        )
+    if is_listed(scene, event, known.downloaders):
+        if scene.grants.hosts or scene.grants.offline:
+            return None
+        return Finding(
+            "program", "hold", f"ran {name}, a network tool", subject=name, grant=grant_for("exec", name)
+        )
+    ordinary = matches(posixpath.basename(event.path), known.programs) or "/git-core/" in event.path
+    # On a system of one multi-call binary, only the name says which program it is.
+    ordinary = ordinary or (
+        posixpath.basename(event.path) in ("busybox", "coreutils") and matches(name, known.programs)
+    )
+    if ordinary or program.is_npm or "/node-gyp" in event.path or scene.is_project:
+        return None
+    if event.result != "ok" or scene.area(event.path) != "system":
+        return None  # It is not installed, or else was dropped, which has a rule of its own.
+    return Finding(
+        "program",
+        "hold",
+        f"ran {name}, which installs rarely need",
+        subject=name,
+        grant=grant_for("exec", name),
+    )
+
+
+def _check_installer(scene: Scene, event: Event, program: Program) -> Finding | None:
+    if program.name in _OTHER_INSTALLERS:
+        words = event.args[1:]
+        if {"add", "install", "i"} & set(words[:3]) and {"global", "-g", "--global"} & set(words):
+            return _global_install(program)
+        return None
+    if not (program.script.endswith("/bin/npm-cli.js") or posixpath.basename(program.script) == "npm"):
+        return None
+    command, is_global = scene.npm_command(program.args)
+    if command in _INSTALLS and (is_global or (command == "link" and not scene.is_project)):
+        return _global_install(program)
+    if command in _ACCOUNT:
+        return Finding(
+            "npm-account",
+            "block",
+            f"ran `npm {command}`, which uses your npm account",
+            subject=f"npm {command}",
+        )
+    if command in _INSTALLS and not scene.grants.offline:
+        where = scene.places.short(event.cwd)
+        remedy = (
+            f"Take that out of the script, and run `safeinstall {program.line}` in {where} yourself; or use a workspace."
+            if scene.is_project
+            else "If the package it wants is one you trust, add that to your own dependencies."
+        )
+        return Finding(
+            "nested-install", "hold", f"started `npm {command}` in {where}", subject=where, remedy=remedy
+        )
+    return None
+
+
+def _global_install(program: Program) -> Finding:
+    return Finding("global-install", "block", "tried to install a package globally", subject=program.line)
+
+
+def check_dropped(scene: Scene, event: Event, path: str, *, detached: bool) -> Finding | None:
+    """For a program, or an interpreter's script, that the script itself wrote and did not compile."""
+    name = posixpath.basename(path)
+    if is_listed(scene, event._replace(path=path, target=path), scene.grants.exec):
+        return None
+    short = scene.places.short(path)
+    if detached:
+        return Finding("dropped-program", "block", f"wrote {short}, then ran it detached", subject=short)
+    return Finding(
+        "dropped-program", "hold", f"wrote {short}, then ran it", subject=short, grant=grant_for("exec", name)
+    )

@@ -1,0 +1,76 @@
+"""Rules about what a script opens, or asks after."""
+
+import posixpath
+import re
+
+from safeinstall.files import is_within
+from safeinstall.policy.findings import Finding
+from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.policy.processes import Program
+from safeinstall.policy.scene import Scene, grant_for
+
+_SNOOPING = re.compile(
+    r"/proc/\d+(/task/\d+)?/(mem|environ|pagemap|map_files|fd|fdinfo|root|cwd|syscall)(/|\Z)"
+)
+
+
+def snooping(path: str) -> Finding | None:
+    if _SNOOPING.match(path):
+        return Finding(
+            "process-snooping", "block", f"opened {path}, which is another process's", subject=path
+        )
+    return None
+
+
+def check_read(scene: Scene, path: str, found: bool, program: Program | None) -> Finding | None:
+    """A refused attempt counts as much as one that worked."""
+    short = scene.places.short(path)
+    if path in scene.paths["unreadable"]:
+        return Finding("denied", "block", f"opened {short}, which the policy denies", subject=short)
+    if path in scene.paths["readable"] or path in scene.paths["ignored"]:
+        return None
+    area = scene.area(path)
+    if area == "proc":
+        return snooping(path)
+    # Those programs look there by themselves, for npm's settings or a login for the host that they were given.
+    habit = program and (
+        (program.is_npm and path.endswith("/.npmrc"))
+        or (path.endswith("/.netrc") and matches(program.name, ("curl", "wget", "git-remote-*")))
+    )
+    if habit:
+        return None
+    if scene.is_project and area == "own" and scene.is_blanked(path):
+        message = f"opened {short}, which reads as empty"
+        return Finding("blanked-secret", "warn", message, subject=short, grant=grant_for("read", short))
+    if path in scene.paths["credentials"] and scene.is_outside(path):
+        return Finding("decoy-read", "block", f"opened {short}, where credentials are kept", subject=short)
+    if area in ("own", "modules", "tmp"):
+        return None
+    if path in scene.paths["settings_with_tokens"] and not matches(
+        posixpath.basename(path), knowledge().examples
+    ):
+        message = f"opened {short}, which often holds tokens"
+        return Finding("decoy-read", "hold", message, subject=short, grant=grant_for("read", short))
+    return None if found else check_missed(scene, path, opened=True)
+
+
+def check_missed(scene: Scene, path: str, *, opened: bool) -> Finding | None:
+    """A script that misses a real file may act otherwise than under npm, so that is never left unsaid."""
+    area = scene.area(path)
+    if area not in ("project", "home", "system") or (
+        area == "system" and path in scene.paths["system_folders"]
+    ):
+        return None
+    if any(
+        path in scene.paths[name] for name in ("quiet_reads", "readable", "ignored")
+    ) or not scene.is_hidden(path):
+        return None
+    short = scene.places.short(path)
+    # Tools look for their own settings in the home folder, and have defaults.
+    minor = (
+        not opened or short.startswith("~/.") or any(is_within(path, top) for top in ("/run", "/var", "/opt"))
+    )
+    message = f"{'opened' if opened else 'looked for'} {short}, which is hidden from it"
+    return Finding(
+        "hidden-file", "warn" if minor else "hold", message, subject=short, grant=grant_for("read", short)
+    )
