@@ -38,13 +38,9 @@ def allow(
     ignore: Annotated[Values, typer.Option(metavar="PATH", help="Deny this path without holding.")] = None,
     trust: Annotated[
         Values,
-        typer.Option(
-            metavar="CHECK", help="Exempt it from cooldown, anomalies, advisories, imports or contents."
-        ),
+        typer.Option(metavar="CHECK", help="Exempt it from cooldown, anomalies, advisories, imports or contents."),
     ] = None,
-    fetch_host: Annotated[
-        Values, typer.Option(metavar="HOST", help="Let npm itself reach this host.")
-    ] = None,
+    fetch_host: Annotated[Values, typer.Option(metavar="HOST", help="Let npm itself reach this host.")] = None,
     fetch_source: Annotated[
         Values, typer.Option(metavar="URL", help="Let a dependency bring in this git or URL dependency.")
     ] = None,
@@ -66,9 +62,7 @@ def allow(
     ignored = [_portable(path, root) for path in ignore or ()]
     refusals = offline or skip or bool(ignored)
     if package is None and (refusals or {grant.kind.split("-")[0] for grant in grants} != {"fetch"}):
-        raise UsageError(
-            "Which package?", "Name one, or . for the project: safeinstall allow PACKAGE --host H."
-        )
+        raise UsageError("Which package?", "Name one, or . for the project: safeinstall allow PACKAGE --host H.")
     key = PROJECT_KEY if package in (None, "./", _own_name(root)) else str(package).strip()
     target = _Target(root, user)
     before = target.policy()  # A layer that cannot be read stops us before anything is written.
@@ -89,9 +83,7 @@ def allow(
     if not after.trust_project and target.is_projects and (grants or offline or ignored):
         warn(f"the {after.profile} profile ignores grants in {FILE_NAME}. Use --user or --policy.")
     elif not refusals and (rest := after.suggestions_for(_package(key))):
-        write_lines(
-            [f"{shown(key)} is known to need more. To add the rest:", f"  {target.command(key, rest)}"]
-        )
+        write_lines([f"{shown(key)} is known to need more. To add the rest:", f"  {target.command(key, rest)}"])
 
 
 class _Target:
@@ -178,9 +170,7 @@ def _denied(grant: Grant, deny: Deny) -> bool:
     if grant.kind in ("host", "fetch-host"):
         host, port = split_host(grant.value)
         return host_denied(deny.hosts, host, port or 443)
-    patterns = {"read": deny.read, "write": deny.write, "exec": deny.exec, "env": deny.env}.get(
-        grant.kind, ()
-    )
+    patterns = {"read": deny.read, "write": deny.write, "exec": deny.exec, "env": deny.env}.get(grant.kind, ())
     value = os.path.normpath(grant.value)
     names = (value, os.path.basename(value)) if grant.kind == "exec" else (value,)
     return any(fnmatchcase(name, p) or fnmatchcase(name, f"{p}/*") for name in names for p in patterns)

@@ -33,12 +33,9 @@ def _show_version(wanted: bool) -> None:
 # These options are here for --help. `front` has read them already.
 @app.callback()
 def options(
-    backend: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, bubblewrap, docker or podman.")
-    ] = "auto",
+    backend: Annotated[str, typer.Option(metavar="NAME", help="auto, bubblewrap, docker or podman.")] = "auto",
     profile: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="standard, or strict for a repository that you don't trust."),
+        str | None, typer.Option(metavar="NAME", help="standard, or strict for a repository that you don't trust.")
     ] = None,
     policy: Annotated[
         str | None, typer.Option(metavar="FILE", help="Use this in place of the project's safeinstall.yaml.")
@@ -46,9 +43,7 @@ def options(
     report: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the outcome as JSON, whatever the verdict.")
     ] = None,
-    sarif: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF 2.1.0.")
-    ] = None,
+    sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF 2.1.0.")] = None,
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Run every script, even one that passed before.")
     ] = False,
@@ -73,9 +68,7 @@ def _reached_only_after_dashes() -> None:
 
 _LOOSE = {"allow_extra_args": True, "ignore_unknown_options": True}
 app.command(
-    "npm",
-    context_settings=_LOOSE,
-    help="Run npm, gating whatever it installs. Everything after `npm` is npm's.",
+    "npm", context_settings=_LOOSE, help="Run npm, gating whatever it installs. Everything after `npm` is npm's."
 )(_reached_only_after_dashes)
 app.command("npx", context_settings=_LOOSE, help="Run npx, gating the install before the program starts.")(
     _reached_only_after_dashes

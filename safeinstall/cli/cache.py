@@ -30,9 +30,7 @@ def show() -> None:
         print(f"{_megabytes(size):>10}  {terminal.shown(label)}")
     total = _megabytes(sum(size for _, _, size in entries))
     print(f"{terminal.counted(len(entries), 'script')}, {total}, in {script_cache.folder()}")
-    print(
-        f"npm's downloads: {_megabytes(script_cache.size_of(str(downloads.folder())))}, in {downloads.folder()}"
-    )
+    print(f"npm's downloads: {_megabytes(script_cache.size_of(str(downloads.folder())))}, in {downloads.folder()}")
 
 
 @app.command()
@@ -41,6 +39,4 @@ def clear(everything: Annotated[bool, typer.Option("--all", help="Also npm's dow
     remove_tree(str(script_cache.folder()))
     if everything:
         remove_tree(str(downloads.folder()))
-    terminal.write_lines(
-        [f"safeinstall: cleared the script cache{' and the downloads' if everything else ''}."]
-    )
+    terminal.write_lines([f"safeinstall: cleared the script cache{' and the downloads' if everything else ''}."])

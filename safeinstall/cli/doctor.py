@@ -67,14 +67,11 @@ def _building(invocation: Invocation) -> Iterator[Check]:
     if headers := next((each for each in folders if os.path.isfile(f"{each}/include/node/node_api.h")), None):
         yield Check("ok", "headers", f"{headers}/include/node")
     else:
-        remedy = "Install Node's development package (libnode-dev or nodejs-devel), or set npm's `nodedir` to its headers."
+        remedy = "Install Node's headers (libnode-dev or nodejs-devel), or point npm's `nodedir` at them."
         yield Check("note", "headers", "none beside this Node, so addons cannot be compiled offline", remedy)
     if missing := [tool for tool in ("make", "c++") if not shutil.which(tool)]:
         yield Check(
-            "note",
-            "compiler",
-            f"no {' or '.join(missing)}, so addons cannot be compiled",
-            "Install make and g++.",
+            "note", "compiler", f"no {' or '.join(missing)}, so addons cannot be compiled", "Install make and g++."
         )
 
 
@@ -90,7 +87,7 @@ def _policy(project: str) -> Check:
 
 def _sandboxes(invocation: Invocation) -> Iterator[Check]:
     wanted = install_options().backend
-    working = []
+    working: list[str] = []
     for name in dict.fromkeys((*NAMES, *([wanted] if wanted != "auto" else []))):
         needed = name == wanted or (wanted == "auto" and not working)
         try:
@@ -108,19 +105,12 @@ def _sandboxes(invocation: Invocation) -> Iterator[Check]:
     usable = [name for name in working if wanted in ("auto", name)]
     if not usable:
         yield Check(
-            "FAIL",
-            "gate",
-            "no sandbox works, so every install is refused",
-            "Follow one of the remedies above.",
+            "FAIL", "gate", "no sandbox works, so every install is refused", "Follow one of the remedies above."
         )
     elif problem := prove_gate(usable[0]):
-        yield Check(
-            "FAIL", "gate", problem, "Run `python -m safeinstall.demo` to see it happen, and report it."
-        )
+        yield Check("FAIL", "gate", problem, "Run `python -m safeinstall.demo` to see it happen, and report it.")
     else:
-        yield Check(
-            "ok", "gate", f"on {usable[0]}, an honest script passed and one that read a decoy key was blocked"
-        )
+        yield Check("ok", "gate", f"on {usable[0]}, an honest script passed and one that read a decoy key was blocked")
 
 
 def _unbuilt(_: str) -> None:
@@ -142,10 +132,7 @@ def _shim(tool: str) -> Check:
     installed = shims[0] if shims else str(shim.default_folder() / tool)
     if not is_shim(installed):
         return Check(
-            "note",
-            subject,
-            f"not installed, so plain `{tool}` is not gated",
-            "Run `safeinstall shim install`.",
+            "note", subject, f"not installed, so plain `{tool}` is not gated", "Run `safeinstall shim install`."
         )
     problem = f"is shadowed by {found[0]}, which comes first on PATH" if shims else "is not on PATH"
     remedy = f"Put this last in your shell's start-up file: {shim.path_advice(Path(installed).parent)}"

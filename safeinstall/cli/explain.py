@@ -9,9 +9,7 @@ from safeinstall.errors import NpmError
 
 
 def explain(
-    package: Annotated[
-        str | None, typer.Argument(help="Show only this package: NAME or NAME@VERSION.")
-    ] = None,
+    package: Annotated[str | None, typer.Argument(help="Show only this package: NAME or NAME@VERSION.")] = None,
 ) -> None:
     """Show what each script of the last install did, and the rule behind each finding."""
     from safeinstall.npm.locate import project_root

@@ -55,6 +55,4 @@ def dispatch(args: list[str], env: dict[str, str] | None) -> int:
 def chosen_options() -> dict[str, str]:
     """Our options as variables, for a second safeinstall that may start in another folder."""
     chosen = {name: value for name in (*VALUED, *SWITCHES) if (value := os.environ.get(variable(name)))}
-    return {
-        variable(name): os.path.abspath(value) if name in _PATHS else value for name, value in chosen.items()
-    }
+    return {variable(name): os.path.abspath(value) if name in _PATHS else value for name, value in chosen.items()}

@@ -49,10 +49,7 @@ def conclude(outcome: Outcome, policy: Policy, *, silent: bool = False) -> None:
 
 def record(outcome: Outcome, policy: Policy | None) -> None:
     publish(
-        outcome,
-        report=path_option("report"),
-        sarif=path_option("sarif"),
-        webhook=policy.webhook if policy else None,
+        outcome, report=path_option("report"), sarif=path_option("sarif"), webhook=policy.webhook if policy else None
     )
 
 
@@ -68,9 +65,7 @@ def refuse(command: Sequence[str], error: SafeinstallError, project: str = "") -
 def report_nothing(tool: str) -> None:
     """npx may find nothing to install. If it does install, that report takes this one's place."""
     check_writable(path_option("report"), path_option("sarif"))
-    publish(
-        Outcome((tool,)), report=path_option("report"), sarif=path_option("sarif"), webhook=None, record=False
-    )
+    publish(Outcome((tool,)), report=path_option("report"), sarif=path_option("sarif"), webhook=None, record=False)
 
 
 def _print(data: bytes) -> None:

@@ -25,9 +25,7 @@ def lock() -> None:
     if outcome.exit_code:
         raise typer.Exit(outcome.exit_code)
     path = Path(invocation.root, FILE_NAME).resolve()
-    content = render_lock(
-        lock_of((run.package, run.event, run.command, run.behaviour) for run in outcome.scripts)
-    )
+    content = render_lock(lock_of((run.package, run.event, run.command, run.behaviour) for run in outcome.scripts))
     unchanged = path.is_file() and path.read_bytes() == content
     if not unchanged:
         write_atomically(path, content)

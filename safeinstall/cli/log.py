@@ -44,9 +44,7 @@ def _line(entry: dict[str, Any]) -> str | None:
         line = f"{entry['number']:>4}  {entry['time']}  {entry['verdict']:<7}  {entry['project']}"
         line = f"{shown(line, 300)}  {shown(' '.join(entry['command']), 80)}"
         reasons = [
-            f"{finding['package']}@{finding['version']} {finding['rule']}"
-            if finding["package"]
-            else finding["rule"]
+            f"{finding['package']}@{finding['version']} {finding['rule']}" if finding["package"] else finding["rule"]
             for finding in entry["findings"]
             if finding["action"] != "warn"
         ]

@@ -15,9 +15,7 @@ def offer(outcome: Outcome, policy: Policy, path: Path) -> bool:
     offered = choices(outcome, policy.suggestions_for)
     terminal.write("\n")
     answered = {finding for choice in offered if _ask(choice, path) for finding in choice.findings}
-    return bool(answered) and all(
-        finding in answered for finding in outcome.findings if finding.action == "hold"
-    )
+    return bool(answered) and all(finding in answered for finding in outcome.findings if finding.action == "hold")
 
 
 def _ask(choice: Choice, path: Path) -> bool:

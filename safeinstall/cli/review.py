@@ -46,9 +46,7 @@ class _Review:
 
 
 def review(
-    write: Annotated[
-        bool, typer.Option("--write", help="Write the advice to allowScripts in package.json.")
-    ] = False,
+    write: Annotated[bool, typer.Option("--write", help="Write the advice to allowScripts in package.json.")] = False,
 ) -> None:
     """Run the scripts that npm's allowScripts has not decided, and show what each did. Installs nothing."""
     project = here()
@@ -57,17 +55,10 @@ def review(
 
     def is_settled(package: Package) -> bool:
         """Those that are allowed still run, since an undecided script may need what they build."""
-        return (
-            package.source in ("project", "bundled") or allow_scripts.decision_on(package, decided) is False
-        )
+        return package.source in ("project", "bundled") or allow_scripts.decision_on(package, decided) is False
 
     options = replace(
-        install_options(),
-        trial=True,
-        keep_going=True,
-        enforce_lock=False,
-        probe_imports=False,
-        leave_out=is_settled,
+        install_options(), trial=True, keep_going=True, enforce_lock=False, probe_imports=False, leave_out=is_settled
     )
     outcome = perform(invocation, replace(policy, probe_imports=False), options)
     record(outcome, policy)
@@ -90,14 +81,10 @@ def review(
         # npm reads .npmrc's list only while the manifest has none, so that list has to move along.
         allow_scripts.add_decisions(project.root, decided | _unless_needed(answers, reviews))
         terminal.write_lines(
-            [
-                f"safeinstall: wrote {terminal.counted(len(answers), 'decision')} to allowScripts in package.json."
-            ]
+            [f"safeinstall: wrote {terminal.counted(len(answers), 'decision')} to allowScripts in package.json."]
         )
     elif answers:
-        terminal.write_lines(
-            ["safeinstall: `safeinstall review --write` writes this to allowScripts in package.json."]
-        )
+        terminal.write_lines(["safeinstall: `safeinstall review --write` writes this to allowScripts in package.json."])
     require_npm_succeeded(outcome, "some scripts may not have been reached")
     raise typer.Exit(outcome.exit_code)
 
@@ -112,11 +99,7 @@ def _unless_needed(answers: dict[str, bool], reviews: Sequence[_Review]) -> dict
     """A denial by name would also beat the approval of another version, so then it names its own."""
     result = dict(answers)
     for each in reviews:
-        others = [
-            other
-            for other in reviews
-            if other.package.key == each.package.key and other.advice[0] is not False
-        ]
+        others = [other for other in reviews if other.package.key == each.package.key and other.advice[0] is not False]
         if each.advice[0] is False and others:
             result.pop(each.package.key, None)
             result[str(each.package)] = False

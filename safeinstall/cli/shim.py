@@ -18,9 +18,7 @@ from safeinstall.report import terminal
 TOOLS = ("npm", "npx")
 
 app = typer.Typer(help="Put safeinstall on PATH as npm and npx.", no_args_is_help=True)
-Folder = Annotated[
-    Path | None, typer.Option("--dir", help="Where the shims go. By default, under XDG_DATA_HOME.")
-]
+Folder = Annotated[Path | None, typer.Option("--dir", help="Where the shims go. By default, under XDG_DATA_HOME.")]
 
 
 def default_folder() -> Path:
@@ -66,9 +64,7 @@ def uninstall(folder: Folder = None) -> None:
     for path in ours:
         path.unlink()
     lines = [
-        f"safeinstall: removed the shims from {folder}."
-        if ours
-        else f"safeinstall: there is no shim in {folder}."
+        f"safeinstall: removed the shims from {folder}." if ours else f"safeinstall: there is no shim in {folder}."
     ]
     others = {os.path.dirname(path) for path in on_path("npm", os.environ) if is_shim(path)}
     terminal.write_lines(

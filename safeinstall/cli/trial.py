@@ -41,6 +41,4 @@ def approving_all(invocation: Invocation) -> list[str]:
 
 def require_npm_succeeded(outcome: Outcome, purpose: str) -> None:
     if outcome.verdict == "pass" and outcome.npm_exit:
-        raise NpmError(
-            f"npm failed with exit code {outcome.npm_exit}, so {purpose}.", "Its reasons are above."
-        )
+        raise NpmError(f"npm failed with exit code {outcome.npm_exit}, so {purpose}.", "Its reasons are above.")

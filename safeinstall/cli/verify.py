@@ -32,22 +32,15 @@ def verify() -> None:
     """Prove that node_modules is what passed: the lockfile's tarballs, and what their scripts made."""
     project = here()
     if not has_lockfile(project.root):
-        raise NpmError(
-            "There is no lockfile to check node_modules against.", "Run `safeinstall npm install`."
-        )
+        raise NpmError("There is no lockfile to check node_modules against.", "Run `safeinstall npm install`.")
     made = read_record(project.root, load_key())
-    invocation, policy = whole_install(
-        project, ["--ignore-scripts", "--prefer-offline", *(made.flags if made else ())]
-    )
+    invocation, policy = whole_install(project, ["--ignore-scripts", "--prefer-offline", *(made.flags if made else ())])
     if made is None:
         findings = (Finding("modified", "block", _NO_RECORD, remedy=_REMEDY),)
         raise typer.Exit(
             _conclude(Outcome(_COMMAND, project.root, profile=policy.profile, findings=findings), policy, 0)
         )
-    tops = {
-        os.path.normpath(os.path.relpath(folder, project.root) + "/node_modules")
-        for folder in invocation.folders
-    }
+    tops = {os.path.normpath(os.path.relpath(folder, project.root) + "/node_modules") for folder in invocation.folders}
     inside = [top for top in tops if not top.startswith("../")]
     found: list[list[Difference]] = []
     options = replace(
@@ -59,9 +52,7 @@ def verify() -> None:
         leave_out=lambda _: True,
         examine=lambda pristine: found.append(compare(project.root, pristine, inside, made, declares_bin)),
     )
-    outcome = replace(
-        perform(invocation, replace(policy, probe_imports=False), options), command=_COMMAND, skipped=()
-    )
+    outcome = replace(perform(invocation, replace(policy, probe_imports=False), options), command=_COMMAND, skipped=())
     require_npm_succeeded(outcome, "the lockfile's packages could not be fetched to compare with")
     if outcome.verdict != "pass":
         print_summary(outcome, silent=False)
@@ -86,8 +77,6 @@ def _conclude(outcome: Outcome, policy: Policy, packages: int) -> int:
         lines = (f"  {terminal.shown(finding.message, 1000)}" for finding in modified)
         terminal.write_lines(["safeinstall: node_modules is not what passed.", *lines, _REMEDY])
     elif outcome.verdict == "pass":
-        terminal.write_lines(
-            [f"safeinstall: node_modules is what passed ({terminal.counted(packages, 'package')})."]
-        )
+        terminal.write_lines([f"safeinstall: node_modules is what passed ({terminal.counted(packages, 'package')})."])
     record(outcome, policy)
     return outcome.exit_code

@@ -45,9 +45,7 @@ def prove_gate(backend: str) -> str | None:
 
 
 def _publish_script(place: Scratch, version: str, source: str) -> None:
-    place.registry.publish(
-        _HELPER, version, scripts={"postinstall": "node setup.js"}, files={"setup.js": source}
-    )
+    place.registry.publish(_HELPER, version, scripts={"postinstall": "node setup.js"}, files={"setup.js": source})
 
 
 def _install_honest(place: Scratch, *, show: bool) -> str | None:
@@ -65,9 +63,7 @@ def _update_is_blocked(place: Scratch, *, show: bool) -> str | None:
     before = place.files()
     result = place.safeinstall("npm", "update", show=show)
     if result.returncode != EXIT_BLOCKED:
-        return (
-            f"A hostile update exited {result.returncode}, not {EXIT_BLOCKED}. {result.stdout or ''}".strip()
-        )
+        return f"A hostile update exited {result.returncode}, not {EXIT_BLOCKED}. {result.stdout or ''}".strip()
     if place.files() != before:
         return "A hostile update was blocked, but the project changed."
     return None

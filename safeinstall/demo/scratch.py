@@ -44,9 +44,7 @@ class Scratch:
     def files(self) -> dict[Path, bytes]:
         """The project's files, apart from safeinstall's own."""
         paths = (path.relative_to(self.project) for path in self.project.rglob("*") if path.is_file())
-        return {
-            path: (self.project / path).read_bytes() for path in paths if "/.safeinstall" not in str(path)
-        }
+        return {path: (self.project / path).read_bytes() for path in paths if "/.safeinstall" not in str(path)}
 
 
 @contextmanager

@@ -23,9 +23,7 @@ _SPECIAL = tuple(
     )
 )
 # IPv6 ranges whose last 32 bits are an IPv4 address: mapped, translated, compatible, and NAT64's two.
-_CARRIERS = tuple(
-    map(ip_network, ("::ffff:0:0/96", "::ffff:0:0:0/96", "::/96", "64:ff9b::/96", "64:ff9b:1::/48"))
-)
+_CARRIERS = tuple(map(ip_network, ("::ffff:0:0/96", "::ffff:0:0:0/96", "::/96", "64:ff9b::/96", "64:ff9b:1::/48")))
 
 
 def parse_address(text: str) -> Address | None:

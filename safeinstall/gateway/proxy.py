@@ -91,9 +91,7 @@ class Session:
     def _forward(self, request: h11.Request, target: Target) -> None:
         origin, response = self._ask(request, target)
         headers = end_to_end(response)
-        self._client.send(
-            h11.Response(status_code=response.status_code, headers=headers, reason=response.reason)
-        )
+        self._client.send(h11.Response(status_code=response.status_code, headers=headers, reason=response.reason))
         origin.copy_body_to(self._client)
         if not origin.next_cycle():
             self._hang_up()

@@ -51,9 +51,7 @@ def check_changes(
     if request.is_unpacked:
         if not trusted and changes.kept:
             host = context.on_host(request.folder)
-            changed = [
-                path[len(request.folder) + 1 :] for path in changes.kept if is_within(path, request.folder)
-            ]
+            changed = [path[len(request.folder) + 1 :] for path in changes.kept if is_within(path, request.folder)]
             yield check_self_erasing(
                 request.command, host, changed, manifest, read_json(f"{host}/package.json", follow=False)
             )
@@ -103,27 +101,17 @@ def _git_settings(context: Context, scene: Scene, settings: Mapping[str, list[st
         is_husky = (
             key == "core.hookspath"
             and scene.is_project
-            and hooks
-            in (scene.paths["husky"].root_of(hooks), scene.paths["husky"].root_of(hooks + "/_")[:-2])
+            and hooks in (scene.paths["husky"].root_of(hooks), scene.paths["husky"].root_of(hooks + "/_")[:-2])
         )
         if config in scene.paths["unwritable"]:
-            yield Finding(
-                "denied", "block", "changed .git/config, which the policy denies", subject=".git/config"
-            )
+            yield Finding("denied", "block", "changed .git/config, which the policy denies", subject=".git/config")
         elif (is_husky and hooks) or config in scene.paths["writable"]:
             context.git_settings[key] = values
         elif config in scene.paths["ignored"]:
             yield Finding(
-                "dropped-write",
-                "warn",
-                f"set {key} in .git/config, which was not kept",
-                subject=".git/config",
+                "dropped-write", "warn", f"set {key} in .git/config, which was not kept", subject=".git/config"
             )
         else:
             yield Finding(
-                "git-config",
-                "hold",
-                f"set {key} in .git/config",
-                subject=key,
-                grant=Grant("write", ".git/config"),
+                "git-config", "hold", f"set {key} in .git/config", subject=key, grant=Grant("write", ".git/config")
             )

@@ -88,9 +88,7 @@ class Attempt:
         node = context.packages.nodes.get(request.folder)
         if not context.options.use_cache or request.is_probe or context.packages.checkout_of(request.folder):
             return None
-        if not (
-            node and node.integrity and request.is_unpacked and request.folder in context.packages.unpacked
-        ):
+        if not (node and node.integrity and request.is_unpacked and request.folder in context.packages.unpacked):
             return None
         earlier = [
             f"{path} {describe(context.on_host(path))}"
@@ -120,9 +118,7 @@ class Attempt:
         stdout, stderr = output.text(1, prefix), output.text(2, prefix)
         if context.decoys.in_text(stdout + stderr):
             self._judge.add(
-                Finding(
-                    "decoy-leak", "warn", "printed a made-up secret from its environment", subject="output"
-                )
+                Finding("decoy-leak", "warn", "printed a made-up secret from its environment", subject="output")
             )
             dependence = None
         findings = self._conclude(result, changes, cached=False)
@@ -159,10 +155,7 @@ class Attempt:
         context, request, toolchain = self._context, self._request, self._shared.toolchain
         self._box.mkdir()
         self._scratch.mkdir()
-        mounts = [
-            *toolchain.script_mounts(self._grants, self._box),
-            *self._view.open(self._shared.git_config),
-        ]
+        mounts = [*toolchain.script_mounts(self._grants, self._box), *self._view.open(self._shared.git_config)]
         limits = context.policy.limits
         spec = Spec(
             argv=(os.path.join(request.folder, toolchain.shell), "-c", request.command),
@@ -202,9 +195,7 @@ class Attempt:
         if any(map(os.path.islink, changes.kept.values())):
             context.stage.make_private()  # npm will follow the link if it is a bin, and change its target's mode.
         context.touched.update(path for path in changes.kept if "/node_modules/" in path)
-        files = [
-            context.layout.places.short(path) for path, host in changes.kept.items() if not is_folder(host)
-        ]
+        files = [context.layout.places.short(path) for path, host in changes.kept.items() if not is_folder(host)]
         run = ScriptRun(
             package=request.package,
             event=request.event,

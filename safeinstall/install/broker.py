@@ -110,9 +110,7 @@ class Broker:
         self.reified = True
 
     def _on_stray(self, request: Message) -> None:
-        raise NpmError(
-            f"npm tried to start {request['program']}, which is no lifecycle script.", "Please report this."
-        )
+        raise NpmError(f"npm tried to start {request['program']}, which is no lifecycle script.", "Please report this.")
 
     # The tree
 
@@ -155,9 +153,7 @@ class Broker:
 
     def _on_resolve(self, request: Message) -> None:
         source = Source(**request["source"])
-        package = Package(
-            request["name"] or source.place, "", "git" if source.type == "git" else "url", source.place
-        )
+        package = Package(request["name"] or source.place, "", "git" if source.type == "git" else "url", source.place)
         self._hold(self._context.packages.check_source(source, package, resolving=True))
 
     def _on_unpack(self, request: Message) -> None:

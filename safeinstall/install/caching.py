@@ -20,8 +20,8 @@ from safeinstall.trace.events import Event
 # if the script's command or a file that it read names it.
 _INCIDENTAL = (
     "npm_command", "npm_package_resolved", "npm_package_integrity", "npm_config_audit", "npm_config_fund",
-    "npm_config_offline", "npm_config_prefer_o*", "npm_config_save*", "npm_config_progress", "npm_config_color", "COLOR",
-    "npm_config_loglevel", "npm_config_foreground_scripts", "npm_config_json",
+    "npm_config_offline", "npm_config_prefer_o*", "npm_config_save*", "npm_config_progress", "npm_config_color",
+    "npm_config_loglevel", "npm_config_foreground_scripts", "npm_config_json", "COLOR",
 )  # fmt: skip
 _MOST_INPUTS = 50_000
 _LARGEST_SEARCHED = 16 << 20
@@ -82,9 +82,7 @@ class Dependence:
                 continue  # The key's tarball and earlier scripts settle what its own folder held.
             if how == "route" and (area != "modules" or path in made):
                 continue
-            if area not in ("own", "modules", "project", "system") or path.startswith(
-                ("/run/", "/sys/", "/etc/")
-            ):
+            if area not in ("own", "modules", "project", "system") or path.startswith(("/run/", "/sys/", "/etc/")):
                 continue
             host = self._on_host(path)
             status = status_of(host) if host else None
@@ -100,9 +98,7 @@ class Dependence:
             ):
                 text = Path(host).read_bytes()
                 named |= {
-                    name
-                    for name in unnamed - named
-                    if b"npm_" in text and name.encode() in text and name != "COLOR"
+                    name for name in unnamed - named if b"npm_" in text and name.encode() in text and name != "COLOR"
                 }
             inputs[f"{how} {path}"] = self.look(f"{how} {path}")
         return inputs | {f"variable {name}": self._env.get(name, "") for name in named}
@@ -135,9 +131,7 @@ class Dependence:
         if area == "project" and path in scene.paths["readable"]:
             return path
         return (
-            self._context.on_host(path)
-            if area != "project" or path == f"{scene.places.project}/package.json"
-            else ""
+            self._context.on_host(path) if area != "project" or path == f"{scene.places.project}/package.json" else ""
         )
 
 

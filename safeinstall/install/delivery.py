@@ -70,9 +70,7 @@ def _losses(context: Context, changes: Sequence[Change]) -> Iterator[Finding]:
             short = context.layout.places.short(path)
             package = context.packages.local(context.layout.project)
             message = f"a script would replace or remove {short}, whose content it was not shown"
-            yield Finding(
-                "stray-write", "hold", message, package, subject=short, grant=grant_for("write", short)
-            )
+            yield Finding("stray-write", "hold", message, package, subject=short, grant=grant_for("write", short))
 
 
 def _update_record(context: Context) -> None:
@@ -80,12 +78,7 @@ def _update_record(context: Context) -> None:
     staged = context.stage.path(root)
     modules = f"{staged}/node_modules"
     settings = context.invocation.settings
-    if (
-        not context.packages.nodes
-        or not is_folder(modules)
-        or settings["dry-run"]
-        or settings["package-lock-only"]
-    ):
+    if not context.packages.nodes or not is_folder(modules) or settings["dry-run"] or settings["package-lock-only"]:
         return
 
     def relative(paths: Sequence[str]) -> list[str]:
@@ -94,9 +87,7 @@ def _update_record(context: Context) -> None:
     earlier = None if context.invocation.is_clean_install else read_record(root, context.key)
     earlier = earlier or Record()
     nodes = context.packages.nodes
-    planned = {
-        name: nodes[f"{root}/{name}"].version for name in relative(list(nodes)) if "node_modules/" in name
-    }
+    planned = {name: nodes[f"{root}/{name}"].version for name in relative(list(nodes)) if "node_modules/" in name}
     merged = dict(earlier.packages) | planned
     packages = {name: version for name, version in merged.items() if is_folder(f"{staged}/{name}")}
     replaced = {*relative(list(context.packages.unpacked)), *(earlier.packages.keys() - packages.keys())}
@@ -105,10 +96,7 @@ def _update_record(context: Context) -> None:
         touched.append(_HIDDEN_LOCKFILE)
     changes = updated_changes(earlier.changes, staged_root=staged, replaced=replaced, touched=touched)
     left_out = tuple(
-        sorted(
-            {*planned, *(earlier.left_out if context.invocation.command == "rebuild" else ())}
-            - packages.keys()
-        )
+        sorted({*planned, *(earlier.left_out if context.invocation.command == "rebuild" else ())} - packages.keys())
     )
     flags = tuple(f"--{name}={str(settings[name]).lower()}" for name in _SHAPING)
     sealed = Record(packages, left_out, changes, flags).sealed(context.key)

@@ -35,9 +35,7 @@ def leads_to(url: str, source: Source) -> bool:
         return source.place == "git+" + re.sub(r"^(https?://)[^/]*@", r"\1", url)
     path = path.rpartition("/")[2] if forge == "gist" else path
     start = r"(https://([^/@]*@)?|ssh://git@|git@)"
-    return (
-        re.fullmatch(rf"{start}{re.escape(FORGES[forge][0])}[:/]{re.escape(path)}(\.git)?", url) is not None
-    )
+    return re.fullmatch(rf"{start}{re.escape(FORGES[forge][0])}[:/]{re.escape(path)}(\.git)?", url) is not None
 
 
 class GitSources:
@@ -47,9 +45,7 @@ class GitSources:
         self._locks: dict[str, threading.Lock] = {}
         # Under a git hook, GIT_DIR and its kin would point git at the project's own repository.
         self._env = {
-            name: value
-            for name, value in env.items()
-            if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+            name: value for name, value in env.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
         }
         self._env |= system_env() | {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
         self._env.setdefault("GIT_ASKPASS", "echo")
@@ -73,9 +69,7 @@ class GitSources:
                     self._checked(url, source),
                     name,
                 )
-                self._git(
-                    "--git-dir", name, "config", "--remove-section", "remote.origin"
-                )  # It may hold a login.
+                self._git("--git-dir", name, "config", "--remove-section", "remote.origin")  # It may hold a login.
         return f"file://{MIRRORS}/{name}"
 
     @staticmethod
@@ -107,9 +101,7 @@ class GitSources:
                 except subprocess.TimeoutExpired:
                     continue
                 if process.returncode:
-                    raise Refused(
-                        scrub(f"git {args[0]} failed: {complaint.decode(errors='replace').strip()}")
-                    )
+                    raise Refused(scrub(f"git {args[0]} failed: {complaint.decode(errors='replace').strip()}"))
                 return output.decode(errors="replace")
             (os.killpg if session else os.kill)(process.pid, 9)
         raise Refused("safeinstall ended the install")

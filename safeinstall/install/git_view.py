@@ -19,20 +19,14 @@ class GitView:
         self._config = base + repository.config
         self._shown = b""
 
-    def build(
-        self, config: bytes, pending: Mapping[str, list[str]], *, with_history: bool
-    ) -> Iterator[Mount]:
+    def build(self, config: bytes, pending: Mapping[str, list[str]], *, with_history: bool) -> Iterator[Mount]:
         """Only the project's own scripts get the history and the index, and neither kind gets a login."""
         repository, base = self._repository, self._base
         for name in ("hooks", "info", "objects", "refs"):
             os.makedirs(f"{base}{repository.common}/{name}", exist_ok=True)
         os.makedirs(base + repository.own, exist_ok=True)
         names = [*_POINTERS, "index"] if with_history else _POINTERS
-        files = {
-            f"{repository.top}/.git",
-            f"{repository.common}/HEAD",
-            *(f"{repository.own}/{name}" for name in names),
-        }
+        files = {f"{repository.top}/.git", f"{repository.common}/HEAD", *(f"{repository.own}/{name}" for name in names)}
         for path in files:
             if os.path.isfile(path) and is_plain_path(path):
                 os.makedirs(os.path.dirname(base + path), exist_ok=True)

@@ -29,9 +29,7 @@ class GlobalLinks:
             self._stage.add_root(folder)
             for entry in walk(folder) if is_folder(folder) else ():
                 if entry.is_symlink():
-                    target = os.path.normpath(
-                        os.path.join(os.path.dirname(entry.path), os.readlink(entry.path))
-                    )
+                    target = os.path.normpath(os.path.join(os.path.dirname(entry.path), os.readlink(entry.path)))
                     if name == "bin" or "/node_modules/" in target:
                         self._stage.add_link(entry.path, target)
                         self._shown[entry.path] = target
@@ -48,11 +46,7 @@ class GlobalLinks:
             staged = self._stage.path(folder)
             for entry in list(walk(staged)):
                 below = entry.path[len(staged) :]
-                if entry.is_symlink() and (text := os.readlink(entry.path)) != self._shown.get(
-                    folder + below
-                ):
-                    target = os.path.normpath(
-                        os.path.join(os.path.dirname(f"{LINK_PREFIX}/{name}{below}"), text)
-                    )
+                if entry.is_symlink() and (text := os.readlink(entry.path)) != self._shown.get(folder + below):
+                    target = os.path.normpath(os.path.join(os.path.dirname(f"{LINK_PREFIX}/{name}{below}"), text))
                     os.unlink(entry.path)
                     os.symlink(os.path.relpath(target, os.path.dirname(folder + below)), entry.path)

@@ -38,7 +38,5 @@ def _request(context: Context, path: str) -> Request | None:
     )
     if not has_entry or "imports" in context.policy.grants_for(package).trust:
         return None
-    command = shlex.join(
-        ["exec", "node", f"{JS}/import.js", folder_name(path), path.rpartition("/node_modules/")[0]]
-    )
+    command = shlex.join(["exec", "node", f"{JS}/import.js", folder_name(path), path.rpartition("/node_modules/")[0]])
     return Request(package, path, IMPORT_EVENT, command, {"INIT_CWD": context.layout.project or path})

@@ -27,9 +27,7 @@ _SYSTEM_TREES = ("/proc", "/dev", "/sys", "/etc", "/usr/bin", "/usr/sbin", "/usr
 
 def is_system(folder: str) -> bool:
     """Whether a mount there would take away what a sandbox needs to run."""
-    return folder in _SYSTEM or (
-        any(is_within(folder, top) for top in _SYSTEM_TREES) and "/node_modules" not in folder
-    )
+    return folder in _SYSTEM or (any(is_within(folder, top) for top in _SYSTEM_TREES) and "/node_modules" not in folder)
 
 
 class Layout:
@@ -37,21 +35,15 @@ class Layout:
         self._invocation = invocation
         is_global = invocation.is_global
         self.global_lib = (
-            os.path.realpath(f"{invocation.global_prefix}/lib")
-            if is_global or invocation.command == "link"
-            else ""
+            os.path.realpath(f"{invocation.global_prefix}/lib") if is_global or invocation.command == "link" else ""
         )
         self.root: str = (
             invocation.into["path"] if invocation.into else self.global_lib if is_global else invocation.root
         )
         # A global install has a project only when it installs the one that it was started in.
-        self.project = (
-            self.root if not is_global else invocation.root if invocation.root in invocation.folders else ""
-        )
+        self.project = self.root if not is_global else invocation.root if invocation.root in invocation.folders else ""
         self.own_folders = {self.project, *invocation.workspaces} - {""} if not invocation.into else set()
-        self.externals = [
-            each for each in invocation.folders if not (self.project and is_within(each, self.project))
-        ]
+        self.externals = [each for each in invocation.folders if not (self.project and is_within(each, self.project))]
         if unusable := [folder for folder in (self.project, *self.externals) if is_system(folder)]:
             raise NpmError(
                 f"{unusable[0]} is a system folder, and cannot be a project.", "Work in a folder of its own."
@@ -76,9 +68,7 @@ class Layout:
 class Staging:
     """Manifests first, so that npm can start; node_modules while it does; sources only if a script needs them."""
 
-    def __init__(
-        self, layout: Layout, invocation: Invocation, stage: Stage, policy: Policy, *, fresh: bool
-    ) -> None:
+    def __init__(self, layout: Layout, invocation: Invocation, stage: Stage, policy: Policy, *, fresh: bool) -> None:
         self._layout = layout
         self._invocation = invocation
         self._stage = stage
@@ -109,10 +99,7 @@ class Staging:
         if self.links:
             mounts += self._add_global()
         mounts += self._tarballs()
-        if (
-            any(is_within(invocation.cwd, folder) for folder in tops)
-            and "/node_modules/" not in invocation.cwd + "/"
-        ):
+        if any(is_within(invocation.cwd, folder) for folder in tops) and "/node_modules/" not in invocation.cwd + "/":
             stage.add_folder(invocation.cwd)
         return mounts
 
@@ -120,9 +107,7 @@ class Staging:
         if not os.path.islink(path):
             self._stage.add(path)
         elif os.path.isfile(target := os.path.realpath(path)):
-            if os.path.basename(target) != os.path.basename(path) and not is_within(
-                target, os.path.dirname(path)
-            ):
+            if os.path.basename(target) != os.path.basename(path) and not is_within(target, os.path.dirname(path)):
                 raise NpmError(
                     f"{path} is a link to {target}, which npm would read and overwrite.",
                     "Replace the link with a file.",
@@ -153,8 +138,7 @@ class Staging:
         for source in self._invocation.sources:
             real = os.path.realpath(source.place)
             staged = any(
-                is_within(source.place, folder)
-                for folder in (self._layout.project or "\0", *self._layout.externals)
+                is_within(source.place, folder) for folder in (self._layout.project or "\0", *self._layout.externals)
             )
             if source.type == "file" and os.path.isfile(real):
                 if staged and real == source.place:
@@ -163,9 +147,7 @@ class Staging:
                     yield Mount(Path(real), source.place)
             if source.type in ("file", "directory") and staged and real != source.place:
                 first = next(
-                    path
-                    for path in reversed((Path(source.place), *Path(source.place).parents))
-                    if path.is_symlink()
+                    path for path in reversed((Path(source.place), *Path(source.place).parents)) if path.is_symlink()
                 )
                 self._stage.add(str(first))
                 if source.type == "file" and os.path.isfile(real):
@@ -179,9 +161,7 @@ class Staging:
         for modules in self._modules:
             emptied = self._fresh and os.path.dirname(modules.real) in self._layout.own_folders
             modules.fill(empty=emptied, private=private)
-        if "/node_modules/" in self._invocation.cwd + "/" and is_within(
-            self._invocation.cwd, self._layout.root
-        ):
+        if "/node_modules/" in self._invocation.cwd + "/" and is_within(self._invocation.cwd, self._layout.root):
             os.makedirs(self._stage.path(self._invocation.cwd), exist_ok=True)
 
     def add_sources(self, folder: str) -> None:
@@ -203,9 +183,7 @@ class Staging:
             return "blank"
         known = knowledge()
         is_secret = (
-            name.startswith((".", "id_"))
-            and matches(name, known.project_secrets)
-            and not matches(name, known.examples)
+            name.startswith((".", "id_")) and matches(name, known.project_secrets) and not matches(name, known.examples)
         ) or (places.project == places.home and path in places.patterns(known.credentials))
         granted = (*self._policy.project.read, *self._policy.project.write)
         return "blank" if is_secret and path not in places.patterns(granted) else "copy"

@@ -69,15 +69,12 @@ def run_npm(context: Context, toolchain: Toolchain, scripts: Scripts, mounts: Se
         result = run(context.backend, spec, on_output=on_output, on_sockets=on_sockets, cancel=ledger.stop)
     if result.exit_code == 0 and not broker.greeted:
         raise NpmError(
-            "npm ran without safeinstall's hook, so nothing that it did can be vouched for.",
-            "Please report this.",
+            "npm ran without safeinstall's hook, so nothing that it did can be vouched for.", "Please report this."
         )
     code = 1 if result.exit_code is None else result.exit_code
     # `audit fix` fails when problems remain, even though it has fixed others.
     return NpmResult(
-        code,
-        bytes(stdout),
-        succeeded=code == 0 or (invocation.command == "audit" and broker.reified and code == 1),
+        code, bytes(stdout), succeeded=code == 0 or (invocation.command == "audit" and broker.reified and code == 1)
     )
 
 
@@ -97,10 +94,7 @@ def _made(folder: Path) -> Path:
 
 def _access(context: Context) -> Access:
     invocation, fetch = context.invocation, context.policy.fetch
-    places = [
-        *(source.place for source in invocation.sources if source.type in ("git", "url")),
-        *fetch.sources,
-    ]
+    places = [*(source.place for source in invocation.sources if source.type in ("git", "url")), *fetch.sources]
     forges = {FORGES[forge][1] for place in places if (forge := place.partition(":")[0]) in FORGES}
     urls = {config.endpoint(place) for place in places} - {""}
     return Access(
@@ -119,18 +113,13 @@ def _check_fetch(context: Context, event: Event) -> Finding | None:
         return Finding("denied", "block", f"npm was sent to {host}, which the policy denies", subject=host)
     if event.result == "forbidden-address":
         return Finding(
-            "fetch-host",
-            "hold",
-            f"npm was sent to {host}, which leads to a local or link-local address",
-            subject=host,
+            "fetch-host", "hold", f"npm was sent to {host}, which leads to a local or link-local address", subject=host
         )
     message = f"npm was sent to {host}, by the lockfile, a registry's metadata or a redirect"
     return Finding("fetch-host", "hold", message, subject=host, grant=grant_for("fetch-host", host))
 
 
-def _spec(
-    context: Context, toolchain: Toolchain, downloads: Downloads, access: Access, mounts: list[Mount]
-) -> Spec:
+def _spec(context: Context, toolchain: Toolchain, downloads: Downloads, access: Access, mounts: list[Mount]) -> Spec:
     invocation, backend = context.invocation, context.backend
     job = _made(context.scratch / "job")
     env = environment.for_npm(invocation, home=context.layout.home, path=backend.path)
@@ -159,9 +148,7 @@ def _spec(
     }
     (job / "job.json").write_text(json.dumps(settings))
     mounts += [Mount(job, _JOB), Mount(Path(downloads.own), downloads.own, writable=True)]
-    for source, target in zip(
-        (f"{invocation.settings['cache']}/_cacache", downloads.shared), _FALLBACKS, strict=True
-    ):
+    for source, target in zip((f"{invocation.settings['cache']}/_cacache", downloads.shared), _FALLBACKS, strict=True):
         if os.access(source, os.R_OK | os.X_OK):
             mounts.append(Mount(Path(os.path.realpath(source)), target))
     cwd = invocation.cwd

@@ -1,6 +1,6 @@
 """What an install returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from safeinstall.errors import EXIT_BLOCKED, EXIT_ERROR, EXIT_HELD
@@ -22,7 +22,7 @@ class ScriptRun:
     folder: str = ""  # Where it ran.
     cached: bool = False
     seconds: float = 0.0
-    behaviour: Behaviour = Behaviour()
+    behaviour: Behaviour = field(default_factory=Behaviour)
     changed: tuple[str, ...] = ()  # Files that it added, changed or removed, relative to the project or `~/`.
 
 

@@ -28,10 +28,7 @@ class Packages:
         self._invocation = invocation
         self._layout = layout
         self._policy = policy
-        self._endpoints = {
-            *config.registry_endpoints(invocation),
-            config.endpoint(invocation.default_registry),
-        }
+        self._endpoints = {*config.registry_endpoints(invocation), config.endpoint(invocation.default_registry)}
         self._approved = {source.place for source in invocation.sources}
         self._origins: dict[str, bool] = {}
 
@@ -49,9 +46,7 @@ class Packages:
             # It came inside another package's tarball, so that is who vouches for it.
             carrier = self.owner(node.bundler or os.path.dirname(node.path))
             name, location = folder_name(node.path), os.path.relpath(node.path, self._layout.root)
-            return Package(
-                name, node.version, "bundled", f"{carrier.key if carrier else '?'}>{name}", location
-            )
+            return Package(name, node.version, "bundled", f"{carrier.key if carrier else '?'}>{name}", location)
         return identify(node, root=self._layout.root, is_registry=self.is_registry, unpacked=not from_disk)
 
     @staticmethod
@@ -68,10 +63,7 @@ class Packages:
         if path not in layout.own_folders and path not in self._invocation.folders:
             return None
         manifest = read_json(f"{path}/package.json")
-        name, version = (
-            str(manifest.get("name") or os.path.basename(path)),
-            str(manifest.get("version") or ""),
-        )
+        name, version = (str(manifest.get("name") or os.path.basename(path)), str(manifest.get("version") or ""))
         location = "" if path == layout.root else os.path.relpath(path, layout.root)
         if path in layout.own_folders:
             return Package(name, version, "project", PROJECT_KEY, location)
@@ -107,25 +99,17 @@ class Packages:
             return None
         if not asked and source.type == "url" and self.is_registry(source.place):
             return None
-        declared = any(
-            wanted in self._invocation.sources and wanted.place == source.place for wanted in asked
-        )
+        declared = any(wanted in self._invocation.sources and wanted.place == source.place for wanted in asked)
         return None if declared else source
 
     def check_source(self, source: Source, package: Package | None, *, resolving: bool) -> Finding | None:
         """A declared repository does not vouch for its other commits: a forge serves those of any fork."""
         declared = self._invocation.sources
         pinned = (
-            resolving
-            and source.place in self._approved
-            and bool(source.ref)
-            and f"#{source.ref}" in self._lock_text
+            resolving and source.place in self._approved and bool(source.ref) and f"#{source.ref}" in self._lock_text
         )
         locked_tarball = (
-            resolving
-            and source.type == "url"
-            and self.is_registry(source.place)
-            and self._is_old_lock_entry(source)
+            resolving and source.type == "url" and self.is_registry(source.place) and self._is_old_lock_entry(source)
         )
         if (
             (resolving and source in declared)
@@ -138,12 +122,7 @@ class Packages:
         spec = source.place + (f"#{source.ref}" if source.ref else "")
         message = f"would be fetched from {spec}, which your project does not declare"
         return Finding(
-            "undeclared-source",
-            "hold",
-            message,
-            package,
-            subject=spec,
-            grant=grant_for("fetch-source", source.place),
+            "undeclared-source", "hold", message, package, subject=spec, grant=grant_for("fetch-source", source.place)
         )
 
     def is_approved(self, source: Source) -> bool:

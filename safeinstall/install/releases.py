@@ -18,9 +18,7 @@ from safeinstall.registry.releases import History, HistoryCache, history_from_js
 from safeinstall.text import scrub
 
 
-def too_young(
-    policy: Policy, name: str, times: Mapping[str, float], locked: Iterable[tuple[str, str]]
-) -> list[str]:
+def too_young(policy: Policy, name: str, times: Mapping[str, float], locked: Iterable[tuple[str, str]]) -> list[str]:
     """The versions that resolution should pass over. One that is locked already is not, or `update` would downgrade."""
     cutoff = time.time() - policy.cooldown
     kept = {version for locked_name, version in locked if locked_name == name}
@@ -58,15 +56,11 @@ class ReleaseChecks:
         packages = [context.packages.by_path[path] for path in paths]
         if policy.deny.packages:
             denied = (each for each in packages if each.source != "project" and policy.denies(each))
-            context.ledger.add(
-                Finding("denied", "block", "is on the policy's deny list", each) for each in denied
-            )
+            context.ledger.add(Finding("denied", "block", "is on the policy's deny list", each) for each in denied)
         if packages and (advisories := Advisories.open()):
             found = advisories.check(packages)
             context.ledger.add(
-                each
-                for each in found
-                if not (each.package and "advisories" in policy.grants_for(each.package).trust)
+                each for each in found if not (each.package and "advisories" in policy.grants_for(each.package).trust)
             )
 
     def subjects(self, picked: Sequence[Mapping[str, Any]]) -> list[_Subject]:
@@ -104,13 +98,9 @@ class ReleaseChecks:
     ) -> None:
         fresh = {(each.name, each.release.version): each for each in map(history_from_json, fetched)}
         worth_keeping = {
-            (each.package.name, each.package.version)
-            for each in subjects
-            if each.has_scripts or not each.is_new
+            (each.package.name, each.package.version) for each in subjects if each.has_scripts or not each.is_new
         }
-        self._cache.put_many(
-            {self._key(*key): history for key, history in fresh.items() if key in worth_keeping}
-        )
+        self._cache.put_many({self._key(*key): history for key, history in fresh.items() if key in worth_keeping})
         histories = {**known, **fresh}
         for subject in subjects:
             self._context.ledger.add(
@@ -127,20 +117,12 @@ class ReleaseChecks:
         published = history.release.published if history else None
         worth_saying = published is not None or subject.arriving or policy.unknown_age == "hold"
         if policy.cooldown and "cooldown" not in trust and worth_saying:
-            yield check_age(
-                package, published, now=now, cooldown=policy.cooldown, unknown_age=policy.unknown_age
-            )
-        if (
-            history
-            and "anomalies" not in trust
-            and (subject.is_new or (subject.has_scripts and subject.arriving))
-        ):
+            yield check_age(package, published, now=now, cooldown=policy.cooldown, unknown_age=policy.unknown_age)
+        if history and "anomalies" not in trust and (subject.is_new or (subject.has_scripts and subject.arriving)):
             folder = context.on_host(subject.path)
             unpacked = subject.path in context.packages.unpacked
             manifest = read_json(f"{folder}/package.json", follow=False) if unpacked else {}
-            builds = (
-                unpacked and manifest.get("gypfile") is not False and os.path.exists(f"{folder}/binding.gyp")
-            )
+            builds = unpacked and manifest.get("gypfile") is not False and os.path.exists(f"{folder}/binding.gyp")
             yield check_release(
                 package,
                 history,

@@ -38,10 +38,7 @@ def install(invocation: Invocation, policy: Policy, options: Options, progress: 
     began = time.monotonic()
     ledger = Ledger(keep_going=options.keep_going)
     outcome = Outcome(
-        ("npm", *shown_args(invocation)),
-        invocation.root,
-        profile=policy.profile,
-        npm_version=invocation.version,
+        ("npm", *shown_args(invocation)), invocation.root, profile=policy.profile, npm_version=invocation.version
     )
     with Interrupts() as interrupts:
         try:
@@ -84,10 +81,7 @@ def install(invocation: Invocation, policy: Policy, options: Options, progress: 
     if any(finding.rule == PolicyError.rule for finding in ledger.findings):
         outcome = replace(outcome, failure_exit=EXIT_POLICY)
     return replace(
-        outcome,
-        scripts=tuple(ledger.scripts),
-        findings=tuple(ledger.findings),
-        seconds=time.monotonic() - began,
+        outcome, scripts=tuple(ledger.scripts), findings=tuple(ledger.findings), seconds=time.monotonic() - began
     )
 
 
@@ -95,9 +89,7 @@ def _install(context: Context, workspace: Workspace, outcome: Outcome, interrupt
     options, ledger, layout = context.options, context.ledger, context.layout
     enforced = options.enforce_lock and layout.own_folders and not context.invocation.is_global
     shared = Shared(
-        context,
-        Toolchain(context),
-        lock.read_lock(Path(layout.project, lock.FILE_NAME)) if enforced else None,
+        context, Toolchain(context), lock.read_lock(Path(layout.project, lock.FILE_NAME)) if enforced else None
     )
     scripts = Scripts(context, shared)
     context.progress.step("staging")
@@ -135,9 +127,7 @@ def _notes(invocation: Invocation, policy: Policy) -> Iterator[Finding]:
     if invocation.ignored:
         keys = ", ".join(invocation.ignored)
         yield Finding(
-            "ignored-setting",
-            "warn",
-            f"the {policy.profile} profile ignores these in the project's .npmrc: {keys}",
+            "ignored-setting", "warn", f"the {policy.profile} profile ignores these in the project's .npmrc: {keys}"
         )
 
 
@@ -149,9 +139,7 @@ def _refuse_extensions(invocation: Invocation) -> None:
         and not invocation.is_global
         and not invocation.into
     ):
-        for path in filter(
-            None, (settings["extension-file"], *(f"{invocation.root}/{name}" for name in _EXTENSIONS))
-        ):
+        for path in filter(None, (settings["extension-file"], *(f"{invocation.root}/{name}" for name in _EXTENSIONS))):
             if os.path.exists(path):
                 raise NpmError(
                     f"{path} is an npm extension, which would run inside npm and so out of the trace's sight.",

@@ -23,12 +23,7 @@ from safeinstall.policy.scene import Scene
 
 
 def scene_for(
-    context: Context,
-    toolchain: Toolchain,
-    request: Request,
-    grants: Grants,
-    view: View,
-    manifest: Mapping[str, Any],
+    context: Context, toolchain: Toolchain, request: Request, grants: Grants, view: View, manifest: Mapping[str, Any]
 ) -> Scene:
     withheld = context.stage.withheld
     return Scene(
@@ -43,9 +38,7 @@ def scene_for(
         dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
         owner=context.packages.owner,
         # The project's own scripts see the stage, where a missing file is one that a script removed.
-        is_hidden=lambda path: (
-            not (request.is_project and is_within(path, view.folder)) and os.path.isfile(path)
-        ),
+        is_hidden=lambda path: not (request.is_project and is_within(path, view.folder)) and os.path.isfile(path),
         is_blanked=lambda path: path in withheld,
         has_decoy=context.decoys.in_text,
         npm_command=partial(nested_command, context.invocation),
@@ -57,9 +50,7 @@ def variables_for(
 ) -> dict[str, str]:
     """All but the decoys, which differ from run to run."""
     env = {"JOBS": environment.parallel_jobs(context.policy.limits.memory), **knowledge().fixed_variables}
-    env |= environment.for_script(
-        context.invocation, request.env, granted=grants.env, denied=context.policy.deny.env
-    )
+    env |= environment.for_script(context.invocation, request.env, granted=grants.env, denied=context.policy.deny.env)
     env |= toolchain.variables(grants, request.env)
     if table(manifest, "optionalDependencies") and not request.is_project:
         env["NODE_OPTIONS"] = f"--require {JS}/link-or-copy.js {env.get('NODE_OPTIONS', '')}".strip()

@@ -29,14 +29,8 @@ class Toolchain:
     def npm_mounts(self) -> list[Mount]:
         """In a global install, npm may be among the staged packages already."""
         layout = self._context.layout
-        staged = any(
-            top and is_within(self._npm, f"{top}/node_modules") for top in (layout.global_lib, layout.root)
-        )
-        own = (
-            []
-            if staged and not self._context.invocation.is_clean_install
-            else [Mount(Path(self._npm), self._npm)]
-        )
+        staged = any(top and is_within(self._npm, f"{top}/node_modules") for top in (layout.global_lib, layout.root))
+        own = [] if staged and not self._context.invocation.is_clean_install else [Mount(Path(self._npm), self._npm)]
         return [Mount(Path(JS_DIR), JS), *own]
 
     @cached_property
@@ -44,22 +38,14 @@ class Toolchain:
         """Without local headers, node-gyp would try to download them."""
         invocation = self._context.invocation
         chosen = os.path.realpath(invocation.settings["nodedir"]) if invocation.settings["nodedir"] else ""
-        usable = (
-            chosen
-            and chosen != invocation.node.headers
-            and os.path.isfile(f"{chosen}/include/node/node_api.h")
-        )
+        usable = chosen and chosen != invocation.node.headers and os.path.isfile(f"{chosen}/include/node/node_api.h")
         return chosen if usable else self._context.backend.headers
 
     @cached_property
     def shell(self) -> str:
         """By absolute path: PATH starts with folders that packages fill."""
         chosen: str = self._context.invocation.settings["script-shell"] or "/bin/sh"
-        return (
-            chosen
-            if "/" in chosen
-            else shutil.which(chosen, path=self._context.backend.path) or f"/bin/{chosen}"
-        )
+        return chosen if "/" in chosen else shutil.which(chosen, path=self._context.backend.path) or f"/bin/{chosen}"
 
     @cached_property
     def folders(self) -> tuple[str, ...]:

@@ -43,9 +43,7 @@ def visible_modules(context: Context, request: Request) -> tuple[str, ...]:
         if str(each) in (*tops, *context.invocation.folders, *context.packages.checkouts)
     ]
     found = {f"{each}/node_modules" for each in (*above, context.layout.root) if each != folder}
-    seen = [
-        each for each in found if is_folder(context.on_host(each)) and is_plain_path(context.on_host(each))
-    ]
+    seen = [each for each in found if is_folder(context.on_host(each)) and is_plain_path(context.on_host(each))]
     return tuple(sorted([*seen, *([f"{folder}/node_modules"] if request.is_unpacked else [])]))
 
 
@@ -89,9 +87,7 @@ class View:
             for folder in (*context.layout.externals, *(context.layout.own_folders - {self.folder})):
                 if not is_within(folder, self.folder):
                     self._show(folder)
-        elif places.project and os.path.isfile(
-            manifest := context.stage.path(f"{places.project}/package.json")
-        ):
+        elif places.project and os.path.isfile(manifest := context.stage.path(f"{places.project}/package.json")):
             copy_file(manifest, f"{self._base}{places.project}/package.json")
         self._show(self.folder, writable=not request.is_probe)
         self._add_git(git_config)
@@ -111,9 +107,7 @@ class View:
         return list(self._mounts.values())
 
     def _skipped(self, folder: str) -> set[str]:
-        return {
-            self._context.on_host(each) for each in self._mounts if each != folder and each in self.modules
-        }
+        return {self._context.on_host(each) for each in self._mounts if each != folder and each in self.modules}
 
     def _throwaway(self, folder: str) -> None:
         if folder:
@@ -149,9 +143,7 @@ class View:
                 )
             for each in found:
                 if each and each not in forbidden and each != f"{places.git}/config":
-                    inside = any(
-                        is_within(os.path.realpath(each), top) for top in (places.project, places.git) if top
-                    )
+                    inside = any(is_within(os.path.realpath(each), top) for top in (places.project, places.git) if top)
                     if not inside and not pattern.startswith(("/", "~", "..")):
                         raise PolicyError(
                             f"{places.short(each)} is granted, but is a link that leaves the project.",
@@ -161,9 +153,7 @@ class View:
 
     def _is_own(self, path: str) -> bool:
         return is_within(path, self.folder) and not any(
-            is_within(path, each)
-            for each in (self._places.git or "\0", *self.modules)
-            if len(each) > len(self.folder)
+            is_within(path, each) for each in (self._places.git or "\0", *self.modules) if len(each) > len(self.folder)
         )
 
     def _lend(self, path: str) -> None:
@@ -183,9 +173,7 @@ class View:
             context.stage.make_private(path if is_folder(staged) else os.path.dirname(path))
             self._show(path, writable=True)
             return
-        if any(
-            is_within(each, path) for each in (self._places.project or "\0", self._places.home, self.folder)
-        ):
+        if any(is_within(each, path) for each in (self._places.project or "\0", self._places.home, self.folder)):
             raise PolicyError(
                 f"The write grant {self._places.short(path)} covers the whole project or home folder.",
                 "Grant the paths that are needed.",
@@ -195,9 +183,7 @@ class View:
         context.stage.add(
             real,
             lambda each: (
-                "copy"
-                if each == real or is_within(real, self._places.git or "\0")
-                else context.staging.treat(each)
+                "copy" if each == real or is_within(real, self._places.git or "\0") else context.staging.treat(each)
             ),
         )
         context.stage.make_private(real)
@@ -236,8 +222,7 @@ class View:
             ):
                 os.makedirs(os.path.dirname(self._base + path), exist_ok=True)
                 with open(
-                    os.open(self._base + path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600),
-                    "w",
+                    os.open(self._base + path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "w"
                 ) as file:
                     file.write(self._context.decoys.fill(template))
 
@@ -258,8 +243,7 @@ class View:
             host = context.on_host(folder)
             if is_folder(host):
                 changes.kept |= {
-                    f"{folder}/{name}": f"{host}/{name}"
-                    for name in changed_since(before, host, self._skipped(folder))
+                    f"{folder}/{name}": f"{host}/{name}" for name in changed_since(before, host, self._skipped(folder))
                 }
             else:
                 changes.kept[folder] = host

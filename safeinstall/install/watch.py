@@ -69,9 +69,7 @@ def watch(
         def on_events(events: list[Event]) -> None:
             if hosts:
                 events = [
-                    each._replace(host=gateway.host_at(each.host) or each.host)
-                    if each.op == "connect"
-                    else each
+                    each._replace(host=gateway.host_at(each.host) or each.host) if each.op == "connect" else each
                     for each in events
                 ]
             record(events)

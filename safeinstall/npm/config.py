@@ -54,9 +54,7 @@ def upstream(invocation: Invocation) -> Upstream:
 def credential_files(invocation: Invocation) -> dict[str, str]:
     """Certificates and keys that npm reads by path, by the setting or variable that names each."""
     named = {
-        key: value
-        for key, value in invocation.scoped.items()
-        if key.endswith((":certfile", ":keyfile", ":cafile"))
+        key: value for key, value in invocation.scoped.items() if key.endswith((":certfile", ":keyfile", ":cafile"))
     }
     named |= {
         "cafile": invocation.settings["cafile"],
@@ -69,9 +67,7 @@ def secrets(invocation: Invocation) -> frozenset[str]:
     """Every token and password that npm holds, so that they can be kept out of what we pass on or write."""
 
     def candidates() -> Iterator[str]:
-        yield from (
-            str(value) for key, value in invocation.scoped.items() if value and _SECRET_KEY.search(key)
-        )
+        yield from (str(value) for key, value in invocation.scoped.items() if value and _SECRET_KEY.search(key))
         proxies = upstream(invocation)
         for url in (*registries(invocation), proxies.http, proxies.https):
             if login := re.match(r"\w+://[^/:]*:([^/]*)@", url):
@@ -84,8 +80,6 @@ def npmrc_for(invocation: Invocation, endpoints: frozenset[str]) -> str:
     """The merged config files, with only the credentials of hosts that npm can reach."""
 
     def is_needed(key: str) -> bool:
-        return not key.startswith("//") or any(
-            endpoint(f"{scheme}:{key}") in endpoints for scheme in ("http", "https")
-        )
+        return not key.startswith("//") or any(endpoint(f"{scheme}:{key}") in endpoints for scheme in ("http", "https"))
 
     return "".join(line for key, line in invocation.npmrc.items() if is_needed(key))

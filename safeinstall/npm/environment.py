@@ -13,15 +13,7 @@ _FOR_NPM = (
     "LANG", "LC_*", "TZ", "TERM", "NO_COLOR", "NODE_ENV", "NODE_EXTRA_CA_CERTS", "NODE_TLS_REJECT_UNAUTHORIZED",
     "CI", "GITHUB_ACTIONS", "GITLAB_CI", "UV_THREADPOOL_SIZE",
 )  # fmt: skip
-_SET_BY_NPM = (
-    "npm_package_*",
-    "npm_lifecycle_*",
-    "npm_command",
-    "INIT_CWD",
-    "NODE_PATH",
-    "npm_execpath",
-    "COLOR",
-)
+_SET_BY_NPM = ("npm_package_*", "npm_lifecycle_*", "npm_command", "INIT_CWD", "NODE_PATH", "npm_execpath", "COLOR")
 _SECRET_NAME = re.compile(
     r"auth|token|passw|secret|credential|(^|_)(key|otp|cert|ca|cafile|username|email)($|_)|proxy|[/:]"
 )
@@ -57,9 +49,7 @@ def for_npm(invocation: Invocation, *, home: str, path: str) -> dict[str, str]:
 def node_flags(invocation: Invocation) -> list[str]:
     """Those of the user's NODE_OPTIONS that load no code."""
     return [
-        word
-        for word in invocation.npm.env.get("NODE_OPTIONS", "").split()
-        if _HARMLESS_NODE_OPTION.fullmatch(word)
+        word for word in invocation.npm.env.get("NODE_OPTIONS", "").split() if _HARMLESS_NODE_OPTION.fullmatch(word)
     ]
 
 
@@ -74,11 +64,7 @@ def for_script(
 
     def is_safe(name: str) -> bool:
         setting = _setting(name)
-        return (
-            setting not in withheld and not _SECRET_NAME.search(setting)
-            if setting
-            else matches(name, _SET_BY_NPM)
-        )
+        return setting not in withheld and not _SECRET_NAME.search(setting) if setting else matches(name, _SET_BY_NPM)
 
     env = {name: value for name, value in user.items() if matches(name, knowledge().passed_variables)}
     env |= {name: value for name, value in offered.items() if is_safe(name)}
@@ -89,13 +75,9 @@ def for_script(
     env = {name: value for name, value in env.items() if not any(secret in value for secret in secrets)}
     if options := invocation.settings["node-options"] or " ".join(node_flags(invocation)):
         env["NODE_OPTIONS"] = options
-    settings = {
-        name: value for name, value in offered.items() if _setting(name) and _setting(name) not in ours
-    }
+    settings = {name: value for name, value in offered.items() if _setting(name) and _setting(name) not in ours}
     env |= {name: value for name, value in (settings | user).items() if granted and matches(name, granted)}
-    return {
-        name: value for name, value in env.items() if not matches(name, denied) and "\0" not in name + value
-    }
+    return {name: value for name, value in env.items() if not matches(name, denied) and "\0" not in name + value}
 
 
 def parallel_jobs(memory: int) -> str:

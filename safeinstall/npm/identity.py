@@ -11,9 +11,7 @@ from safeinstall.npm.invocation import Source
 from safeinstall.policy.findings import Package
 
 # <registry>/<name>/-/<file>-<version>.tgz, where some registries repeat the scope before the file.
-_TARBALL = re.compile(
-    r"/(?P<name>(?:@[^/]+/)?(?P<base>[^/]+))/-/(?:@[^/]+/)?(?P=base)-(?P<version>\d[^/]*)\.tgz$"
-)
+_TARBALL = re.compile(r"/(?P<name>(?:@[^/]+/)?(?P<base>[^/]+))/-/(?:@[^/]+/)?(?P=base)-(?P<version>\d[^/]*)\.tgz$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,15 +45,9 @@ def folder_name(path: str) -> str:
     return path.rpartition("/node_modules/")[2] if "/node_modules/" in path else os.path.basename(path)
 
 
-def identify(
-    node: TreeNode, *, root: str, is_registry: Callable[[str], bool], unpacked: bool = True
-) -> Package:
+def identify(node: TreeNode, *, root: str, is_registry: Callable[[str], bool], unpacked: bool = True) -> Package:
     """`unpacked` is false for a package that npm read from disk, whose name is then its own claim."""
-    location = (
-        os.path.relpath(node.path, root)
-        if not node.path.startswith(root + "/")
-        else node.path[len(root) + 1 :]
-    )
+    location = os.path.relpath(node.path, root) if not node.path.startswith(root + "/") else node.path[len(root) + 1 :]
     alias = folder_name(node.path)
     source = node.source
     asked_for = [wanted.place for wanted in node.wanted if wanted.type == "registry"]

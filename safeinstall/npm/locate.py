@@ -75,9 +75,7 @@ def find_npm(env: Mapping[str, str]) -> Npm:
             return _behind_wrapper(candidate, env, shims[:1])
         node = next(on_path("node", env), None)
         if node is None:
-            raise NpmError(
-                "There is no `node` on PATH.", "Install Node.js, or activate your version manager."
-            )
+            raise NpmError("There is no `node` on PATH.", "Install Node.js, or activate your version manager.")
         return Npm(real.removesuffix("/bin/npm-cli.js"), node, dict(env))
     raise NpmError(
         "There is no npm on PATH, other than our shim.", "Install Node.js, or activate your version manager."
@@ -99,18 +97,13 @@ def _behind_wrapper(wrapper: str, env: Mapping[str, str], shims: list[str]) -> N
     }
     try:
         answer = subprocess.run(
-            [wrapper, "--version"],
-            env={**env, **asking},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            check=False,
+            [wrapper, "--version"], env={**env, **asking}, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False
         )
         found = json.loads(answer.stdout.splitlines()[-1])
         root, node, chosen = found["root"], found["node"], found["env"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise NpmError(
-            f"{wrapper} did not start an npm that we recognise.",
-            f"Check that `{wrapper} --version` works here.",
+            f"{wrapper} did not start an npm that we recognise.", f"Check that `{wrapper} --version` works here."
         ) from error
     # The manager put its own npm first on PATH, which would take a nested `npm install` past the shim.
     path = os.pathsep.join([*shims, chosen.get("PATH", "")])

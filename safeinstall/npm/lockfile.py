@@ -14,9 +14,7 @@ _LARGEST = 256 << 20
 def read_json(path: str, *, follow: bool = True) -> dict[str, Any]:
     """With `follow` off, for a file that a script could have swapped for a link or a pipe."""
     try:
-        with open(
-            os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW)), "rb"
-        ) as file:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW)), "rb") as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST:
                 return {}
@@ -33,11 +31,7 @@ def table(manifest: Mapping[str, Any], field: str) -> dict[str, Any]:
 
 def install_scripts(manifest: Mapping[str, Any]) -> dict[str, str]:
     scripts = table(manifest, "scripts")
-    return {
-        event: scripts[event]
-        for event in INSTALL_EVENTS
-        if scripts.get(event) and isinstance(scripts[event], str)
-    }
+    return {event: scripts[event] for event in INSTALL_EVENTS if scripts.get(event) and isinstance(scripts[event], str)}
 
 
 def read_lockfile(root: str) -> dict[str, Any]:
@@ -50,10 +44,7 @@ def locked_versions(lock: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if "packages" in lock:
         for location, entry in table(lock, "packages").items():
             if "node_modules/" in location and isinstance(entry, dict):
-                yield (
-                    str(entry.get("name") or location.rpartition("node_modules/")[2]),
-                    str(entry.get("version")),
-                )
+                yield (str(entry.get("name") or location.rpartition("node_modules/")[2]), str(entry.get("version")))
         return
     for name, entry in table(lock, "dependencies").items():
         if isinstance(entry, dict):
@@ -65,6 +56,4 @@ def declares_bin(folder: str, name: str, file: str) -> bool:
     manifest = read_json(f"{folder}/package.json")
     bins = manifest.get("bin")
     named = {str(manifest.get("name")): bins} if isinstance(bins, str) else table(manifest, "bin")
-    return any(
-        (os.path.basename(key), os.path.normpath(str(path))) == (name, file) for key, path in named.items()
-    )
+    return any((os.path.basename(key), os.path.normpath(str(path))) == (name, file) for key, path in named.items())

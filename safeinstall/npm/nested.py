@@ -15,9 +15,7 @@ def nested_command(invocation: Invocation, args: Sequence[str]) -> tuple[str, bo
     """The command's full name, and whether it is global."""
     is_global = any(_GLOBAL.fullmatch(word) for word in args) or "--location global" in " ".join(args)
     for before, word in zip(("", *args), args, strict=False):
-        takes_value = before in ("-C", "-w") or (
-            before.startswith("--") and before[2:] in invocation.valued_options
-        )
+        takes_value = before in ("-C", "-w") or (before.startswith("--") and before[2:] in invocation.valued_options)
         if not word.startswith("-") and not takes_value and word not in ("true", "false"):
             name = re.sub(r"[A-Z]", lambda letter: f"-{letter[0].lower()}", word)
             meant = {command for alias, command in invocation.words.items() if alias.startswith(name)}

@@ -67,6 +67,4 @@ def _become(argv: list[str], env: Mapping[str, str]) -> NoReturn:
     try:
         os.execve(argv[0], argv, env)
     except OSError as error:
-        raise NpmError(
-            f"Cannot start {argv[0]}: {error.strerror}.", "Check your Node.js installation."
-        ) from error
+        raise NpmError(f"Cannot start {argv[0]}: {error.strerror}.", "Check your Node.js installation.") from error

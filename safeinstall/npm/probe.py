@@ -33,11 +33,7 @@ class Probe:
         self._into = into
         self._version = npm.supported_version()
         request = {"npm": npm.root, "args": self._args, "into": into, "distrust": distrust}
-        env = {
-            name: value
-            for name, value in npm.env.items()
-            if name not in ("NODE_OPTIONS", "NODE_EXTRA_CA_CERTS")
-        }
+        env = {name: value for name, value in npm.env.items() if name not in ("NODE_OPTIONS", "NODE_EXTRA_CA_CERTS")}
         try:
             self._process = subprocess.Popen(
                 [npm.node, f"{JS_DIR}/probe.js"],
@@ -52,9 +48,7 @@ class Probe:
                 pipe.write(json.dumps(request).encode())
             self._process.stdin = None
         except OSError as error:
-            raise NpmError(
-                f"Cannot start {npm.node}: {error.strerror}.", "Check your Node.js installation."
-            ) from error
+            raise NpmError(f"Cannot start {npm.node}: {error.strerror}.", "Check your Node.js installation.") from error
 
     def answer(self) -> Invocation:
         from safeinstall.npm.invocation import Invocation
@@ -64,9 +58,7 @@ class Probe:
             data = json.loads(output)
         except ValueError:
             lines = complaint.decode(errors="replace").splitlines()
-            reason = next(
-                (line for line in lines if "Error" in line), f"exit code {self._process.returncode}"
-            )
+            reason = next((line for line in lines if "Error" in line), f"exit code {self._process.returncode}")
             raise NpmError(
                 f"npm {self._version} does not load under {self._npm.node} ({reason.strip()}).",
                 "Check that this Node.js suits this npm.",

@@ -106,9 +106,7 @@ def _add(path: Path, target: Path, additions: list[_Addition]) -> list[str]:
         text = splice(text, addition.keys, data)
         if not _means(path, text, data):
             cause = "adding to this would change more than you asked for, as when an anchor is shared."
-            remedy = (
-                f"It is unchanged. Add {addition.item or 'true'} under {'.'.join(addition.keys)} by hand."
-            )
+            remedy = f"It is unchanged. Add {addition.item or 'true'} under {'.'.join(addition.keys)} by hand."
             raise error_at(path, None, cause, remedy)
     parse_text(path, text, owner_of(path))
     mark, encoding = encoding_of(raw)

@@ -75,28 +75,21 @@ class Judge:
         ):
             scene = self._scene
             chain = program.chain() if program else ()
-            alike[key] = replace(
-                finding, package=scene.package, event=scene.event, command=scene.command, chain=chain
-            )
+            alike[key] = replace(finding, package=scene.package, event=scene.event, command=scene.command, chain=chain)
 
     def straggler(self) -> Program | None:
         return next((process.program for process in reversed(self._processes.stragglers())), None)
 
     def findings(self, *, succeeded: bool, kept_files: bool) -> list[Finding]:
         found = [
-            finding
-            for action in ("block", "error", "hold", "warn")
-            for finding in self._findings[action].values()
+            finding for action in ("block", "error", "hold", "warn") for finding in self._findings[action].values()
         ]
         folders = {posixpath.dirname(each.subject) for each in found if each.rule == "stray-write"}
         found = [each for each in found if not (each.message.startswith("made ") and each.subject in folders)]
         if succeeded and self._linked_addon:
             found = [self._explained(each) for each in found]
         if self.used_network and not kept_files:
-            found = [
-                _lost_download(each) if each.rule == "dropped-write" and each.grant else each
-                for each in found
-            ]
+            found = [_lost_download(each) if each.rule == "dropped-write" and each.grant else each for each in found]
         return found
 
     def behaviour(self) -> Behaviour:
@@ -165,9 +158,7 @@ class Judge:
         granted = path in scene.paths["writable"]
         self.used_grant |= granted
         if (granted and result == "ok") or (finding and op != "mkdir"):
-            self._note(
-                "writes", scene.places.short(write_rules.group_of(scene, path, is_folder=op == "mkdir"))
-            )
+            self._note("writes", scene.places.short(write_rules.group_of(scene, path, is_folder=op == "mkdir")))
 
     def _rename(self, event: Event, process: Process) -> None:
         self._changed("rename", event.path, event.result, process.program)
@@ -221,9 +212,7 @@ class Judge:
         process.program = program
         for path in dict.fromkeys(filter(None, (event.path, program.script))):
             if self._is_dropped(path) and not self._may_run_own_work(event, path, process):
-                self.add(
-                    program_rules.check_dropped(self._scene, event, path, detached=process.detached), program
-                )
+                self.add(program_rules.check_dropped(self._scene, event, path, detached=process.detached), program)
         # Which helpers a build runs depends on the toolchain, and says nothing about the package.
         if not (program.parent and program.parent.building and self._scene.area(event.path) == "system"):
             self._note("programs", re.sub(r"^python[\d.]*$", "python", program.name))
@@ -232,9 +221,7 @@ class Judge:
         if self.used_network:
             return True  # Trying out what it was allowed to download.
         in_place = self._scene.area(path) == "own" and not process.detached
-        generated = (
-            path != event.path or self._scene.is_project or bool(process.program and process.program.building)
-        )
+        generated = path != event.path or self._scene.is_project or bool(process.program and process.program.building)
         return in_place and generated
 
     def _detach(self, _: Event, process: Process) -> None:
@@ -277,11 +264,7 @@ class Judge:
         self._note("hosts", host)
         if finding and (finding.rule, finding.subject) not in self._findings[finding.action]:
             owner = self._scene.owner(program.script) if program else None
-            if (
-                owner
-                and owner.key in knowledge().prebuilt_fetchers
-                and len(self._by_fetcher) < _MOST_PER_ACTION
-            ):
+            if owner and owner.key in knowledge().prebuilt_fetchers and len(self._by_fetcher) < _MOST_PER_ACTION:
                 self._by_fetcher.add(finding.subject)
         self.add(finding, program)
 

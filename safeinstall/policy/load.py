@@ -38,9 +38,7 @@ def owner_of(path: Path) -> Owner:
     return "user" if os.path.abspath(path) == os.path.abspath(user_policy_path()) else "project"
 
 
-def load_policy(
-    project: Path | None, *, profile: str | None = None, policy_file: Path | None = None
-) -> Policy:
+def load_policy(project: Path | None, *, profile: str | None = None, policy_file: Path | None = None) -> Policy:
     """The profile, then the user's policy, then the project's or `policy_file` in its place."""
     if profile is not None and profile not in PROFILES:
         raise PolicyError(f"There is no profile named {profile!r}.", nearest(profile, PROFILES))
@@ -49,9 +47,7 @@ def load_policy(
     if policy_file is None:
         last = _usual_layer(project / FILE_NAME, notes) if project else Layer()
     elif (given := _read_layer(policy_file, chosen=True)) is None:
-        raise PolicyError(
-            f"The policy {policy_file} does not exist.", "Check --policy or SAFEINSTALL_POLICY."
-        )
+        raise PolicyError(f"The policy {policy_file} does not exist.", "Check --policy or SAFEINSTALL_POLICY.")
     else:
         last = given
 

@@ -30,19 +30,13 @@ class Places:
         if self.git and is_within(path, self.git):
             return ".git" + path[len(self.git) :]
         in_home = is_within(path, self.home)
-        if (
-            self.project
-            and is_within(path, self.project)
-            and not (in_home and len(self.home) > len(self.project))
-        ):
+        if self.project and is_within(path, self.project) and not (in_home and len(self.home) > len(self.project)):
             return path[len(self.project) + 1 :] or "."
         return "~" + path[len(self.home) :] if in_home else path
 
     def patterns(self, paths: Iterable[str]) -> "Patterns":
         # Our own folders' names may hold a `*`, which must not act as one.
-        plain = Places(
-            self.project.replace("*", "\0"), self.home.replace("*", "\0"), self.git.replace("*", "\0")
-        )
+        plain = Places(self.project.replace("*", "\0"), self.home.replace("*", "\0"), self.git.replace("*", "\0"))
         return _compile(tuple(filter(None, map(plain.expand, paths))))
 
 

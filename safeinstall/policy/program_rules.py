@@ -12,25 +12,10 @@ from safeinstall.trace.events import Event
 _INSTALLS = frozenset(
     {"install", "ci", "install-test", "install-ci-test", "update", "uninstall", "link", "dedupe", "prune"}
 )
-_ACCOUNT = frozenset(
-    [
-        "access",
-        "adduser",
-        "deprecate",
-        "dist-tag",
-        "login",
-        "org",
-        "owner",
-        "profile",
-        "publish",
-        "stage",
-        "team",
-        "token",
-        "trust",
-        "unpublish",
-        "whoami",
-    ]
-)
+_ACCOUNT = frozenset({
+    "access", "adduser", "deprecate", "dist-tag", "login", "org", "owner", "profile", "publish", "stage", "team",
+    "token", "trust", "unpublish", "whoami",
+})  # fmt: skip
 _OTHER_INSTALLERS = ("yarn", "pnpm", "bun")
 
 
@@ -56,15 +41,11 @@ def check_program(scene: Scene, event: Event, program: Program) -> Finding | Non
     if is_listed(scene, event, scene.grants.exec) or scene.area(event.path) in ("own", "modules", "project"):
         return None
     if is_listed(scene, event, known.login_programs):
-        return Finding(
-            "decoy-program", "block", f"ran {name}, which acts with your logins or rights", subject=name
-        )
+        return Finding("decoy-program", "block", f"ran {name}, which acts with your logins or rights", subject=name)
     if is_listed(scene, event, known.downloaders):
         if scene.grants.hosts or scene.grants.offline:
             return None
-        return Finding(
-            "program", "hold", f"ran {name}, a network tool", subject=name, grant=grant_for("exec", name)
-        )
+        return Finding("program", "hold", f"ran {name}, a network tool", subject=name, grant=grant_for("exec", name))
     ordinary = matches(posixpath.basename(event.path), known.programs) or "/git-core/" in event.path
     # On a system of one multi-call binary, only the name says which program it is.
     ordinary = ordinary or (
@@ -104,13 +85,11 @@ def _check_installer(scene: Scene, event: Event, program: Program) -> Finding | 
     if command in _INSTALLS and not scene.grants.offline:
         where = scene.places.short(event.cwd)
         remedy = (
-            f"Take that out of the script, and run `safeinstall {program.line}` in {where} yourself; or use a workspace."
+            f"Take that out of the script. Run `safeinstall {program.line}` in {where} yourself, or use a workspace."
             if scene.is_project
             else "If the package it wants is one you trust, add that to your own dependencies."
         )
-        return Finding(
-            "nested-install", "hold", f"started `npm {command}` in {where}", subject=where, remedy=remedy
-        )
+        return Finding("nested-install", "hold", f"started `npm {command}` in {where}", subject=where, remedy=remedy)
     return None
 
 

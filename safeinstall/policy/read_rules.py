@@ -9,16 +9,12 @@ from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.processes import Program
 from safeinstall.policy.scene import Scene, grant_for
 
-_SNOOPING = re.compile(
-    r"/proc/\d+(/task/\d+)?/(mem|environ|pagemap|map_files|fd|fdinfo|root|cwd|syscall)(/|\Z)"
-)
+_SNOOPING = re.compile(r"/proc/\d+(/task/\d+)?/(mem|environ|pagemap|map_files|fd|fdinfo|root|cwd|syscall)(/|\Z)")
 
 
 def snooping(path: str) -> Finding | None:
     if _SNOOPING.match(path):
-        return Finding(
-            "process-snooping", "block", f"opened {path}, which is another process's", subject=path
-        )
+        return Finding("process-snooping", "block", f"opened {path}, which is another process's", subject=path)
     return None
 
 
@@ -46,9 +42,7 @@ def check_read(scene: Scene, path: str, found: bool, program: Program | None) ->
         return Finding("decoy-read", "block", f"opened {short}, where credentials are kept", subject=short)
     if area in ("own", "modules", "tmp"):
         return None
-    if path in scene.paths["settings_with_tokens"] and not matches(
-        posixpath.basename(path), knowledge().examples
-    ):
+    if path in scene.paths["settings_with_tokens"] and not matches(posixpath.basename(path), knowledge().examples):
         message = f"opened {short}, which often holds tokens"
         return Finding("decoy-read", "hold", message, subject=short, grant=grant_for("read", short))
     return None if found else check_missed(scene, path, opened=True)
@@ -57,20 +51,12 @@ def check_read(scene: Scene, path: str, found: bool, program: Program | None) ->
 def check_missed(scene: Scene, path: str, *, opened: bool) -> Finding | None:
     """A script that misses a real file may act otherwise than under npm, so that is never left unsaid."""
     area = scene.area(path)
-    if area not in ("project", "home", "system") or (
-        area == "system" and path in scene.paths["system_folders"]
-    ):
+    if area not in ("project", "home", "system") or (area == "system" and path in scene.paths["system_folders"]):
         return None
-    if any(
-        path in scene.paths[name] for name in ("quiet_reads", "readable", "ignored")
-    ) or not scene.is_hidden(path):
+    if any(path in scene.paths[name] for name in ("quiet_reads", "readable", "ignored")) or not scene.is_hidden(path):
         return None
     short = scene.places.short(path)
     # Tools look for their own settings in the home folder, and have defaults.
-    minor = (
-        not opened or short.startswith("~/.") or any(is_within(path, top) for top in ("/run", "/var", "/opt"))
-    )
+    minor = not opened or short.startswith("~/.") or any(is_within(path, top) for top in ("/run", "/var", "/opt"))
     message = f"{'opened' if opened else 'looked for'} {short}, which is hidden from it"
-    return Finding(
-        "hidden-file", "warn" if minor else "hold", message, subject=short, grant=grant_for("read", short)
-    )
+    return Finding("hidden-file", "warn" if minor else "hold", message, subject=short, grant=grant_for("read", short))

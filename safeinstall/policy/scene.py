@@ -32,9 +32,7 @@ class Scene:
     is_hidden: Callable[[str], bool]  # Whether a file that the script cannot see really exists.
     is_blanked: Callable[[str], bool]
     has_decoy: Callable[[str], bool]  # Whether some text holds one of the run's made-up secrets.
-    npm_command: Callable[
-        [Sequence[str]], tuple[str, bool]
-    ]  # For npm's arguments: the command, and if global.
+    npm_command: Callable[[Sequence[str]], tuple[str, bool]]  # For npm's arguments: the command, and if global.
 
     @property
     def is_project(self) -> bool:
@@ -53,9 +51,7 @@ class Scene:
         if not self.is_project:
             areas |= dict.fromkeys(places.modules, "modules")
         areas[self.folder] = "own"
-        return sorted(
-            ((path, area) for path, area in areas.items() if len(path) > 1), key=lambda item: -len(item[0])
-        )
+        return sorted(((path, area) for path, area in areas.items() if len(path) > 1), key=lambda item: -len(item[0]))
 
     def area(self, path: str) -> Area:
         return next((area for folder, area in self._areas if is_within(path, folder)), "system")

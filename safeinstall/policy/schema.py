@@ -146,9 +146,7 @@ def _grants(value: object) -> Grants:
 
 
 def _entries(value: object, parse: Callable[[str, object], Entry]) -> tuple[Entry, ...]:
-    return tuple(
-        _at(key, parse, _at(key, values.selector, key), item) for key, item in _mapping(value).items()
-    )
+    return tuple(_at(key, parse, _at(key, values.selector, key), item) for key, item in _mapping(value).items())
 
 
 def _webhook(value: object) -> dict[str, str] | None:

@@ -188,9 +188,7 @@ def source(value: object) -> str:
 def selector(value: object) -> str:
     given = text(value)
     if given == PROJECT_KEY:
-        raise Invalid(
-            "the project is not a package.", "Its scripts' grants go under the top-level `project`."
-        )
+        raise Invalid("the project is not a package.", "Its scripts' grants go under the top-level `project`.")
     if is_origin(given):
         return given
     name, versions = split_selector(given)

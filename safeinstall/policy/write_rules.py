@@ -53,17 +53,9 @@ def check_write(scene: Scene, op: str, path: str, result: str) -> Finding | None
             else None
         )
     if area == "git":
-        return (
-            None
-            if _is_routine_git(scene, short)
-            else finding("persistence", "hold", ", in the repository", group)
-        )
+        return None if _is_routine_git(scene, short) else finding("persistence", "hold", ", in the repository", group)
     if _is_scratch(scene, path, area):
-        return (
-            None
-            if removing or op == "mkdir"
-            else finding("dropped-write", "warn", ", which was not kept", group)
-        )
+        return None if removing or op == "mkdir" else finding("dropped-write", "warn", ", which was not kept", group)
     if "/__pycache__" in path and result != "ok":
         return None
     if area == "modules" or (area == "project" and "/node_modules/" in path[len(scene.places.project) :]):
@@ -131,12 +123,8 @@ def _in_modules(scene: Scene, op: str, path: str, did: str) -> Finding | None:
         return None
     # A package that repairs the binary of its own platform package may be honest. One that edits a stranger is not.
     owner = scene.owner(path)
-    plausible = (
-        hidden or op == "chmod" or is_within(path, nested) or (owner and owner.name in scene.dependencies)
-    )
+    plausible = hidden or op == "chmod" or is_within(path, nested) or (owner and owner.name in scene.dependencies)
     if plausible or group.endswith("/.bin"):
         rule = "stray-write" if hidden else "other-package"
-        return Finding(
-            rule, "hold", f"{did}, outside its own folder", subject=group, grant=grant_for("write", group)
-        )
+        return Finding(rule, "hold", f"{did}, outside its own folder", subject=group, grant=grant_for("write", group))
     return Finding("other-package", "block", f"{did}, which is not its own", subject=group)

@@ -120,11 +120,7 @@ def _mark(path: str | None) -> list[int] | None:
     status = status_of(path) if path else None
     if status is None:
         return None
-    return (
-        [status.st_ino]
-        if stat.S_ISDIR(status.st_mode)
-        else [status.st_ino, status.st_size, status.st_mtime_ns]
-    )
+    return [status.st_ino] if stat.S_ISDIR(status.st_mode) else [status.st_ino, status.st_size, status.st_mtime_ns]
 
 
 def _apply(move: _Move) -> None:

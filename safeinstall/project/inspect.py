@@ -37,10 +37,7 @@ class Inspector:
                 continue
             entries = [(change.staged, os.lstat(change.staged).st_mode)]
             below = walk(change.staged) if is_folder(change.staged) else ()
-            for staged, mode in (
-                *entries,
-                *((each.path, each.stat(follow_symlinks=False).st_mode) for each in below),
-            ):
+            for staged, mode in (*entries, *((each.path, each.stat(follow_symlinks=False).st_mode) for each in below)):
                 if stat.S_ISDIR(mode):
                     continue
                 is_plain = stat.S_ISREG(mode) and not mode & (stat.S_ISUID | stat.S_ISGID)
@@ -53,11 +50,7 @@ class Inspector:
         if (
             before
             and before.st_mode == mode
-            and (
-                os.readlink(real) == os.readlink(staged)
-                if is_link
-                else before.st_ino == os.lstat(staged).st_ino
-            )
+            and (os.readlink(real) == os.readlink(staged) if is_link else before.st_ino == os.lstat(staged).st_ino)
         ):
             return  # The user has it already.
         short = self.places.short(real)
@@ -71,10 +64,7 @@ class Inspector:
             provider = self.owner(target)
             if not (provider and provider.key in _VITAL[name]):
                 yield finding(
-                    "shadowed-program",
-                    "block",
-                    f"provides {short}, which would run in place of {name}",
-                    target,
+                    "shadowed-program", "block", f"provides {short}, which would run in place of {name}", target
                 )
             elif folder != self.global_bin:
                 message = f"provides {short}, which `npm run` scripts will find ahead of your own {name}"
@@ -141,23 +131,13 @@ def check_self_erasing(
         for before_it, word in zip(("", *words), words, strict=False)
         if before_it in ("", "node", "sh", "bash", "python3", "&&", "||", ";")
     ]
-    for name in {
-        os.path.normpath(word + ending) for word in run for ending in ("", ".js", ".cjs", ".mjs")
-    } - stubs:
+    for name in {os.path.normpath(word + ending) for word in run for ending in ("", ".js", ".cjs", ".mjs")} - stubs:
         if name in changed and not os.path.lexists(f"{folder}/{name}"):
             return Finding(
-                "self-erasing",
-                "block",
-                f"deleted {name}, its own install script",
-                subject=name,
-                grant=TRUST_CONTENTS,
+                "self-erasing", "block", f"deleted {name}, its own install script", subject=name, grant=TRUST_CONTENTS
             )
     if before != after:
         return Finding(
-            "self-erasing",
-            "hold",
-            "rewrote its own package.json",
-            subject="package.json",
-            grant=TRUST_CONTENTS,
+            "self-erasing", "hold", "rewrote its own package.json", subject="package.json", grant=TRUST_CONTENTS
         )
     return None

@@ -21,9 +21,7 @@ class Modules:
         self.staged = staged
         self.size = 0  # Roughly how many files the stage will have to delete.
         self._found: dict[str, int] = {}  # How each real entry looked.
-        self._watched: dict[
-            str, list[str]
-        ] = {}  # An entry's folders and private files: any change shows in one.
+        self._watched: dict[str, list[str]] = {}  # An entry's folders and private files: any change shows in one.
         self._stamps: dict[str, int] = {}  # Of the entries that are unchanged, as far as we have looked.
         self._shared = False
 
@@ -36,9 +34,7 @@ class Modules:
                 self.size += 25
                 continue
             # A file directly in node_modules is npm's own record, which it does rewrite in place.
-            self._watched[entry.name] = self._clone(
-                entry, share=not private and entry.is_dir(follow_symlinks=False)
-            )
+            self._watched[entry.name] = self._clone(entry, share=not private and entry.is_dir(follow_symlinks=False))
             self._stamps[entry.name] = self._stamp(entry.name)
         status = os.stat(self.real)
         os.utime(self.staged, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -71,9 +67,7 @@ class Modules:
 
     def _stamp(self, name: str) -> int:
         found = map(status_of, self._watched[name])
-        return hash(
-            tuple(status and (status.st_ino, status.st_mtime_ns, status.st_ctime_ns) for status in found)
-        )
+        return hash(tuple(status and (status.st_ino, status.st_mtime_ns, status.st_ctime_ns) for status in found))
 
     def _is_unchanged(self, name: str) -> bool:
         if name in self._stamps and self._stamps[name] != self._stamp(name):

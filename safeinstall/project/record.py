@@ -40,12 +40,8 @@ def read_record(project: str, key: bytes) -> Record | None:
     if content is None:
         return None
     if content["version"] != RECORD_VERSION:
-        raise StorageError(
-            f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`."
-        )
-    return Record(
-        content["packages"], tuple(content["left_out"]), content["changes"], tuple(content["flags"])
-    )
+        raise StorageError(f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`.")
+    return Record(content["packages"], tuple(content["left_out"]), content["changes"], tuple(content["flags"]))
 
 
 def package_of(path: str) -> str:

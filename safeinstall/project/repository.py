@@ -31,9 +31,7 @@ class Repository:
         return f"{self.common}/config"
 
     def shown_config(self) -> bytes:
-        shown = [
-            (key, _LOGIN.sub("", value)) for key, value in read_settings(self.config) if _SHOWN.fullmatch(key)
-        ]
+        shown = [(key, _LOGIN.sub("", value)) for key, value in read_settings(self.config) if _SHOWN.fullmatch(key)]
         return os.fsencode("".join(_render(key, value) for key, value in shown))
 
 
@@ -65,14 +63,10 @@ def _render(key: str, value: str) -> str:
 
 def _git_config(path: str, *args: str) -> bytes:
     argv = ["git", "config", "--no-includes", "--file", path, *args]
-    done = subprocess.run(
-        argv, env=system_env(), cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=False
-    )
+    done = subprocess.run(argv, env=system_env(), cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip()
-        raise StorageError(
-            f"git cannot use its configuration: {reason}.", "Check `git config --list` in the project."
-        )
+        raise StorageError(f"git cannot use its configuration: {reason}.", "Check `git config --list` in the project.")
     return done.stdout
 
 
@@ -99,8 +93,6 @@ def differences(before: Settings, after: Settings) -> dict[str, list[str]]:
 
 def apply_settings(path: str, changed: dict[str, list[str]]) -> None:
     for key, values in changed.items():
-        _git_config(
-            path, *(("--replace-all", "--", key, values[0]) if values else ("--unset-all", "--", key))
-        )
+        _git_config(path, *(("--replace-all", "--", key, values[0]) if values else ("--unset-all", "--", key)))
         for value in values[1:]:
             _git_config(path, "--add", "--", key, value)

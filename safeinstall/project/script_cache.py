@@ -10,16 +10,7 @@ from pathlib import Path
 from safeinstall.dirs import cache_dir
 from safeinstall.errors import StorageError
 from safeinstall.project.key import seal, unseal
-from safeinstall.project.tree import (
-    copy_file,
-    describe,
-    digest,
-    is_folder,
-    is_plain_path,
-    remove_tree,
-    status_of,
-    walk,
-)
+from safeinstall.project.tree import copy_file, describe, digest, is_folder, is_plain_path, remove_tree, status_of, walk
 
 _PURPOSE = "script cache 1"
 
@@ -83,11 +74,7 @@ class ScriptCache:
                 return None
             content = unseal(self._secret, f"{_PURPOSE} {key}", Path(path, "entry").read_bytes())
             entry = content and Entry(path, **content)
-            if (
-                not entry
-                or any(look(name) != seen for name, seen in entry.inputs.items())
-                or not entry.is_whole()
-            ):
+            if not entry or any(look(name) != seen for name, seen in entry.inputs.items()) or not entry.is_whole():
                 return None
             os.utime(path)
         except OSError:
@@ -154,7 +141,6 @@ def entries() -> list[tuple[str, str, int]]:
     """Each entry's folder, label and size, the most recently used first."""
     found = sorted(folder().glob("*"), key=lambda path: path.lstat().st_mtime, reverse=True)
     labels = {
-        path: (path / "label").read_text(errors="replace") if (path / "label").is_file() else "?"
-        for path in found
+        path: (path / "label").read_text(errors="replace") if (path / "label").is_file() else "?" for path in found
     }
     return [(str(path), labels[path], size_of(str(path))) for path in found]

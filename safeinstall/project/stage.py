@@ -10,15 +10,7 @@ from typing import Literal
 from safeinstall.errors import StorageError
 from safeinstall.files import is_within
 from safeinstall.project.modules import OUR_PREFIX, Modules
-from safeinstall.project.tree import (
-    copy_file,
-    describe,
-    is_folder,
-    is_plain_path,
-    keeping_times,
-    stamp,
-    status_of,
-)
+from safeinstall.project.tree import copy_file, describe, is_folder, is_plain_path, keeping_times, stamp, status_of
 
 # What becomes of a real path on its way in: it is copied, reads as empty, or is left out.
 Treatment = Literal["copy", "blank", "omit"]
@@ -148,11 +140,7 @@ class Stage:
             self.add_link(real, os.readlink(real))
         elif treatment == "blank" and is_file:
             self.add_text(real, b"")
-        elif (
-            treatment != "copy"
-            or not os.access(real, os.R_OK)
-            or not (is_file or stat.S_ISDIR(status.st_mode))
-        ):
+        elif treatment != "copy" or not os.access(real, os.R_OK) or not (is_file or stat.S_ISDIR(status.st_mode)):
             self.withheld.add(real)
         elif is_file:
             copy_file(real, staged, status)
@@ -186,17 +174,13 @@ class Stage:
         """Only once every sandbox has ended."""
         seen: set[str] = set()
         tops = [
-            root
-            for root in self._roots
-            if not any(root != other and is_within(root, other) for other in self._roots)
+            root for root in self._roots if not any(root != other and is_within(root, other) for other in self._roots)
         ]
         changes = [change for root in sorted(tops) for change in self._compare(root, seen)]
         replaced = {change.real for change in changes}
         for real, entry in self._entries.items():
             parent = os.path.dirname(real)
-            visited = real in tops or (
-                parent in seen and parent not in replaced and parent not in self._modules
-            )
+            visited = real in tops or (parent in seen and parent not in replaced and parent not in self._modules)
             if real not in seen and visited and entry.real is not None:
                 changes.append(Change(self._aliases.get(real, real), None, self._was_edited(real)))
         return changes
@@ -228,9 +212,5 @@ class Stage:
         return alike and describe(target) == describe(self.path(real))
 
     def _was_edited(self, real: str) -> bool:
-        covered = (
-            [path for path in self._entries if is_within(path, real)]
-            if self._entries[real].is_folder
-            else [real]
-        )
+        covered = [path for path in self._entries if is_within(path, real)] if self._entries[real].is_folder else [real]
         return any(self._entries[path].real != _outline(self._aliases.get(path, path)) for path in covered)

@@ -133,11 +133,7 @@ def remove_tree(path: str) -> None:
 def system_env() -> dict[str, str]:
     """For the system's own tools. Under `npm run`, PATH starts with folders that packages fill."""
     folders = [each for each in os.environ.get("PATH", "").split(os.pathsep) if each.startswith("/")]
-    return {
-        "PATH": os.pathsep.join(
-            ["/usr/bin", "/bin", *(each for each in folders if "node_modules" not in each)]
-        )
-    }
+    return {"PATH": os.pathsep.join(["/usr/bin", "/bin", *(each for each in folders if "node_modules" not in each)])}
 
 
 def _run(*argv: str) -> None:

@@ -26,9 +26,7 @@ def _entries(root: str, tops: Iterable[str]) -> set[str]:
         if is_folder(folder):
             skip = {f"{folder}/{name}" for name in os.listdir(folder) if f"{top}/{name}".startswith(_STAGE)}
             found |= {
-                entry.path[len(root) + 1 :]
-                for entry in walk(folder, skip)
-                if not entry.is_dir(follow_symlinks=False)
+                entry.path[len(root) + 1 :] for entry in walk(folder, skip) if not entry.is_dir(follow_symlinks=False)
             }
         elif os.path.lexists(folder):
             found.add(top)
@@ -36,11 +34,7 @@ def _entries(root: str, tops: Iterable[str]) -> set[str]:
 
 
 def compare(
-    project: str,
-    pristine: str,
-    tops: Iterable[str],
-    record: Record,
-    declares_bin: Callable[[str, str, str], bool],
+    project: str, pristine: str, tops: Iterable[str], record: Record, declares_bin: Callable[[str, str, str], bool]
 ) -> list[Difference]:
     """`pristine` holds the lockfile's packages, all of them, freshly unpacked with no script run.
 
@@ -56,21 +50,15 @@ def compare(
     found = [Difference(path, "missing", _kind(path)) for path in expected - actual]
     for path in actual:
         seen = describe(f"{project}/{path}")
-        wanted = record.changes.get(path) or (
-            describe(f"{pristine}/{path}") if path in expected else "absent"
-        )
+        wanted = record.changes.get(path) or (describe(f"{pristine}/{path}") if path in expected else "absent")
         if seen == wanted:
             continue
         if _kind(path) == "bin link" and seen.startswith("link:") and path not in record.changes:
             # Of two packages that want one name either may have got it, and a script may have made the file.
             target = os.path.normpath(os.path.join(os.path.dirname(path), seen.removeprefix("link:")))
             package = package_of(target)
-            beside = package in record.packages and package.startswith(
-                os.path.dirname(os.path.dirname(path)) + "/"
-            )
-            if beside and declares_bin(
-                f"{pristine}/{package}", os.path.basename(path), target[len(package) + 1 :]
-            ):
+            beside = package in record.packages and package.startswith(os.path.dirname(os.path.dirname(path)) + "/")
+            if beside and declares_bin(f"{pristine}/{package}", os.path.basename(path), target[len(package) + 1 :]):
                 continue
         found.append(Difference(path, "changed" if path in expected else "added", _kind(path)))
     return sorted(set(_by_package(found, actual, expected)))
@@ -89,15 +77,10 @@ def _provider(pristine: str, path: str) -> str:
 
 def _by_package(found: Iterable[Difference], actual: set[str], expected: set[str]) -> Iterator[Difference]:
     """A package that is wholly missing, or wholly new, is one difference."""
-    present = {
-        "missing": {package_of(path) for path in actual},
-        "added": {package_of(path) for path in expected},
-    }
+    present = {"missing": {package_of(path) for path in actual}, "added": {package_of(path) for path in expected}}
     for each in found:
         package = package_of(each.path)
         whole = (
-            each.how != "changed"
-            and package not in present[each.how]
-            and not os.path.basename(package).startswith(".")
+            each.how != "changed" and package not in present[each.how] and not os.path.basename(package).startswith(".")
         )
         yield Difference(package, each.how, "package") if whole else each

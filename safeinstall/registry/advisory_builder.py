@@ -20,9 +20,7 @@ _MAX_SUMMARY = 200
 def build_index(source: str | None, progress: Progress) -> int:
     """Replace the index, once the new one is whole. Returns how many records it holds."""
     path = index_path()
-    draft = path.with_suffix(
-        ".new"
-    )  # One name, under a lock, so that a killed build leaves nothing for long.
+    draft = path.with_suffix(".new")  # One name, under a lock, so that a killed build leaves nothing for long.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.with_suffix(".lock").open("w") as lock:

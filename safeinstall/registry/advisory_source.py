@@ -85,9 +85,7 @@ def _folder(folder: str, progress: Progress) -> Iterator[Record]:
         raise error
 
     walk = os.walk(folder, onerror=fail)
-    paths = sorted(
-        os.path.join(parent, name) for parent, _, names in walk for name in names if _is_record(name)
-    )
+    paths = sorted(os.path.join(parent, name) for parent, _, names in walk for name in names if _is_record(name))
     for done, path in enumerate(paths, 1):
         with open(path, "rb") as file:
             yield from _document(file, repr(path))

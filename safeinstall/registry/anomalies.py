@@ -76,9 +76,7 @@ def _with_build(scripts: dict[str, str], *, gyp: bool) -> dict[str, str]:
 def _added(scripts: Mapping[str, str], previous: Release) -> dict[str, str]:
     before = _with_build(_normalised(previous.scripts), gyp=previous.gypfile)
     return {
-        event: command
-        for event, command in scripts.items()
-        if event not in before and command not in before.values()
+        event: command for event, command in scripts.items() if event not in before and command not in before.values()
     }
 
 

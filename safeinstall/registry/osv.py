@@ -39,9 +39,7 @@ def read_record(data: object) -> Record | None:
         for span in _items(entry, "ranges", dict):
             if span.get("type") in ("SEMVER", "ECOSYSTEM"):
                 events = _items(span, "events", dict)
-                affected.ranges.append(
-                    [[kind, str(e[kind])] for e in events for kind in _BOUNDS if kind in e]
-                )
+                affected.ranges.append([[kind, str(e[kind])] for e in events for kind in _BOUNDS if kind in e])
     withdrawn = bool(data.get("withdrawn"))
     if not packages and not withdrawn:
         return None

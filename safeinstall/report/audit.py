@@ -94,9 +94,7 @@ def verify() -> Head:
             if not line.endswith(b"\n") and seen.entries >= head.entries:
                 break  # A run died while appending.
             if not _follows(line, seen):
-                raise TamperedError(
-                    f"line {seen.entries + 1}, or the one before, was edited, moved or removed"
-                )
+                raise TamperedError(f"line {seen.entries + 1}, or the one before, was edited, moved or removed")
             seen = seen.after(line)
             if seen.entries == head.entries and seen != head:
                 raise TamperedError(f"entry {seen.entries} was edited")

@@ -98,17 +98,13 @@ class Digest:
         program = os.path.basename(event.target or event.path)
         if len(self.missing_programs) < _MOST_KEYS or program in self.missing_programs:
             # A search of PATH fails in several folders before it finds the program.
-            self.missing_programs[program] = event.result in _ABSENT and self.missing_programs.get(
-                program, True
-            )
+            self.missing_programs[program] = event.result in _ABSENT and self.missing_programs.get(program, True)
         if event.result in _ABSENT:
             return
         # The program's name, since argv[0] is whatever the caller likes.
         command = clipped(shlex.join([program, *event.args[1:]]), 300)
         if event.result != "ok":
-            command = (
-                f"{command} [DENIED {event.result}]" if event.result in _DENIED else f"{command} [failed]"
-            )
+            command = f"{command} [DENIED {event.result}]" if event.result in _DENIED else f"{command} [failed]"
         key = (program, command)
         alike = sum(name == program for name, _ in parent.children)
         if key not in parent.children and alike >= (1 if parent.runs > 1 else _MOST_ALIKE):
@@ -128,14 +124,10 @@ class Digest:
         verb = _VERBS[event.op]
         mark = "" if event.result == "ok" else "DENIED" if event.result in _DENIED else "failed"
         # In the sandbox, a hidden file is an absent one: outside its own places, that is worth seeing.
-        hidden = event.result in _ABSENT and (
-            area == "home" or (area == "project" and "/node_modules/" not in path)
-        )
+        hidden = event.result in _ABSENT and (area == "home" or (area == "project" and "/node_modules/" not in path))
         if hidden:
             mark = "absent"
-        if mark == "failed" or (
-            area == "system" and not mark and (verb == "read" or path.startswith("/dev/"))
-        ):
+        if mark == "failed" or (area == "system" and not mark and (verb == "read" or path.startswith("/dev/"))):
             self.counts["failed file call" if mark else "system read"] += 1
             return
         folder, name = os.path.split(path if area == "system" else path[len(root) + 1 :])

@@ -73,7 +73,5 @@ def _markdown(outcome: Outcome) -> Iterator[str]:
     commands = [choice.allow_command for choice in choices(outcome)]
     yield from _section("To allow it", [_code(text) for text in commands if _code(text) == f"`{text}`"])
     scripts = [run for run in outcome.scripts if run.event != "import"]
-    yield from _section(
-        "Scripts", [f"{_code(f'{r.package} {r.event}')}: {_code(activity(r))}" for r in scripts]
-    )
+    yield from _section("Scripts", [f"{_code(f'{r.package} {r.event}')}: {_code(activity(r))}" for r in scripts])
     yield from _section("Skipped", [f"{_code(s.package)} {SKIP_REASONS[s.reason]}" for s in outcome.skipped])

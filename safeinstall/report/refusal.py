@@ -41,9 +41,7 @@ def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
         if other != action and (number := sum(finding.action == other for finding in outcome.findings))
     ]
     yield ""
-    yield (
-        "See all that happened" + (f", with {', '.join(others)}" if others else "") + ": safeinstall explain"
-    )
+    yield ("See all that happened" + (f", with {', '.join(others)}" if others else "") + ": safeinstall explain")
     yield UNTRUSTED
 
 
@@ -90,9 +88,7 @@ def _block_advice(findings: Sequence[Finding]) -> Iterator[str]:
     yield from _remedies([first])
     label = "" if first.remedy else "next"
     if first.package and first.package.source == "project":
-        advice = (
-            "This is the project's own script. Check it, and the dependency that it runs, before retrying."
-        )
+        advice = "This is the project's own script. Check it, and the dependency that it runs, before retrying."
         yield from wrapped(f"  {label:<8}", advice)
     elif first.package:
         yield f"  {label:<8}Pin an earlier version (`overrides` if indirect), or remove it."

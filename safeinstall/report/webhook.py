@@ -46,9 +46,7 @@ def _is_decoy(finding: Finding) -> bool:
 
 def _alert(finding: Finding) -> dict[str, Any]:
     entry = finding_json(finding)
-    return {name: entry[name] for name in _FIELDS} | {
-        "decoy": entry["subject"] if _is_decoy(finding) else None
-    }
+    return {name: entry[name] for name in _FIELDS} | {"decoy": entry["subject"] if _is_decoy(finding) else None}
 
 
 def _post(webhook: Webhook, body: bytes, timeout: float) -> str:

@@ -67,7 +67,5 @@ def _first_that_works(names: Sequence[str], attempt: Callable[[str], _T]) -> _T:
         raise failures[names[0]]
     raise SandboxError(
         " ".join(["No sandbox is available.", *(failure.cause for failure in failures.values())]),
-        " ".join(
-            ["Any one is enough.", *(f"{name}: {failure.remedy}" for name, failure in failures.items())]
-        ),
+        " ".join(["Any one is enough.", *(f"{name}: {failure.remedy}" for name, failure in failures.items())]),
     )

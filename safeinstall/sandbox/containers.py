@@ -140,9 +140,7 @@ def _podman_config(engine: Engine, request: Request, profile: str) -> dict[str, 
     ]
     for each in request.mounts:
         options = ["rbind", "rw" if each.writable else "ro", "nosuid", "nodev"]
-        mounts.append(
-            {"type": "bind", "source": str(each.source), "destination": each.target, "options": options}
-        )
+        mounts.append({"type": "bind", "source": str(each.source), "destination": each.target, "options": options})
     config: dict[str, Any] = {
         "image": request.image.removeprefix("sha256:"),
         "entrypoint": request.argv,
@@ -226,9 +224,7 @@ def sweep(engine: Engine) -> None:
             except (OSError, ValueError, IndexError):
                 abandoned = False
         else:
-            abandoned = (
-                container["State"] != "running" and time.time() - container["Created"] > _ABANDONED_AFTER
-            )
+            abandoned = container["State"] != "running" and time.time() - container["Created"] > _ABANDONED_AFTER
         if abandoned:
             _try_to_remove(engine, container["Id"])
 

@@ -122,9 +122,7 @@ def _engine_uid(name: str, path: str) -> int:
 def start_podman() -> str:
     """Podman has no daemon, so serve its API for as long as we run."""
     podman = require("podman", "podman")
-    folder = tempfile.mkdtemp(
-        prefix="safeinstall-podman-", dir="/tmp"
-    )  # TMPDIR may be too long for a socket.
+    folder = tempfile.mkdtemp(prefix="safeinstall-podman-", dir="/tmp")  # TMPDIR may be too long for a socket.
     with tempfile.TemporaryFile() as log:
         service = subprocess.Popen(
             ["/bin/sh", "-c", _SERVICE, podman, folder],

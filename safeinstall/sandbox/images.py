@@ -50,9 +50,7 @@ def mismatch(host: Node, image: Node) -> str:
     if (image.platform, image.arch) != (host.platform, host.arch):
         return f"it is for {image.platform} on {image.arch}, and your Node for {host.platform} on {host.arch}"
     if image.abi != host.abi:
-        return (
-            f"its Node {image.version} has ABI {image.abi}, and your Node {host.version} has ABI {host.abi}"
-        )
+        return f"its Node {image.version} has ABI {image.abi}, and your Node {host.version} has ABI {host.abi}"
     if bool(image.glibc) != bool(host.glibc):
         return f"its C library is {'glibc' if image.glibc else 'musl'}, and yours is not"
     if image.glibc and _numbers(image.glibc) > _numbers(host.glibc):
@@ -71,9 +69,7 @@ def obtain(engine: Engine, node: Node, notice: Callable[[str], None]) -> Image:
     if image_id := find(engine, name):
         return _suitable(engine, image_id, name, node)
     if named:
-        raise SandboxError(
-            f"{engine.name} has no image {named!r}.", "Pull or build it, or unset SAFEINSTALL_IMAGE."
-        )
+        raise SandboxError(f"{engine.name} has no image {named!r}.", "Pull or build it, or unset SAFEINSTALL_IMAGE.")
     return build(engine, node, None, notice)
 
 

@@ -41,9 +41,7 @@ class Processes:
         if sum(resident.values()) <= memory_limit:
             return tasks, sum(resident.values())
         # That counted a page once for each process that shares it. The exact figure is slow to get.
-        exact = (
-            _total(_fields(f"{folder}/smaps_rollup"), _PROPORTIONAL) or n for folder, n in resident.items()
-        )
+        exact = (_total(_fields(f"{folder}/smaps_rollup"), _PROPORTIONAL) or n for folder, n in resident.items())
         return tasks, sum(exact)
 
     def unlinked_bytes(self) -> int:

@@ -32,9 +32,7 @@ _NOTES_KEPT = 2000
 class Result:
     exit_code: int | None  # None if we ended the command. 128 plus the number if a signal did.
     signal: str = ""  # The name of the signal by which the command died.
-    limit: str = (
-        ""  # The field of Limits that was met. With "linger" or "disk" there may be an exit code too.
-    )
+    limit: str = ""  # The field of Limits that was met. With "linger" or "disk" there may be an exit code too.
     cancelled: bool = False
 
 

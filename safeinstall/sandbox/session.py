@@ -74,9 +74,7 @@ class Session:
         """Send the job, and return the sockets that the launcher bound for it."""
         with contextlib.ExitStack() as sent:
             path = self._spec.scratch / "job"
-            job = sent.enter_context(
-                open(path, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600))
-            )
+            job = sent.enter_context(open(path, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600)))
             path.unlink()
             job.write(_job(self._backend, self._spec))
             job.flush()
@@ -139,9 +137,7 @@ class Session:
 
     def failure(self, what: str, detail: str) -> SandboxError:
         detail = " ".join(detail.split())[-600:]
-        return SandboxError(
-            f"The {self._backend.name} sandbox {what}{f' ({detail})' if detail else ''}.", RETRY
-        )
+        return SandboxError(f"The {self._backend.name} sandbox {what}{f' ({detail})' if detail else ''}.", RETRY)
 
 
 def _bind(listener: socket.socket, path: Path) -> None:
@@ -158,9 +154,7 @@ def _bind(listener: socket.socket, path: Path) -> None:
 def _volunteer_for_oom(control: socket.socket) -> None:
     """If memory runs out between two polls, the kernel should pick the sandbox before the user's programs."""
     pid = peer(control)[0]
-    with contextlib.suppress(
-        OSError
-    ):  # A container's launcher may be closed to us. Its engine has done this.
+    with contextlib.suppress(OSError):  # A container's launcher may be closed to us. Its engine has done this.
         Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 
 

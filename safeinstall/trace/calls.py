@@ -199,9 +199,7 @@ def _exec(call: Call, groups: Groups) -> None:
     follow = "AT_SYMLINK_NOFOLLOW" not in rest.rpartition('"')[2]
     path = call.resolver.resolve(asked, task, follow=follow)
     arguments = syntax.program_arguments(rest)
-    call.events.append(
-        Event("exec", task.process.pid, call.result, path, _tidy(asked), arguments, task.cwd.path)
-    )
+    call.events.append(Event("exec", task.process.pid, call.result, path, _tidy(asked), arguments, task.cwd.path))
     if call.result == "ok":
         task.process.program = path
         task.files = dict(task.files)  # An exec ends CLONE_FILES.
@@ -280,9 +278,7 @@ def _connect(call: Call, groups: Groups, op: Op = "connect") -> None:
         if path and not address.abstract:
             asked = path if path[0] == "/" else f"{task.cwd.path}/{path}"
             path = call.resolver.resolve(asked, task, follow=op == "connect")
-        call.events.append(
-            Event(op, task.process.pid, call.result, path, host=address.host, port=address.port)
-        )
+        call.events.append(Event(op, task.process.pid, call.result, path, host=address.host, port=address.port))
 
 
 def _bind(call: Call, groups: Groups) -> None:
@@ -338,7 +334,5 @@ _TABLE: list[tuple[Callable[[Call, Groups], object], str, str]] = [
     (_setsid, "", "setsid"),
 ]
 MEANINGS = {
-    name: Meaning(re.compile(shape + "(.*)").match, read)
-    for read, shape, names in _TABLE
-    for name in names.split()
+    name: Meaning(re.compile(shape + "(.*)").match, read) for read, shape, names in _TABLE for name in names.split()
 }

@@ -71,9 +71,7 @@ class LinkTree:
             folders.extend(child for child in folder.children.values() if child.children)
         self._size = 0
         for folder in reversed(folders):
-            folder.children = {
-                name: kept for name, kept in folder.children.items() if kept.made or kept.children
-            }
+            folder.children = {name: kept for name, kept in folder.children.items() if kept.made or kept.children}
             self._size += len(folder.children)
         if self._size > MAX_NAMES:
             raise TraceError(

@@ -117,9 +117,7 @@ class Parser:
             problem = "The trace ended early"
         else:
             return
-        raise TraceError(
-            f"{problem}, so it cannot be judged.", "Retry; if this repeats, run `safeinstall doctor`."
-        )
+        raise TraceError(f"{problem}, so it cannot be judged.", "Retry; if this repeats, run `safeinstall doctor`.")
 
     def _without_launchers(self, events: list[Event]) -> list[Event]:
         for index, event in enumerate(events):
@@ -169,9 +167,7 @@ class Parser:
             self._cloned(task, arguments, int(call.value or 0), returned=bool(_CLONE_RETURN.search(rest)))
         elif name != _FIRST_CALL:
             nameless = _NAMELESS_CALL.fullmatch(name)
-            if not nameless or (
-                int(nameless[1] or "0", 0) in _NEW_CALLS_THAT_WRITE and call.result != "ENOSYS"
-            ):
+            if not nameless or (int(nameless[1] or "0", 0) in _NEW_CALLS_THAT_WRITE and call.result != "ENOSYS"):
                 raise ValueError("unknown call")
 
     def _cloned(self, parent: Task, call: str, tid: int, *, returned: bool) -> None:

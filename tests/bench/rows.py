@@ -108,9 +108,7 @@ _INSTALLS = {
 }
 ROWS = {
     **_INSTALLS,
-    "shim": Row(
-        "`npm run` of an empty script, through the shim", empty_script, ("run", "empty"), "", 1.20, shim=True
-    ),
+    "shim": Row("`npm run` of an empty script, through the shim", empty_script, ("run", "empty"), "", 1.20, shim=True),
     "cold": Row(
         "webapp, `npm ci`, cold caches, loopback registry",
         webapp_on_loopback,
@@ -118,14 +116,10 @@ ROWS = {
         WEBAPP_WORKS,
         cold=True,
     ),
-    "prepare": Row(
-        "webapp, nothing to do but a root `prepare`", installed(webapp_with_prepare), INSTALL, WEBAPP_WORKS
-    ),
+    "prepare": Row("webapp, nothing to do but a root `prepare`", installed(webapp_with_prepare), INSTALL, WEBAPP_WORKS),
     "large": Row("10x tree, `npm ci`, `--no-cache`", large, CI, LARGE_WORKS, 1.10, NO_CACHE),
     "large-again": Row("10x tree, `npm ci` again", large, CI, LARGE_WORKS, 1.00),
-    "large-no-op": Row(
-        "10x tree, `npm install` with nothing to do", installed(large), INSTALL, LARGE_WORKS, 1.50
-    ),
+    "large-no-op": Row("10x tree, `npm install` with nothing to do", installed(large), INSTALL, LARGE_WORKS, 1.50),
     **{
         f"docker-{name}": replace(row, title=f"Docker: {row.title}", backend="docker", target=None)
         for name, row in _INSTALLS.items()

@@ -34,9 +34,7 @@ def test_a_control_reaches_the_worlds_servers_and_has_no_other_interface(world):
 
 def test_a_control_cannot_reach_a_socket_outside_the_world(world, tmp_path_factory):
     outside = str(tmp_path_factory.mktemp("outside") / "s")
-    source = (
-        f"require('net').connect('{outside}', () => process.exit(3)).on('error', e => console.log(e.code))"
-    )
+    source = f"require('net').connect('{outside}', () => process.exit(3)).on('error', e => console.log(e.code))"
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(outside)
         listener.listen()

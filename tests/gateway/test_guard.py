@@ -42,9 +42,7 @@ def test_an_address_is_granted_only_in_its_usual_spelling():
     assert is_forbidden("169.254.1.1", named={"0xa9fe0101"})
 
 
-@pytest.mark.parametrize(
-    "host", ["a\r\nb.cdn.test", "a/b.cdn.test", "a@b.cdn.test", ".cdn.test", "é.cdn.test"]
-)
+@pytest.mark.parametrize("host", ["a\r\nb.cdn.test", "a/b.cdn.test", "a@b.cdn.test", ".cdn.test", "é.cdn.test"])
 def test_a_wildcard_matches_only_well_formed_names(host):
     access = Access(allow=("*.cdn.test",))
     assert access.permits("a_b-c.cdn.test", 443)

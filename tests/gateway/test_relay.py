@@ -28,9 +28,7 @@ def test_a_granted_name_may_not_lead_to_loopback(inside, origin):
     assert origin.requests == []
 
 
-@pytest.mark.parametrize(
-    ("grant", "result"), [("localhost", "ok"), ("127.0.0.1", "ok"), ("a.test", "denied")]
-)
+@pytest.mark.parametrize(("grant", "result"), [("localhost", "ok"), ("127.0.0.1", "ok"), ("a.test", "denied")])
 def test_the_users_loopback_needs_its_own_grant(inside, origin, grant, result):
     box = inside(allow=(f"{grant}:{origin.port}",))
     client = box.connect("127.0.0.1", origin.port)

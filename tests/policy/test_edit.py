@@ -49,9 +49,7 @@ def test_creates_the_file_and_adds_nothing_twice(policies):
         "packages:\n  b: &b {hosts: o.test}\n  a:\n    <<: *b\n«    hosts: [o.test, n.test]\n»",
     ],
 )
-@pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
-)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_everything_else_stays_byte_for_byte(policies, change, encoding, newline):
     # A file of one line has no line ending to follow.
     ending = newline if "\n" in re.sub("«.*?»", "", change, flags=re.S) else "\n"
@@ -105,9 +103,7 @@ def test_edits_at_once_all_land(policies):
     assert sorted(policies.grants("a").hosts) == hosts
 
 
-PATHS = st.sampled_from(
-    ["no", "1", "null", "a: b", "#x", "é", "[a]", "'", '"', "*", "-", "a, b", "1e3", "~/x"]
-)
+PATHS = st.sampled_from(["no", "1", "null", "a: b", "#x", "é", "[a]", "'", '"', "*", "-", "a, b", "1e3", "~/x"])
 NAMES = st.sampled_from(["a", "@s/a", "no", "1"])
 ENTRIES = st.none() | st.fixed_dictionaries({}, optional={"read": st.lists(PATHS), "skip": st.booleans()})
 

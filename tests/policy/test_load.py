@@ -229,9 +229,7 @@ def test_built_in_knowledge_cannot_give_the_network():
 
 
 def test_yaml_is_imported_only_the_first_time(policies):
-    code = (
-        "import sys; from safeinstall.policy.load import *; load_policy(None); print('yaml' in sys.modules)"
-    )
+    code = "import sys; from safeinstall.policy.load import *; load_policy(None); print('yaml' in sys.modules)"
     command = [sys.executable, "-c", code]
     assert [subprocess.check_output(command, env=os.environ) for _ in range(2)] == [b"True\n", b"False\n"]
 

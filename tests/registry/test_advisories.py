@@ -150,9 +150,7 @@ def test_a_failed_write_changes_nothing(tmp_path, old_index_survives):
     (tmp_path / "big.zip").write_bytes(zipped(*(record(f"new{n}") for n in range(1000))))
     code = "import sys, safeinstall.registry.advisory_builder as b; b.build_index(sys.argv[1], lambda *a: 0)"
     command = [sys.executable, "-Bc", code, tmp_path / "big.zip"]
-    assert (
-        b"Cannot write" in subprocess.run(command, preexec_fn=limit, capture_output=True, check=False).stderr
-    )
+    assert b"Cannot write" in subprocess.run(command, preexec_fn=limit, capture_output=True, check=False).stderr
 
 
 def test_a_cut_download_changes_nothing(old_index_survives):

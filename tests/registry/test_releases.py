@@ -59,11 +59,7 @@ RELEASES = st.fixed_dictionaries(dict.fromkeys(Release.__slots__, JUNK)) | JUNK
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(
-    st.fixed_dictionaries(
-        dict.fromkeys(History.__slots__, JUNK) | dict.fromkeys(["release", "previous"], RELEASES)
-    )
-)
+@given(st.fixed_dictionaries(dict.fromkeys(History.__slots__, JUNK) | dict.fromkeys(["release", "previous"], RELEASES)))
 def test_junk_from_a_registry_can_still_be_judged(data):
     history, package = history_from_json(data), Package("a", "1.0.0")
     assert set(history.release.scripts) <= {"install"}

@@ -29,9 +29,7 @@ BLOCK = Finding(
 
 
 def hold(kind, value, package=WIDGET, event="postinstall"):
-    return Finding(
-        "wanted", "hold", f"wanted {value}", package, event, "node install.js", grant=Grant(kind, value)
-    )
+    return Finding("wanted", "hold", f"wanted {value}", package, event, "node install.js", grant=Grant(kind, value))
 
 
 def outcome(*findings, **fields):
@@ -43,12 +41,8 @@ def hostile(action):
     """An outcome with HOSTILE wherever a package has a say."""
     text = HOSTILE
     package = Package(text, text, location=text)
-    run = ScriptRun(
-        package, text, text, 1, text, text, behaviour=Behaviour((text,), (text,)), changed=(text,)
-    )
-    finding = Finding(
-        "decoy-read", action, text, package, text, text, (text, text), text, Grant("read", text), text
-    )
+    run = ScriptRun(package, text, text, 1, text, text, behaviour=Behaviour((text,), (text,)), changed=(text,))
+    finding = Finding("decoy-read", action, text, package, text, text, (text, text), text, Grant("read", text), text)
     return outcome(finding, scripts=(run,))
 
 

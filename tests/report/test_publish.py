@@ -115,9 +115,7 @@ def test_github_gets_one_annotation_and_an_inert_summary(tmp_path, monkeypatch, 
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary.md"))
     send(hostile(action))
     (annotation,) = capsys.readouterr().err.splitlines()
-    assert annotation.startswith(
-        f"::error file=package.json,line=1,title=safeinstall {action} (decoy-read)::x"
-    )
+    assert annotation.startswith(f"::error file=package.json,line=1,title=safeinstall {action} (decoy-read)::x")
     assert "%250A" in annotation
     assert_inert(summary.read_text())
     assert markup(f"`{HOSTILE}`".replace("\udcff", ""))

@@ -45,9 +45,7 @@ def test_a_result_points_at_the_packages_line(tmp_path, lock, name):
 
 
 def test_without_a_lock_entry_it_points_into_the_manifest(tmp_path):
-    (tmp_path / "package.json").write_text(
-        '{\n"scripts": {\n"postinstall": ""},\n"devDependencies": {\n"widget": ""}}'
-    )
+    (tmp_path / "package.json").write_text('{\n"scripts": {\n"postinstall": ""},\n"devDependencies": {\n"widget": ""}}')
     packages = (WIDGET, Package("app", "", "project", "."), Package("other", "1"), None)
     places = [Locator(str(tmp_path)).locate(replace(BLOCK, package=package)) for package in packages]
     assert places == [("package.json", line) for line in (5, 3, 1, 1)]

@@ -10,9 +10,7 @@ from safeinstall.report.remedies import choices
 from safeinstall.report.summary import print_summary
 from tests.report.samples import BLOCK, HOSTILE, RUN, WIDGET, assert_inert, hold, hostile, outcome
 
-WARNINGS = [
-    Finding("unknown-age", "warn", "has no publish time", Package(f"p{n}", "1.0.0")) for n in range(60)
-]
+WARNINGS = [Finding("unknown-age", "warn", "has no publish time", Package(f"p{n}", "1.0.0")) for n in range(60)]
 
 
 @pytest.fixture
@@ -43,9 +41,7 @@ def test_changes_by_the_projects_scripts_are_named(summary):
 
 
 def test_npm_failure_is_not_called_a_pass(summary):
-    assert summary(outcome(npm_exit=1)).startswith(
-        "safeinstall: npm failed with exit code 1. The project is unch"
-    )
+    assert summary(outcome(npm_exit=1)).startswith("safeinstall: npm failed with exit code 1. The project is unch")
 
 
 def test_a_block_fits_one_screen_and_offers_no_grant(summary):
@@ -64,9 +60,7 @@ def test_a_block_by_a_check_names_its_exception(summary):
 
 
 def test_an_error_gives_cause_and_remedy(summary):
-    text = summary(
-        outcome(Finding("no-sandbox", "error", "bwrap is missing.", remedy="Install it.")), silent=True
-    )
+    text = summary(outcome(Finding("no-sandbox", "error", "bwrap is missing.", remedy="Install it.")), silent=True)
     assert all(part in text for part in ("bwrap is missing.", "Install it.", "unchanged"))
 
 

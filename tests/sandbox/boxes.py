@@ -17,9 +17,7 @@ from safeinstall.sandbox.spec import Mount, Spec
 from tests.support.engines import SOCKET_GROUP, engine_env, host_node
 
 MB = 1 << 20
-ROOMY = Limits(
-    time=60, linger=30, processes=200, memory=1000 * MB, disk=500 * MB, output=50 * MB, events=10**6
-)
+ROOMY = Limits(time=60, linger=30, processes=200, memory=1000 * MB, disk=500 * MB, output=50 * MB, events=10**6)
 ORDINARY_UID = 64918
 PR_SET_DUMPABLE = 4
 
@@ -101,9 +99,7 @@ class Boxes:
     def backend(self):
         return choose(self.name, self.node, lambda line: None)
 
-    def run_here(
-        self, script, *, python=False, backend=None, mounts=(), limits=None, callbacks=None, **fields
-    ) -> Ran:
+    def run_here(self, script, *, python=False, backend=None, mounts=(), limits=None, callbacks=None, **fields) -> Ran:
         """For use inside `call`. `limits` holds those that differ from ROOMY."""
         backend = backend or self.backend()
         spec = Spec(
@@ -130,8 +126,6 @@ class Boxes:
         env = {"PATH": os.defpath}
         return self.call(
             lambda: (
-                subprocess.run(
-                    command, cwd=self.work, env=env, stdout=subprocess.PIPE, text=True, check=False
-                ).stdout
+                subprocess.run(command, cwd=self.work, env=env, stdout=subprocess.PIPE, text=True, check=False).stdout
             )
         )

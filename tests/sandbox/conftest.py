@@ -31,9 +31,7 @@ def boxes_for(*settings):
 
 
 # Confinement differs by backend and user. What the shared code does is tried on fewer pairs, to save time.
-every = boxes_for(
-    "bubblewrap", "bubblewrap-ordinary", "docker", "docker-ordinary", "podman", "podman-ordinary"
-)
+every = boxes_for("bubblewrap", "bubblewrap-ordinary", "docker", "docker-ordinary", "podman", "podman-ordinary")
 each = boxes_for("bubblewrap-ordinary", "docker-ordinary", "podman")
 bubblewrap = boxes_for("bubblewrap", "bubblewrap-ordinary")
 container = boxes_for("docker", "podman")

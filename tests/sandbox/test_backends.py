@@ -31,9 +31,7 @@ def test_auto_takes_the_first_that_works(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     assert chosen("auto") == "bubblewrap"
 
-    (tmp_path / "bwrap").write_text(
-        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
-    )
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     assert chosen("auto") == "docker"
@@ -94,9 +92,7 @@ def test_a_node_in_the_home_folder_is_shown_without_its_neighbours(bubblewrap):
     home = Mount(bubblewrap.root / "throwaway", str(prefix.parent), writable=True)
     script = f"cd {prefix}; find . -type f | sort"
 
-    ran = bubblewrap.run(
-        f"node && command -v node; {script}; ls -d /usr/src /usr/*/etc /usr/etc", mounts=[home]
-    )
+    ran = bubblewrap.run(f"node && command -v node; {script}; ls -d /usr/src /usr/*/etc /usr/etc", mounts=[home])
 
     assert len(bubblewrap.on_host(script).split()) == 5
     assert ran.stdout.split() == [

@@ -80,10 +80,7 @@ def test_a_sweep_takes_a_dead_runs_container_and_spares_a_live_ones(container):
     api = connect(container.name).api
 
     def owners():
-        return {
-            int(each["Labels"][LABEL].split()[2])
-            for each in api.containers(all=True, filters={"label": LABEL})
-        }
+        return {int(each["Labels"][LABEL].split()[2]) for each in api.containers(all=True, filters={"label": LABEL})}
 
     def start(name):
         script = f"touch {name}; until [ -e stop ]; do sleep 0.1; done"

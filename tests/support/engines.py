@@ -242,9 +242,7 @@ def install() -> None:
     try:
         env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         subprocess.run(["apt-get", "update", "-qq"], check=True, env=env)
-        subprocess.run(
-            ["apt-get", "install", "-qqy", "--no-install-recommends", *missing], check=True, env=env
-        )
+        subprocess.run(["apt-get", "install", "-qqy", "--no-install-recommends", *missing], check=True, env=env)
     finally:
         if ours:
             veto.unlink()

@@ -64,9 +64,7 @@ class Running:
         self._report = report
         with (folder / "stdout").open("wb") as stdout, (folder / "stderr").open("wb") as stderr:
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
-            self.process = subprocess.Popen(
-                [*wrapper, *self.command], start_new_session=True, **streams | options
-            )
+            self.process = subprocess.Popen([*wrapper, *self.command], start_new_session=True, **streams | options)
         self.pid = self.process.pid
 
     @property

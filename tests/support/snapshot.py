@@ -38,9 +38,7 @@ def _content(path: str, mode: int) -> bytes | str | None:
 def differences(first: dict, second: dict) -> dict[str, tuple]:
     """Each path that differs, with what both snapshots hold there."""
     paths = sorted(first.keys() | second.keys())
-    return {
-        path: (first.get(path), second.get(path)) for path in paths if first.get(path) != second.get(path)
-    }
+    return {path: (first.get(path), second.get(path)) for path in paths if first.get(path) != second.get(path)}
 
 
 def remove(folder: Path) -> None:

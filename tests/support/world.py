@@ -153,9 +153,7 @@ class World:
         """Let `--offline` install the packages that tests.support.tools has cached."""
         cache = tools.need("npm-cache")
         self.visible.append(cache)
-        self.npmrc(
-            {"registry": tools.cached_registry(), "cache": cache, "logs-dir": self.home / ".npm/_logs"}
-        )
+        self.npmrc({"registry": tools.cached_registry(), "cache": cache, "logs-dir": self.home / ".npm/_logs"})
 
     def use_workload(self, name: str) -> None:
         """Make the project one of tests/workloads."""
@@ -199,9 +197,7 @@ class World:
             with suppress(FileNotFoundError):
                 if path.lstat().st_uid != uid:
                     os.lchown(path, uid, gid)
-        sockets = [
-            value.removeprefix("unix://") for value in self.env.values() if value.startswith("unix://")
-        ]
+        sockets = [value.removeprefix("unix://") for value in self.env.values() if value.startswith("unix://")]
         return {"user": uid, "group": gid, "extra_groups": [os.stat(path).st_gid for path in sockets]}
 
     def run(self, *command, timeout=TIMEOUT, **options) -> Result:

@@ -29,14 +29,10 @@ def inside(events, work):
 
 def compiled(tmp_path, source, *options):
     headers = "fcntl.h unistd.h stdio.h pthread.h sys/syscall.h sys/socket.h sys/un.h sys/prctl.h stddef.h"
-    includes = "".join(
-        f"#include <{name}>\n" for name in [*headers.split(), "linux/filter.h", "linux/seccomp.h"]
-    )
+    includes = "".join(f"#include <{name}>\n" for name in [*headers.split(), "linux/filter.h", "linux/seccomp.h"])
     program = tmp_path / f"program{len(os.listdir(tmp_path))}"
     text = f"#define _GNU_SOURCE\n{includes}{source}"
-    subprocess.run(
-        ["cc", "-w", "-pthread", *options, "-xc", "-", "-o", program], input=text.encode(), check=True
-    )
+    subprocess.run(["cc", "-w", "-pthread", *options, "-xc", "-", "-o", program], input=text.encode(), check=True)
     return program
 
 
@@ -229,9 +225,7 @@ int main(void) {
     ]
 
 
-@pytest.mark.parametrize(
-    ("action", "expected"), [("ALLOW", []), ("TRAP", ["getppid"]), ("KILL_PROCESS", ["unknown"])]
-)
+@pytest.mark.parametrize(("action", "expected"), [("ALLOW", []), ("TRAP", ["getppid"]), ("KILL_PROCESS", ["unknown"])])
 def test_seccomp_verdicts(traced, tmp_path, action, expected):
     source = """
 int main(void) {

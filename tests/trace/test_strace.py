@@ -41,11 +41,7 @@ names = (
 
 def escaped(name, also=b""):
     return "".join(
-        f"\\{chr(byte)}"
-        if byte in b'"\\'
-        else chr(byte)
-        if 32 <= byte < 127 and byte not in also
-        else f"\\{byte:03o}"
+        f"\\{chr(byte)}" if byte in b'"\\' else chr(byte) if 32 <= byte < 127 and byte not in also else f"\\{byte:03o}"
         for byte in name
     )
 
@@ -237,8 +233,7 @@ def test_paths(parse, call, path):
         ('AF_UNIX, sun_path=@"bus"', ("@bus", "", 0)),
         ('AF_UNIX, sun_path="@file"', ("/w/@file", "", 0)),
         (
-            "AF_INET6, sin6_port=htons(443), sin6_flowinfo=htonl(0), "
-            'inet_pton(AF_INET6, "2001:db8::1", &sin6_addr)',
+            'AF_INET6, sin6_port=htons(443), sin6_flowinfo=htonl(0), inet_pton(AF_INET6, "2001:db8::1", &sin6_addr)',
             ("", "2001:db8::1", 443),
         ),
         ("AF_VSOCK, svm_cid=0x3", ("", "AF_VSOCK", 0)),
