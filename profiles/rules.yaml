@@ -30,7 +30,7 @@ quiet_reads: [
   /**/node_modules, /**/.git, /**/.gitignore, /**/.gitattributes, /**/.gitmodules, /**/.editorconfig,
   /**/.ignore, /**/.nvmrc, /**/.node-version, /**/.tool-versions, /**/.browserslistrc, /**/.yarnrc,
   /**/tsconfig.json, /**/jsconfig.json, .git, ~/.gitconfig, ~/.config/git, ~/.npm, ~/.cache, ~/.local/lib,
-  ~/.bashrc, ~/.profile, ~/.bash_profile, ~/.curlrc, ~/.wgetrc,
+  ~/.bashrc, ~/.profile, ~/.bash_profile, ~/.curlrc, ~/.wgetrc, /**/openssl.cnf, /**/ssl/*.pem,
 ]
 
 # What the user's shell, desktop or tools run by themselves. Writing there blocks.

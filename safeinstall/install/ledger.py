@@ -1,6 +1,7 @@
 """What an install has found so far. npm's exit code never decides: it forgives an optional package."""
 
 import errno
+import os
 import threading
 from collections.abc import Iterable
 
@@ -47,4 +48,9 @@ def finding_for(error: BaseException) -> Finding:
         error = StorageError(f"{error.strerror or error}{where}.", f"{remedy}, then run the command again.")
     if isinstance(error, SafeinstallError):
         return Finding(error.rule, "error", error.cause, remedy=error.remedy)
-    return Finding("error", "error", f"safeinstall itself failed: {error!r}.", remedy="Please report this.")
+    import traceback
+
+    where = " < ".join(
+        f"{os.path.basename(at.filename)}:{at.lineno}" for at in traceback.extract_tb(error.__traceback__)[:-4:-1]
+    )
+    return Finding("error", "error", f"safeinstall itself failed: {error!r} at {where}.", remedy="Please report this.")

@@ -74,13 +74,18 @@ class Processes:
             parent = parent.parent
         return Program(
             name=name,
-            line=shlex.join(event.args[:40] or (name,))[:_LONGEST_LINE],
+            line=" ".join(map(_quoted, event.args[:40] or (name,)))[:_LONGEST_LINE],
             script=script,
             args=args if "/bin/np" in script or name in ("npm", "npx") else (),
             parent=parent,
             depth=parent.depth + 1 if parent else 0,
             building=building or bool(parent and parent.building),
         )
+
+
+def _quoted(word: str) -> str:
+    """For people to read, so without the shell's way of spelling a quote within quotes."""
+    return f'"{word}"' if "'" in word else shlex.quote(word)
 
 
 def _script_of(event: Event) -> tuple[str, tuple[str, ...]]:

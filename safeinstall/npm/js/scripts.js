@@ -6,10 +6,12 @@ const { onLoad, wrap } = require('./patch.js')
 
 module.exports = (ask, job) => {
   const runScript = (command, args, options, extra) => {
-    const { cwd, env, stdio, stdioString = true } = options
+    const { cwd, stdio, stdioString = true } = options
+    const defined = Object.entries(options.env).filter(([, value]) => value !== undefined)
+    const env = Object.fromEntries(defined.map(([name, value]) => [name, String(value)]))
     const foreground = stdio === 'inherit'
     const child = Object.assign(new EventEmitter(), { kill: () => {} })
-    const request = { cwd, env, foreground, event: extra.event, command: [command, ...args].join(' ') }
+    const request = { cwd, env, event: extra.event, command: [command, ...args].join(' ') }
     const finished = ask('script', request).then(({ code, signal, stdout, stderr }) => {
       if (foreground) {
         process.stdout.write(stdout)
