@@ -1,4 +1,4 @@
-"""What the `npm` and `npx` shims run, as `python -IS shim.py TOOL ARGS...`.
+"""What the `npm` and `npx` shims run, as `python -IS shim.py TOOL ARGS...`. With `safeinstall` as TOOL, any command.
 
 Leaving out `site` halves Python's start, which is most of what `npm run` pays for the shim.
 """
@@ -28,11 +28,13 @@ def _start() -> None:
     from safeinstall.npm.locate import find_npm
     from safeinstall.npm.passthrough import is_everyday, original_environment, run_plain
 
-    with open(ENVIRONMENT_FD, "rb") as handed:
-        env = original_environment(binascii.a2b_base64(handed.read()))
     tool, *args = sys.argv[1:]
+    env = None
+    if tool != "safeinstall":
+        with open(ENVIRONMENT_FD, "rb") as handed:
+            env = original_environment(binascii.a2b_base64(handed.read()))
     try:
-        if tool == "npm" and is_everyday(args):
+        if env and tool == "npm" and is_everyday(args):
             run_plain(find_npm(env), args)
     except SafeinstallError:
         pass  # The long way meets it again, and reports it.
@@ -42,7 +44,7 @@ def _start() -> None:
     site.main()
     from safeinstall.__main__ import main
 
-    main([tool, *args], env)
+    main(args if env is None else [tool, *args], env)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,7 @@ def _checks() -> Iterator[Check]:
         yield Check("ok", "node", f"{invocation.node.version} at {invocation.node.path}")
         yield Check("ok", "npm", f"{invocation.version} at {invocation.npm.root}")
         yield from _building(invocation)
+        yield from _project_npm(invocation.root)
         yield _tried("policy", lambda: _policy(invocation.root))
         yield from _sandboxes(invocation)
     yield from map(_shim, shim.TOOLS)
@@ -73,6 +74,12 @@ def _building(invocation: Invocation) -> Iterator[Check]:
         yield Check(
             "note", "compiler", f"no {' or '.join(missing)}, so addons cannot be compiled", "Install make and g++."
         )
+
+
+def _project_npm(project: str) -> Iterator[Check]:
+    if os.path.exists(own := f"{project}/node_modules/.bin/npm"):
+        text = f"{own} comes before the shim in `npm run` scripts, so an `npm install` in one is not gated"
+        yield Check("note", "project", text, "Write `safeinstall npm install` in such a script.")
 
 
 def _policy(project: str) -> Check:

@@ -19,10 +19,10 @@ def variable(option: str) -> str:
 
 def dispatch(args: list[str], env: dict[str, str] | None) -> int:
     """Each option becomes its SAFEINSTALL_* variable, which is where every command looks."""
-    if args == ["--too-young"]:
-        from safeinstall.cli.gate import answer_too_young
+    if args == ["--ask"]:
+        from safeinstall.cli.gate import answer_guard
 
-        return answer_too_young()
+        return answer_guard()
     env = original_environment() if env is None else env
     rest, into = list(args), None
     while rest and rest[0].startswith("--"):

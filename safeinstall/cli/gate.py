@@ -10,7 +10,7 @@ from safeinstall.cli.front import chosen_options, variable
 from safeinstall.errors import SafeinstallError
 from safeinstall.npm.locate import find_npm
 from safeinstall.npm.passthrough import run_guarded
-from safeinstall.npm.probe import Probe
+from safeinstall.npm.probe import ConfigError, Probe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _INSTALL_WORDS = ("install", "i", "ci", "add", "update", "uninstall", "rebuild")
 
 
 def gate(tool: str, args: list[str], env: dict[str, str], into: str | None) -> int:
-    first = args[0] if args else ""
+    first = args[0] if args and args[0].replace("-", "").isalpha() else ""  # A flag's value may be a token.
     try:
         npm = find_npm(env)
         if not into and (tool == "npx" or first in _PROGRAM_WORDS):
@@ -32,7 +32,12 @@ def gate(tool: str, args: list[str], env: dict[str, str], into: str | None) -> i
         probe = Probe(npm, args, into=json.loads(into) if into else None)
         if into or first in _INSTALL_WORDS:
             import safeinstall.cli.install  # noqa: F401  # It loads while npm is being asked.
-        invocation = probe.answer()
+        try:
+            invocation = probe.answer()
+        except ConfigError:
+            if into or first in _INSTALL_WORDS:
+                raise
+            run_guarded(npm, tool, args, options=chosen_options())  # npm will fail too, in its own words.
         route = invocation.route()
     except SafeinstallError as error:
         from safeinstall.cli.install import refuse
@@ -55,14 +60,19 @@ def _run_program(npm: Npm, tool: str, args: list[str]) -> NoReturn:
         from safeinstall.cli.install import report_nothing
 
         report_nothing(tool)
-    run_guarded(npm, tool, args, options=chosen_options(), cooldown=True)
+    run_guarded(npm, tool, args, options=chosen_options(), program=True)
 
 
-def answer_too_young() -> int:
-    """For js/guard.js, which resolves an npx package on the host."""
+def answer_guard() -> int:
+    """What the policy says, for js/guard.js, which resolves an npx package on the host."""
     from safeinstall.cli.settings import policy_at
-    from safeinstall.install.releases import too_young
 
     question = json.load(sys.stdin)
-    json.dump(too_young(policy_at(question["root"]), question["name"], question["times"], ()), sys.stdout)
+    policy = policy_at(question["root"])
+    if question["op"] == "distrust":
+        json.dump(not policy.trust_project, sys.stdout)
+    else:
+        from safeinstall.install.releases import too_young
+
+        json.dump(too_young(policy, question["name"], question["times"], ()), sys.stdout)
     return 0

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from safeinstall.dirs import data_dir
 from safeinstall.errors import UsageError
 from safeinstall.files import write_atomically
 from safeinstall.npm.locate import is_shim, on_path
+from safeinstall.npm.passthrough import LAUNCHER
 from safeinstall.report import terminal
 
 TOOLS = ("npm", "npx")
@@ -26,7 +26,7 @@ def default_folder() -> Path:
 
 
 def script_for(tool: str) -> bytes:
-    python, entry = shlex.quote(sys.executable), shlex.quote(os.path.abspath(shim.__file__))
+    python, _, entry = map(shlex.quote, LAUNCHER)
     return os.fsencode(shim.TEMPLATE.format(python=python, entry=entry, tool=tool, fd=shim.ENVIRONMENT_FD))
 
 
@@ -45,8 +45,10 @@ def install(folder: Folder = None) -> None:
         write_atomically(folder / tool, script_for(tool), mode=0o755)
     lines = [f"safeinstall: wrote the npm and npx shims to {folder}."]
     first = next(on_path("npm", os.environ), "")
-    if is_shim(first):
+    if is_shim(first) and os.path.samefile(os.path.dirname(first), folder):
         lines.append("They come first on PATH. In a shell that is already open, run `hash -r`.")
+    elif is_shim(first):
+        lines.append(f"Another shim, {first}, comes first on PATH.")
     else:
         lines += [
             "They are not active yet. Put this last in your shell's start-up file, after any version manager:",

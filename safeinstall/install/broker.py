@@ -12,7 +12,7 @@ from typing import Any, Self
 from safeinstall.errors import NpmError
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
-from safeinstall.install.git_sources import GitSources
+from safeinstall.install.git_sources import GitSources, host_of
 from safeinstall.install.ledger import Refused
 from safeinstall.install.releases import ReleaseChecks, too_young
 from safeinstall.install.script import Scripts
@@ -20,6 +20,7 @@ from safeinstall.install.script_types import Request
 from safeinstall.npm.invocation import Source
 from safeinstall.npm.lockfile import locked_versions
 from safeinstall.policy.findings import Finding, Package
+from safeinstall.policy.match import host_denied
 from safeinstall.project.tree import is_folder, is_plain_path
 
 BROKER_PORT = 29518
@@ -165,6 +166,9 @@ class Broker:
         source = Source(**request["source"])
         packages = self._context.packages
         package = Package(source.place.rpartition("/")[2].removesuffix(".git"), "", "git", source.place)
+        if (host := host_of(source)) and host_denied(self._context.policy.deny.hosts, host):
+            message = f"would be fetched from {host}, which the policy denies"
+            self._hold(Finding("denied", "block", message, package, subject=host))
         if not packages.is_approved(source):
             self._hold(packages.check_source(source, package, resolving=False))
         if folder := request.get("checkout"):

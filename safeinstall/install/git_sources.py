@@ -5,6 +5,7 @@ Nothing is checked out here: the sandbox clones from a bare mirror.
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -26,6 +27,13 @@ FORGES = {
     "gist": ("gist.github.com", "codeload.github.com"),
     "sourcehut": ("git.sr.ht", "git.sr.ht"),
 }
+
+
+def host_of(source: Source) -> str:
+    """Empty for a repository on this machine."""
+    forge = FORGES.get(source.place.partition(":")[0])
+    address = re.match(r"git\+(?:\w+://)?(?:[^/@]*@)?(\[[^]]*]|[^/:]*)", source.place)
+    return forge[0] if forge else address[1].strip("[]") if address else ""
 
 
 def leads_to(url: str, source: Source) -> bool:
@@ -59,16 +67,8 @@ class GitSources:
         name = short_hash(url)
         with self._locks.setdefault(name, threading.Lock()):
             if not (self.folder / name).exists():
-                self._git(
-                    "clone",
-                    "--quiet",
-                    "--mirror",
-                    "--no-hardlinks",
-                    "--template=",
-                    "--",
-                    self._checked(url, source),
-                    name,
-                )
+                flags = ("--quiet", "--mirror", "--no-hardlinks", "--template=")
+                self._git("clone", *flags, "--", self._checked(url, source), name)
                 self._git("--git-dir", name, "config", "--remove-section", "remote.origin")  # It may hold a login.
         return f"file://{MIRRORS}/{name}"
 
@@ -103,5 +103,5 @@ class GitSources:
                 if process.returncode:
                     raise Refused(scrub(f"git {args[0]} failed: {complaint.decode(errors='replace').strip()}"))
                 return output.decode(errors="replace")
-            (os.killpg if session else os.kill)(process.pid, 9)
+            (os.killpg if session else os.kill)(process.pid, signal.SIGKILL)
         raise Refused("safeinstall ended the install")

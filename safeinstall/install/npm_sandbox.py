@@ -31,7 +31,7 @@ from safeinstall.trace.events import Event
 
 _JOB = "/run/safeinstall/job"
 _PROXY = f"http://127.0.0.1:{PROXY_PORT}"
-_FALLBACKS = ("/run/safeinstall/cache/user", "/run/safeinstall/cache/shared")
+_FALLBACKS = {"user": "/run/safeinstall/cache/user", "shared": "/run/safeinstall/cache/shared"}
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,9 @@ def _spec(context: Context, toolchain: Toolchain, downloads: Downloads, access: 
     }
     (job / "job.json").write_text(json.dumps(settings))
     mounts += [Mount(job, _JOB), Mount(Path(downloads.own), downloads.own, writable=True)]
-    for source, target in zip((f"{invocation.settings['cache']}/_cacache", downloads.shared), _FALLBACKS, strict=True):
+    for name, source in (("user", f"{invocation.settings['cache']}/_cacache"), ("shared", downloads.shared)):
         if os.access(source, os.R_OK | os.X_OK):
-            mounts.append(Mount(Path(os.path.realpath(source)), target))
+            mounts.append(Mount(Path(os.path.realpath(source)), _FALLBACKS[name]))
     cwd = invocation.cwd
     if is_system(cwd):
         cwd = "/"

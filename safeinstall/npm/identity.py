@@ -1,6 +1,7 @@
 """Naming a package by where it came from, never by an alias or the name that it gives itself."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -46,23 +47,32 @@ def folder_name(path: str) -> str:
 
 
 def identify(node: TreeNode, *, root: str, is_registry: Callable[[str], bool], unpacked: bool = True) -> Package:
-    """`unpacked` is false for a package that npm read from disk, whose name is then its own claim."""
+    """`unpacked` is false for a package that npm read from disk, whose name and address may be its own claims."""
     location = os.path.relpath(node.path, root) if not node.path.startswith(root + "/") else node.path[len(root) + 1 :]
     alias = folder_name(node.path)
     source = node.source
-    asked_for = [wanted.place for wanted in node.wanted if wanted.type == "registry"]
-    if source is None and not asked_for and node.wanted:
-        source = node.wanted[0]
+    if source is None and all(wanted.type != "registry" for wanted in node.wanted):
+        source = next(iter(node.wanted), None)
     if source is None or source.type == "registry":
-        name = node.name if unpacked or node.name in asked_for else next(iter(asked_for), alias)
-        return Package(name, node.version, location=location)
-    if source.type == "url" and is_registry(source.place):
-        path = unquote(urlsplit(source.place).path)
-        if tarball := _TARBALL.search(path):
-            return Package(tarball["name"], tarball["version"], location=location)
-        # A registry with a layout of its own.
-        if name := next((each for each in asked_for if f"/{each}/" in path), ""):
-            return Package(name, node.version, location=location)
-    if source.type in ("git", "url"):
-        return Package(alias, node.version, "git" if source.type == "git" else "url", source.place, location)
-    return Package(alias, node.version, "file", "file:" + os.path.relpath(source.place, root), location)
+        package = Package(node.name, node.version, location=location)
+    elif source.type == "url" and is_registry(source.place) and (release := _release_at(source.place, node)):
+        package = Package(*release, location=location)
+    elif source.type in ("git", "url"):
+        package = Package(alias, node.version, "git" if source.type == "git" else "url", source.place, location)
+    else:
+        package = Package(alias, node.version, "file", "file:" + os.path.relpath(source.place, root), location)
+    asked_for = {wanted.place for wanted in node.wanted} or {alias}
+    if unpacked or package.key in asked_for or (source and source.place in asked_for):
+        return package
+    return Package(alias, node.version, "file", f"file:{location}", location)
+
+
+def _release_at(url: str, node: TreeNode) -> tuple[str, str] | None:
+    """The name and version that a registry serves at `url`."""
+    path = posixpath.normpath(unquote(urlsplit(url).path))
+    if tarball := _TARBALL.search(path):
+        return tarball["name"], tarball["version"]
+    # A registry with a layout of its own. A scope and what follows it are one name.
+    names = re.findall(r"(?:@[^/]+/)?[^/]+", os.path.dirname(path))
+    asked_for = (wanted.place for wanted in node.wanted if wanted.type == "registry")
+    return next(((name, node.version) for name in asked_for if name in names), None)

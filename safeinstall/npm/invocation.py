@@ -7,12 +7,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 from safeinstall.errors import NpmError
 from safeinstall.npm.locate import Npm
+from safeinstall.npm.passthrough import INSTALLING
 from safeinstall.sandbox.spec import Node
 
-_INSTALLING = frozenset({
-    "ci", "dedupe", "find-dupes", "install", "install-ci-test", "install-test", "link", "prune", "rebuild",
-    "uninstall", "update",
-})  # fmt: skip
 _MAY_FETCH_A_PROGRAM = frozenset({"exec", "init"})
 _NOT_INSTALLING = frozenset({
     "access", "adduser", "approve-scripts", "audit", "bugs", "cache", "completion", "config", "deny-scripts",
@@ -46,6 +43,7 @@ class Invocation:
     word: str | None  # The command as typed.
     command: str | None  # Its full name, if npm knows it.
     positional: tuple[str, ...]
+    only_prints: bool  # Its usage or its version, whatever the command.
     root: str
     global_prefix: str
     workspaces: tuple[str, ...]
@@ -81,6 +79,7 @@ class Invocation:
             word=data["word"],
             command=data["command"],
             positional=tuple(data["positional"]),
+            only_prints=data["onlyPrints"],
             root=data["root"],
             global_prefix=data["globalPrefix"],
             workspaces=tuple(data["workspaces"]),
@@ -119,9 +118,9 @@ class Invocation:
         """Where this runs. `program` is on the host too, but may hand an install back to us."""
         if self.into:
             return "sandbox"
-        if self.word is None or any(self.settings[flag] for flag in ("usage", "version", "versions")):
+        if self.word is None or self.only_prints:
             return "host"
-        if self.command in _INSTALLING or (self.command == "audit" and self.positional[:1] == ("fix",)):
+        if self.command in INSTALLING or (self.command == "audit" and self.positional[:1] == ("fix",)):
             return "sandbox"
         if self.command in _MAY_FETCH_A_PROGRAM:
             return "program"

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SHIM_MARK = b"# safeinstall shim"
 SUPPORTED_MAJORS = (10, 11, 12)
+_ASKED = "SAFEINSTALL_LOCATING"  # The wrappers that are waiting for an answer.
 JS_DIR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
 
 
@@ -66,9 +67,12 @@ def on_path(name: str, env: Mapping[str, str]) -> Iterator[str]:
 
 def find_npm(env: Mapping[str, str]) -> Npm:
     shims = []
+    asked = env.get(_ASKED, "").split(os.pathsep)
     for candidate in on_path("npm", env):
         if is_shim(candidate):
             shims.append(os.path.dirname(candidate))
+            continue
+        if candidate in asked:  # It fell back on PATH's first npm, and so on our shim.
             continue
         real = os.path.realpath(candidate)
         if not real.endswith("/bin/npm-cli.js"):
@@ -87,13 +91,9 @@ def _behind_wrapper(wrapper: str, env: Mapping[str, str], shims: list[str]) -> N
     import json
     import subprocess
 
-    if "SAFEINSTALL_LOCATING" in env:
-        raise NpmError(f"{wrapper} leads back to safeinstall.", "Put a real npm on PATH behind it.")
-    folders = [each for each in env.get("PATH", "").split(os.pathsep) if not is_shim(f"{each}/npm")]
     asking = {
-        "PATH": os.pathsep.join(folders),
         "NODE_OPTIONS": "--require " + json.dumps(f"{JS_DIR}/locate.js", ensure_ascii=False),
-        "SAFEINSTALL_LOCATING": "1",
+        _ASKED: os.pathsep.join([wrapper, env.get(_ASKED, "")]),
     }
     try:
         answer = subprocess.run(
@@ -105,10 +105,12 @@ def _behind_wrapper(wrapper: str, env: Mapping[str, str], shims: list[str]) -> N
         raise NpmError(
             f"{wrapper} did not start an npm that we recognise.", f"Check that `{wrapper} --version` works here."
         ) from error
-    # The manager put its own npm first on PATH, which would take a nested `npm install` past the shim.
-    path = os.pathsep.join([*shims, chosen.get("PATH", "")])
-    kept = {name: value for name, value in chosen.items() if name not in asking}
-    return Npm(root, node, {**env, **kept, "PATH": path})
+    result = {name: value for name, value in chosen.items() if name not in asking}
+    result |= {name: env[name] for name in asking if name in env}
+    # A manager that puts its own npm first on PATH would take a nested `npm install` past the shim.
+    if not is_shim(next(on_path("npm", result), "")):
+        result["PATH"] = os.pathsep.join([*shims, result.get("PATH", os.defpath)])
+    return Npm(root, node, result)
 
 
 def describe_node() -> Node:

@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 EVERYDAY = frozenset(
     {"run", "run-script", "test", "t", "start", "stop", "restart", "ls", "config", "get", "prefix", "root"}
 )
+INSTALLING = frozenset({
+    "ci", "dedupe", "find-dupes", "install", "install-ci-test", "install-test", "link", "prune", "rebuild",
+    "uninstall", "update",
+})  # fmt: skip
+# Starts safeinstall with no help from the current folder or PYTHON* variables, which a project can set.
+LAUNCHER = (sys.executable, "-IS", os.path.join(os.path.dirname(os.path.dirname(JS_DIR)), "shim.py"))
 
 
 def is_everyday(args: Sequence[str]) -> bool:
@@ -45,17 +51,20 @@ def run_guarded(
     args: Sequence[str],
     *,
     options: Mapping[str, str],
-    cooldown: bool = False,
+    program: bool = False,
     installed: bool = False,
 ) -> NoReturn:
-    """Run npm with js/guard.js, which hands any install back to us with these SAFEINSTALL_* `options`."""
+    """Run npm with js/guard.js, which hands any install back to us with these SAFEINSTALL_* `options`.
+
+    A `program` is resolved on the host, so the policy applies there. With `installed`, only the tests are left to run.
+    """
     import json
 
     job = {
-        # -P: the project is the current folder, and must not be able to supply our modules.
-        "safeinstall": [sys.executable, "-P", "-m", "safeinstall"],
+        "safeinstall": [*LAUNCHER, "safeinstall"],
         "env": dict(options),
-        "cooldown": cooldown,
+        "installing": sorted(INSTALLING),
+        "program": program,
         "installed": installed,
     }
     argv = [npm.node, "--require", f"{JS_DIR}/guard.js", npm.cli(tool), *args]

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from safeinstall.npm.invocation import Invocation
 
 
+class ConfigError(NpmError):
+    """npm itself cannot make sense of its arguments or configuration."""
+
+
 class Probe:
     """Starts at once and answers later, so that the caller can load its own modules meanwhile."""
 
@@ -64,7 +68,7 @@ class Probe:
                 "Check that this Node.js suits this npm.",
             ) from None
         if "error" in data:
-            raise NpmError(
+            raise ConfigError(
                 f"npm rejects its arguments or configuration: {data['error']}", "Correct that and try again."
             )
         return Invocation.parse(

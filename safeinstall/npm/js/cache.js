@@ -5,9 +5,17 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { onLoad, wrap } = require('./patch.js')
 
-const changedAt = (file) => fs.statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? -1
+const changedAt = (file) => {
+  try {
+    fs.accessSync(file, fs.constants.R_OK) // `sudo npm` leaves entries that the user cannot read.
+    return fs.statSync(file).mtimeMs
+  } catch {
+    return -1
+  }
+}
 
-module.exports = (fallbacks) => {
+module.exports = ({ user, shared }) => {
+  const readFrom = new Map() // By hash, the cache that was last used for it.
   const damaged = new Set()
 
   onLoad('cacache/lib/content/read.js', (read, mod) => {
@@ -15,12 +23,15 @@ module.exports = (fallbacks) => {
     const ssri = mod.require('ssri')
     const holder = (own, integrity) => {
       const parsed = ssri.parse(integrity)
-      if (!parsed || damaged.has(String(parsed))) {
+      if (!parsed) {
         return own
       }
       const hashes = parsed[parsed.pickAlgorithm()]
-      const holds = (cache) => hashes.some((hash) => fs.existsSync(contentPath(cache, hash)))
-      return [own, ...fallbacks].find(holds) ?? own
+      const holds = (cache) =>
+        !damaged.has(`${cache} ${parsed}`) && hashes.some((hash) => fs.existsSync(contentPath(cache, hash)))
+      const found = [own, shared, user].find(holds) ?? own
+      readFrom.set(String(parsed), found)
+      return found
     }
     const redirect = (original) => (cache, integrity, ...rest) => original(holder(cache, integrity), integrity, ...rest)
     return Object.assign(redirect(read), ...Object.keys(read).map((name) => ({ [name]: redirect(read[name]) })))
@@ -28,7 +39,8 @@ module.exports = (fallbacks) => {
 
   // npm removes content that failed its hash, then fetches it again.
   onLoad('cacache/lib/content/rm.js', (remove, mod) => (cache, integrity) => {
-    damaged.add(String(mod.require('ssri').parse(integrity)))
+    const hash = String(mod.require('ssri').parse(integrity))
+    damaged.add(`${readFrom.get(hash)} ${hash}`)
     return remove(cache, integrity)
   })
 
@@ -38,7 +50,7 @@ module.exports = (fallbacks) => {
       if (!seeded.has(key)) {
         seeded.add(key)
         const ours = index.bucketPath(cache, key)
-        const theirs = index.bucketPath(fallbacks[0], key)
+        const theirs = index.bucketPath(user, key)
         if (changedAt(theirs) > changedAt(ours)) {
           fs.mkdirSync(path.dirname(ours), { recursive: true })
           fs.writeFileSync(ours, fs.readFileSync(theirs))

@@ -5,9 +5,11 @@ const { spawn, spawnSync } = require('node:child_process')
 const fs = require('node:fs')
 const { signals } = require('node:os').constants
 const path = require('node:path')
+const { dropUntrusted } = require('./distrust.js')
 const { onLoad, wrap } = require('./patch.js')
 
 const EXIT_ERROR = 69
+const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP']
 const INSTALL_EVENTS = /^(pre|post)?(install|prepare|pack|publish)(Only)?$/
 
 const job = JSON.parse(process.env.SAFEINSTALL_GUARD)
@@ -26,18 +28,37 @@ const refuse = (what, remedy) => {
 
 const gated = (args) => new Promise((resolve, reject) => {
   const child = spawn(python, [...prefix, ...args], { env, stdio: 'inherit' })
+  // We outlive the install, so that it has tidied up when the prompt returns. A terminal sends it SIGINT itself.
+  const relay = (signal) => signal === 'SIGINT' || child.kill(signal)
+  ENDING_SIGNALS.forEach((signal) => process.on(signal, relay))
   child.on('error', reject)
-  child.on('exit', (code, signal) => code === 0 ? resolve() : process.exit(code ?? 128 + signals[signal]))
+  child.on('exit', (code, signal) => {
+    ENDING_SIGNALS.forEach((each) => process.off(each, relay))
+    return code === 0 ? resolve() : process.exit(code ?? 128 + signals[signal])
+  })
 })
+
+const askPolicy = (op, question) => {
+  const input = JSON.stringify({ op, ...question })
+  const { status, stdout } = spawnSync(python, [...prefix, '--ask'], { env, input, stdio: ['pipe', 'pipe', 2] })
+  return status === 0 ? JSON.parse(stdout) : process.exit(status ?? EXIT_ERROR)
+}
 
 const withoutSpinner = (mod, work) => mod.require('proc-log').input.start(work)
 
-onLoad('lib/npm.js', ({ prototype }) => {
-  wrap(prototype, 'exec', function (original, name, args) {
+onLoad('lib/npm.js', ({ prototype }, mod) => {
+  wrap(prototype, 'exec', function (original, word, args) {
+    const name = mod.require('./utils/cmd-list.js').deref(word)
     config = this.config
-    command ??= process.title.split(' ')[1] ?? name
-    // The first half of `install-test` has been through the sandbox already.
-    return job.installed && ['install', 'ci'].includes(name) ? undefined : original(name, args)
+    command ??= name
+    if (job.installed) {
+      // The first half of `install-test` has been through the sandbox already.
+      return ['install', 'ci'].includes(name) ? undefined : original(word, args)
+    }
+    if (job.installing.includes(name) && !config.get('usage')) {
+      refuse('install packages', 'Please report this.')
+    }
+    return original(word, args)
   })
 })
 
@@ -90,14 +111,16 @@ onLoad('@npmcli/run-script/lib/run-script-pkg.js', (run) => async (options) => {
   return run(options)
 })
 
-if (job.cooldown) {
+if (job.program) {
+  onLoad('@npmcli/config/lib/index.js', ({ prototype }) => {
+    wrap(prototype, 'loadProjectConfig', async function (original) {
+      await original()
+      dropUntrusted(this, () => askPolicy('distrust', { root: this.localPrefix }))
+    })
+  })
   require('./cooldown.js')({
     cutoff: 0,
-    tooYoung: (name, times) => {
-      const input = JSON.stringify({ name, times, root: config.localPrefix })
-      const { status, stdout } = spawnSync(python, [...prefix, '--too-young'], { env, input, stdio: ['pipe', 'pipe', 2] })
-      return status === 0 ? JSON.parse(stdout) : process.exit(status ?? EXIT_ERROR)
-    },
+    tooYoung: (name, times) => askPolicy('young', { name, times, root: config.localPrefix }),
     onPick: () => {},
   })
 }

@@ -16,7 +16,9 @@ require('./cache.js')(job.caches)
 onLoad('@npmcli/config/lib/index.js', ({ prototype }) => {
   wrap(prototype, 'loadCLI', function (original) {
     original()
-    Object.assign(this.data.get('cli').data, job.pins)
+    const { data } = this.data.get('cli')
+    // The stage is at the real path, and the links that `--prefix` may go through are not here.
+    Object.assign(data, job.pins, Object.hasOwn(data, 'prefix') && { prefix: job.globalPrefix })
   })
 })
 

@@ -3,6 +3,7 @@
 // Input: {npm, args, distrust} on stdin, which keeps tokens given as flags out of one more process list.
 const fs = require('node:fs')
 const path = require('node:path')
+const { dropUntrusted, usesVariable } = require('./distrust.js')
 const { requireFrom } = require('./patch.js')
 const { parseSource } = require('./specs.js')
 
@@ -12,36 +13,20 @@ const Config = npm('@npmcli/config')
 const { definitions, shorthands, flatten, nerfDarts } = npm('@npmcli/config/lib/definitions')
 const { commands, aliases, deref } = npm('./lib/utils/cmd-list.js')
 
-// What the .npmrc of a project that we don't trust may still set: the shape of the tree, and nothing that
-// names a host, a file or a program.
-const HARMLESS = new Set([
-  'audit', 'bin-links', 'engine-strict', 'fund', 'ignore-scripts', 'include', 'install-links',
-  'install-strategy', 'legacy-peer-deps', 'lockfile-version', 'min-release-age', 'omit',
-  'omit-lockfile-registry-resolved', 'package-lock', 'prefer-dedupe', 'save', 'save-exact', 'save-prefix',
-  'strict-allow-scripts', 'strict-peer-deps', 'allow-scripts', 'allow-git', 'allow-remote',
-])
 const SETTINGS = [
   'cache', 'cafile', 'color', 'dry-run', 'extension-file', 'global', 'https-proxy', 'ignore-extension',
   'ignore-scripts', 'json', 'location', 'loglevel', 'node-options', 'nodedir', 'noproxy', 'offline',
-  'package-lock-only', 'proxy', 'registry', 'script-shell', 'usage', 'version', 'versions', 
+  'package-lock-only', 'proxy', 'registry', 'script-shell',
   'install-links', 'install-strategy', 'legacy-peer-deps', 'bin-links', 'allow-scripts',
 ]
 const FILE_LAYERS = ['global', 'user', 'project']
-const usesVariable = (text) => String(text).includes('${')
 
 class ProjectConfig extends Config {
   ignored = []
 
   async loadProjectConfig () {
     await super.loadProjectConfig()
-    const { data, raw } = this.data.get('project')
-    for (const key of request.distrust ? Object.keys(data) : []) {
-      if (!HARMLESS.has(key) || usesVariable(raw[key])) {
-        this.ignored.push(key)
-        delete data[key]
-        delete raw[key]
-      }
-    }
+    this.ignored = dropUntrusted(this, () => request.distrust)
   }
 }
 
@@ -181,6 +166,8 @@ const describe = async () => {
     word: word ?? null,
     command,
     positional,
+    // npm heeds the last two only on the command line: with either in a file, it goes on to install.
+    onlyPrints: Boolean(config.get('usage') || config.get('version', 'cli') || config.get('versions', 'cli')),
     root,
     globalPrefix,
     workspaces,

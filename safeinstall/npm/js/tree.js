@@ -11,7 +11,9 @@ module.exports = (ask, job, npm) => {
   npa.resolve = (...args) => npm('npm-package-arg').resolve(...args)
   const releases = new Releases(npm)
   const told = new Set()
-  const needLeave = new Set()
+  const foreign = new Map() // By folder, the address of each package that needs leave to be fetched.
+  let reifying
+  let planned
   let unpacked = []
   let picked = []
 
@@ -40,6 +42,27 @@ module.exports = (ask, job, npm) => {
   })
   const withBundles = (node) => [node, ...[...node.children?.values() ?? []].filter((kid) => kid.inBundle).flatMap(withBundles)]
 
+  const plan = async (nodes) => {
+    const answer = await ask('plan', { nodes: describeAll(nodes) })
+    const folders = new Set(answer.foreign)
+    nodes.filter((node) => folders.has(node.path)).forEach((node) => foreign.set(node.path, node.resolved))
+  }
+
+  const beforeUnpacking = async (folder, resolved) => {
+    const isLinked = reifying.options.installStrategy === 'linked'
+    if (!told.has(folder) && !isLinked) {
+      // A package's own npm-shrinkwrap.json adds to the tree once that package is unpacked.
+      const added = [...reifying.idealTree.inventory.values()].filter((node) => !told.has(node.path))
+      planned = Promise.all([planned, plan(added)])
+    }
+    await planned
+    // That strategy unpacks into a store, and not where the plan said.
+    const path = isLinked ? [...foreign].find(([, address]) => address === resolved)?.[0] : folder
+    if (foreign.has(path)) {
+      await ask('unpack', { path })
+    }
+  }
+
   const beforeScripts = async (arborist, nodes) => {
     const building = nodes.map((node) => node.target ?? node).flatMap(withBundles)
     const request = {
@@ -57,8 +80,8 @@ module.exports = (ask, job, npm) => {
   onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }) => {
     wrap(prototype, Symbol.for('loadTrees'), async function (original, options) {
       await original(options)
-      const { foreign } = await ask('plan', { nodes: describeAll(this.idealTree.inventory.values()) })
-      foreign.forEach((folder) => needLeave.add(folder))
+      await plan([...this.idealTree.inventory.values()])
+      reifying = this
       if (this.options.packageLockOnly || this.options.dryRun) {
         await beforeScripts(this, [])
       }
@@ -92,8 +115,8 @@ module.exports = (ask, job, npm) => {
       return original(spec, options)
     })
     wrap(pacote, 'extract', async (original, spec, folder, options) => {
-      if (needLeave.has(folder)) {
-        await ask('unpack', { path: folder })
+      if (reifying) {
+        await beforeUnpacking(folder, options?.resolved)
       }
       const result = await original(spec, folder, options)
       unpacked.push(folder)
