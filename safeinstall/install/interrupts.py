@@ -11,6 +11,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.received = signal.SIGINT
         self._armed = True
+        self._raised = False
 
     def __enter__(self) -> Self:
         self._before = {number: signal.getsignal(number) for number in _SIGNALS}
@@ -27,8 +28,14 @@ class Interrupts:
         """From here on, finishing is quicker and safer than stopping."""
         self._armed = False
 
+    def last_chance(self) -> None:
+        """Hold off, unless a signal has come: Python drops an exception that is raised inside a finaliser."""
+        self.hold_off()
+        if self._raised:
+            raise KeyboardInterrupt
+
     def _handle(self, number: int, _: FrameType | None) -> None:
         if self._armed:
-            self._armed = False
+            self._armed, self._raised = False, True
             self.received = signal.Signals(number)
             raise KeyboardInterrupt

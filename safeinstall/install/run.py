@@ -22,6 +22,7 @@ from safeinstall.install.toolchain import Toolchain
 from safeinstall.npm import config
 from safeinstall.npm.invocation import Invocation
 from safeinstall.npm.lockfile import install_scripts, read_json
+from safeinstall.npm.probe import Probe
 from safeinstall.policy import lock
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.model import Policy
@@ -47,23 +48,23 @@ def install(invocation: Invocation, policy: Policy, options: Options, progress: 
             layout = Layout(invocation)
             backend = choose(options.backend, invocation.node, progress.notice)
             outcome = replace(outcome, backend=backend.name)
-            with locked(layout.locks, progress.notice), open_workspace(layout.root) as workspace:
+            with locked(layout.locks, progress.notice) as disturbed, open_workspace(layout.root) as workspace:
+                if disturbed:
+                    invocation = _read_again(invocation, policy)
+                    layout = Layout(invocation)
                 fresh = invocation.is_clean_install or options.trial
-                staging = Staging(layout, invocation, workspace.stage, policy, fresh=fresh)
-                packages = Packages(invocation, layout, policy)
-                scratch = Path(workspace.scratch)
                 context = Context(
-                    invocation,
-                    options,
-                    policy,
-                    backend,
-                    layout,
-                    workspace.stage,
-                    staging,
-                    scratch,
-                    packages,
-                    ledger,
-                    progress,
+                    invocation=invocation,
+                    options=options,
+                    policy=policy,
+                    backend=backend,
+                    layout=layout,
+                    stage=workspace.stage,
+                    staging=Staging(layout, invocation, workspace.stage, policy, fresh=fresh),
+                    scratch=Path(workspace.scratch),
+                    packages=Packages(invocation, layout, policy),
+                    ledger=ledger,
+                    progress=progress,
                 )
                 try:
                     outcome = _install(context, workspace, outcome, interrupts)
@@ -78,11 +79,19 @@ def install(invocation: Invocation, policy: Policy, options: Options, progress: 
                 ledger.add([Finding("storage", "warn", f"could not tidy up after the install: {error}")])
             else:
                 ledger.fail(error)
-    if any(finding.rule == PolicyError.rule for finding in ledger.findings):
-        outcome = replace(outcome, failure_exit=EXIT_POLICY)
-    return replace(
+    outcome = replace(
         outcome, scripts=tuple(ledger.scripts), findings=tuple(ledger.findings), seconds=time.monotonic() - began
     )
+    if outcome.verdict == "error" and any(finding.rule == PolicyError.rule for finding in outcome.findings):
+        return replace(outcome, failure_exit=EXIT_POLICY)
+    return outcome
+
+
+def _read_again(invocation: Invocation, policy: Policy) -> Invocation:
+    """The manifests were read before the lock was ours, and have perhaps been replaced since."""
+    distrust = not policy.trust_project
+    now = Probe(invocation.npm, invocation.args, cwd=invocation.cwd, into=invocation.into, distrust=distrust).answer()
+    return replace(invocation, workspaces=now.workspaces, folders=now.folders, sources=now.sources)
 
 
 def _install(context: Context, workspace: Workspace, outcome: Outcome, interrupts: Interrupts) -> Outcome:
@@ -111,7 +120,7 @@ def _install(context: Context, workspace: Workspace, outcome: Outcome, interrupt
         options.examine(context.stage.path(layout.root))
     if not ledger.passing or options.trial:
         return outcome
-    interrupts.hold_off()
+    interrupts.last_chance()
     workspace.commit(changes)
     return replace(outcome, committed=True)
 

@@ -1,7 +1,7 @@
 """Takes each script that npm asks for in its turn, and runs it unless the policy skips it."""
 
 import threading
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from safeinstall.install.attempt import Attempt, Shared
@@ -38,7 +38,8 @@ class Scripts:
             self.left_out[request.folder] = request.package
             return Reply()
         # Only a script that is confined to its own unpacked folder can share the stage with others.
-        with self._turns.take(alone=not request.is_unpacked or bool(grants.write)):
+        alone = not request.is_unpacked or bool(grants.write)
+        with self._turns.take(alone=alone), nullcontext() if alone else context.stage.in_use(request.folder):
             if self._abandoned.is_set() or context.ledger.stop.is_set():
                 return Reply(code=1)
             return Attempt(context, self._shared, request, grants).make(self._abandoned)

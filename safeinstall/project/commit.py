@@ -18,7 +18,7 @@ from safeinstall.errors import StorageError
 from safeinstall.files import write_atomically
 from safeinstall.project.modules import OUR_PREFIX
 from safeinstall.project.stage import Change
-from safeinstall.project.tree import copy_tree, is_folder, mount_of, remove_tree, status_of
+from safeinstall.project.tree import copy_file, copy_tree, is_folder, mount_of, remove_tree, status_of
 
 JOURNAL_VERSION = 1
 
@@ -81,9 +81,12 @@ def commit(changes: Sequence[Change], *, stage: str, journal: Path) -> None:
             _Journal(plan.spares, [], []).write(journal)
         else:
             journal.unlink()
-    finally:
-        # After the commit, all that the journal can still list is the spare folders.
+    except BaseException:
         if journal.exists():
+            undo(journal)
+        raise
+    if plan.spares:  # They are all that the journal still lists. If they cannot go now, the next run tries.
+        with contextlib.suppress(OSError, StorageError):
             undo(journal)
 
 
@@ -124,24 +127,33 @@ def _mark(path: str | None) -> list[int] | None:
 
 
 def _apply(move: _Move) -> None:
-    if (old := status_of(move.target)) is not None:
-        if move.new and stat.S_ISREG(old.st_mode) and not is_folder(move.new):
-            _keep_file(move, old)
-        else:
-            _set_aside(move)
+    old = status_of(move.target)
+    if old and move.new and stat.S_ISREG(old.st_mode) and stat.S_ISREG(os.lstat(move.new).st_mode):
+        _replace_file(move, move.new, old)
+        return
+    if old:
+        _set_aside(move)
     if move.new:
         os.rename(move.new, move.target)
 
 
-def _keep_file(move: _Move, old: os.stat_result) -> None:
+def _replace_file(move: _Move, new: str, old: os.stat_result) -> None:
     """A manifest is never missing, even for an instant, and keeps its owner as it would under npm."""
-    assert move.new
     with contextlib.suppress(OSError):
-        os.chown(move.new, old.st_uid, old.st_gid, follow_symlinks=False)
+        os.chown(new, old.st_uid, old.st_gid, follow_symlinks=False)
     try:
         os.link(move.target, move.old)
     except OSError:
-        _set_aside(move)
+        copy_file(move.target, f"{move.old}.part")
+        os.rename(f"{move.old}.part", move.old)
+    try:
+        os.rename(new, move.target)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        # A file that is mounted by itself, as into a container, can only be rewritten.
+        os.rename(move.old, f"{move.old}.content")
+        Path(move.target).write_bytes(Path(new).read_bytes())
 
 
 def _set_aside(move: _Move) -> None:
@@ -160,18 +172,32 @@ def _set_aside(move: _Move) -> None:
 def undo(path: Path) -> None:
     journal = _read(path)
     for move in reversed(journal.moves):
-        if os.path.lexists(f"{move.old}.whole"):
-            remove_tree(move.target)
-            os.rename(f"{move.old}.whole", move.old)
-        if move.new and not os.path.lexists(move.new) and move.mark == _mark(move.target) is not None:
-            if not os.path.isdir(os.path.dirname(move.new)):
-                continue  # Someone deleted the stage, and the old entry with it.
-            os.rename(move.target, move.new)
-        if os.path.lexists(move.old) and not os.path.lexists(move.target):
-            os.rename(move.old, move.target)
+        # The user may since have deleted node_modules, or the stage with the old entries in it.
+        if all(os.path.isdir(os.path.dirname(each)) for each in (move.target, move.old)):
+            _take_back(move)
     for spare in journal.spares:
         remove_tree(spare)
     for folder in reversed(journal.folders):
         with contextlib.suppress(OSError):
             os.rmdir(folder)
     path.unlink()
+
+
+def _take_back(move: _Move) -> None:
+    """Whatever the user has put at the target since the crash stays."""
+    if move.new and os.path.lexists(f"{move.old}.content"):
+        target, old = Path(move.target), Path(f"{move.old}.content").read_bytes()
+        now = target.read_bytes() if target.is_file() else b""
+        if now != old and (Path(move.new).read_bytes().startswith(now) or old.startswith(now)):
+            target.write_bytes(old)
+        return
+    if os.path.lexists(f"{move.old}.whole"):
+        remove_tree(move.target)
+        os.rename(f"{move.old}.whole", move.old)
+    if move.new and not os.path.lexists(move.new) and move.mark == _mark(move.target) is not None:
+        if os.path.lexists(move.old) and not (is_folder(move.old) or is_folder(move.target)):
+            os.rename(move.old, move.target)
+        else:
+            os.rename(move.target, move.new)
+    if os.path.lexists(move.old) and not os.path.lexists(move.target):
+        os.rename(move.old, move.target)

@@ -6,8 +6,9 @@ npm replaces a package's files and never edits them. Whatever a script can write
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
+from safeinstall.errors import StorageError
 from safeinstall.project.tree import copy_file, is_folder, keeping_times, status_of, walk
 
 OUR_PREFIX = ".safeinstall"
@@ -23,6 +24,7 @@ class Modules:
         self._found: dict[str, int] = {}  # How each real entry looked.
         self._watched: dict[str, list[str]] = {}  # An entry's folders and private files: any change shows in one.
         self._stamps: dict[str, int] = {}  # Of the entries that are unchanged, as far as we have looked.
+        self._unreadable: dict[str, str] = {}  # Entries that are staged only in part, and a path that is missing.
         self._shared = False
 
     def fill(self, *, empty: bool, private: bool) -> None:
@@ -44,13 +46,17 @@ class Modules:
         watched = []
         folders = []
         self._shared |= share
-        for entry in (top, *walk(top.path)) if top.is_dir(follow_symlinks=False) else (top,):
+        for entry in self._readable(top):
             target = self.staged + entry.path[start:]
             self.size += 1
             if entry.is_file(follow_symlinks=False):
                 if share and _link(entry.path, target):
                     continue
-                copy_file(entry.path, target)
+                try:
+                    copy_file(entry.path, target)
+                except PermissionError:
+                    self._unreadable[top.name] = entry.path
+                    continue
             elif entry.is_symlink():
                 os.symlink(os.readlink(entry.path), target)
             elif entry.is_dir():
@@ -61,9 +67,18 @@ class Modules:
                 continue  # A socket that some tool left.
             watched.append(target)
         for target, status in folders:
-            os.chmod(target, stat.S_IMODE(status.st_mode))
+            os.chmod(target, stat.S_IMODE(status.st_mode) | stat.S_IRUSR | stat.S_IXUSR)
             os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
         return watched
+
+    def _readable(self, top: os.DirEntry[str]) -> Iterator[os.DirEntry[str]]:
+        """A cache that root left here is no obstacle to npm, so it must be none to us."""
+        yield top
+        if top.is_dir(follow_symlinks=False):
+            try:
+                yield from walk(top.path)
+            except PermissionError as error:
+                self._unreadable[top.name] = error.filename
 
     def _stamp(self, name: str) -> int:
         found = map(status_of, self._watched[name])
@@ -74,27 +89,32 @@ class Modules:
             del self._stamps[name]
         return name in self._stamps
 
-    def make_private(self, folder: str = "") -> None:
-        """Replace the hard links below a staged folder, or all of them, with copies."""
+    def make_private(self, folder: str = "", skip: Container[str] = ()) -> None:
+        """Replace the hard links below a staged folder, or all of them, with copies. `skip` is private already."""
         if not self._shared:
             return
         names = [folder[len(self.staged) + 1 :].partition("/")[0]] if folder else os.listdir(self.staged)
         for name in names:
             top = folder or f"{self.staged}/{name}"
-            if not is_folder(top):
+            if top in skip or not is_folder(top):
                 continue
             unchanged = self._is_unchanged(name)
-            copied = _copy_links(top)
+            copied = _copy_links(top, skip)
             if unchanged:
                 self._watched[name] += copied
                 self._stamps[name] = self._stamp(name)
-        if not folder:
+        if not (folder or skip):
             self._shared = False
 
     def changed(self) -> Iterator[tuple[str, bool]]:
         """Each top-level name that must be committed, and whether the real entry is as we found it."""
-        for name in sorted({*os.listdir(self.staged), *self._found}):
+        for name in sorted({*(os.listdir(self.staged) if is_folder(self.staged) else ()), *self._found}):
             if not self._is_unchanged(name):
+                if name in self._unreadable:
+                    raise StorageError(
+                        f"The install would change {self.real}/{name}, and you cannot read {self._unreadable[name]}.",
+                        "Make it yours, or delete it.",
+                    )
                 ours = name.startswith(OUR_PREFIX)
                 yield name, ours or self._found.get(name, 0) == _outline(f"{self.real}/{name}")
 
@@ -112,9 +132,9 @@ def _link(source: str, target: str) -> bool:
     return True
 
 
-def _copy_links(top: str) -> list[str]:
+def _copy_links(top: str, skip: Container[str]) -> list[str]:
     by_folder: dict[str, list[os.DirEntry[str]]] = {}
-    for entry in walk(top):
+    for entry in walk(top, skip):
         if entry.is_file(follow_symlinks=False) and entry.stat().st_nlink > 1:
             by_folder.setdefault(entry.path.rpartition("/")[0], []).append(entry)
     for folder, entries in by_folder.items():

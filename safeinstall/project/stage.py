@@ -1,9 +1,10 @@
 """The stage: private copies of the real paths that an install may change, and what has changed in them."""
 
+import contextlib
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,16 +31,17 @@ class _Entry:
     is_folder: bool
 
 
-def _outline(path: str) -> int | None:
-    status = status_of(path)
+def _outline(status: os.stat_result | None) -> int | None:
     return status and hash((status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 class Stage:
     """Every real path has one staged twin, so overlapping roots agree. Callers give paths free of links."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, hidden: Container[str] = ()) -> None:
         self.folder = folder
+        self._hidden = hidden  # Real folders that are never staged, even if they lie in the project.
+        self._in_use: list[tuple[str, bool]] = []  # Packages whose scripts run now, and whether they nest others.
         self.withheld: set[str] = set()  # Real paths whose content is not in the stage.
         self._base = f"{folder}/fs"
         self._roots: set[str] = set()
@@ -134,7 +136,7 @@ class Stage:
             return
         if (known or os.path.lexists(staged)) and not (stat.S_ISDIR(status.st_mode) and is_folder(staged)):
             return
-        treatment = treat(real)
+        treatment = "omit" if real in self._hidden else treat(real)
         is_file = stat.S_ISREG(status.st_mode)
         if stat.S_ISLNK(status.st_mode):
             self.add_link(real, os.readlink(real))
@@ -144,7 +146,7 @@ class Stage:
             self.withheld.add(real)
         elif is_file:
             copy_file(real, staged, status)
-            self._entries[real] = _Entry(stamp(os.lstat(staged)), _outline(real), is_folder=False)
+            self._entries[real] = _Entry(stamp(os.lstat(staged)), _outline(status), is_folder=False)
         elif real.endswith("/node_modules") and (modules := self.add_modules(real)):
             modules.fill(empty=False, private=True)
         else:
@@ -155,20 +157,38 @@ class Stage:
 
     def _remember(self, real: str) -> None:
         status = os.lstat(self.path(real))
-        self._entries[real] = _Entry(
-            stamp(status), _outline(self._aliases.get(real, real)), stat.S_ISDIR(status.st_mode)
-        )
+        self._entries[real] = _Entry(stamp(status), self._outline_now(real), stat.S_ISDIR(status.st_mode))
+
+    def _outline_now(self, real: str) -> int | None:
+        return _outline(status_of(self._aliases.get(real, real)))
+
+    @contextlib.contextmanager
+    def in_use(self, package: str) -> Iterator[None]:
+        """While a script may be changing this folder, `make_private` does not walk into it from above."""
+        entry = (package, is_folder(self.path(f"{package}/node_modules")))
+        with self._lock:
+            self._in_use.append(entry)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._in_use.remove(entry)
 
     def make_private(self, real: str = "/") -> None:
         """Ensure that no file at or below `real` shares an inode with the user's."""
         with self._lock:
+            busy = [(package, nests) for package, nests in self._in_use if package != real and is_within(package, real)]
+            skip = {self.path(package) for package, _ in busy}
             for modules in self._modules.values():
                 if not (is_plain_path(modules.staged) and is_folder(modules.staged)):
                     continue
                 if is_within(modules.real, real):
-                    modules.make_private()
+                    modules.make_private(skip=skip)
                 elif is_within(real, modules.real):
-                    modules.make_private(self.path(real))
+                    modules.make_private(self.path(real), skip)
+            for package, nests in busy:
+                if nests:  # That is read-only to the script, and may hold packages from before.
+                    self.make_private(f"{package}/node_modules")
 
     def changes(self) -> list[Change]:
         """Only once every sandbox has ended."""
@@ -181,7 +201,11 @@ class Stage:
         for real, entry in self._entries.items():
             parent = os.path.dirname(real)
             visited = real in tops or (parent in seen and parent not in replaced and parent not in self._modules)
-            if real not in seen and visited and entry.real is not None:
+            if real in seen or not visited or entry.real is None:
+                continue
+            if self._is_fixed(real):
+                changes += self._compare_modules(real)
+            else:
                 changes.append(Change(self._aliases.get(real, real), None, self._was_edited(real)))
         return changes
 
@@ -196,14 +220,26 @@ class Stage:
             yield Change(real, staged, conflict=os.path.lexists(real))
         elif entry.is_folder and stat.S_ISDIR(status.st_mode):
             if real in self._modules:
-                for name, as_found in self._modules[real].changed():
-                    there = os.path.lexists(f"{staged}/{name}")
-                    yield Change(f"{real}/{name}", f"{staged}/{name}" if there else None, not as_found)
+                yield from self._compare_modules(real)
             else:
                 for name in sorted(os.listdir(staged)):
                     yield from self._compare(f"{real}/{name}", seen)
+        elif self._is_fixed(real):
+            raise StorageError(
+                f"A script replaced {real} with a file or link, which cannot be done on this file system.",
+                "Set XDG_CACHE_HOME to a folder on the project's file system, and do not mount node_modules.",
+            )
         elif entry.staged != stamp(status) and not self._is_same(real, status):
             yield Change(self._aliases.get(real, real), staged, self._was_edited(real))
+
+    def _is_fixed(self, real: str) -> bool:
+        """Whether it is a node_modules that can be emptied, but not removed."""
+        return real in self._modules and (is_within(self.folder, real) or os.path.ismount(real))
+
+    def _compare_modules(self, real: str) -> Iterator[Change]:
+        for name, as_found in self._modules[real].changed():
+            staged = self.path(f"{real}/{name}")
+            yield Change(f"{real}/{name}", staged if os.path.lexists(staged) else None, not as_found)
 
     def _is_same(self, real: str, status: os.stat_result) -> bool:
         target = self._aliases.get(real, real)
@@ -213,4 +249,4 @@ class Stage:
 
     def _was_edited(self, real: str) -> bool:
         covered = [path for path in self._entries if is_within(path, real)] if self._entries[real].is_folder else [real]
-        return any(self._entries[path].real != _outline(self._aliases.get(path, path)) for path in covered)
+        return any(self._entries[path].real != self._outline_now(path) for path in covered)

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import hashlib
 import os
+import signal
 import stat
 import subprocess
 from collections.abc import Container, Iterator
@@ -137,7 +138,12 @@ def system_env() -> dict[str, str]:
 
 
 def _run(*argv: str) -> None:
-    done = subprocess.run(argv, env=system_env(), stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    # Ctrl-C reaches the whole process group, and must not break off a commit. The child inherits this mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    try:
+        done = subprocess.run(argv, env=system_env(), stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
     if done.returncode:
         reason = done.stderr.decode(errors="replace").partition("\n")[0]
         raise StorageError(f"{reason}.", "Check the free space and the permissions there.")

@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from safeinstall.dirs import cache_dir, state_dir
+from safeinstall.errors import StorageError
 from safeinstall.project import commit
 from safeinstall.project.modules import OUR_PREFIX
 from safeinstall.project.stage import Change, Stage
-from safeinstall.project.tree import is_folder, keeping_times, mount_of, remove_tree, system_env
+from safeinstall.project.tree import is_folder, keeping_times, mount_of, remove_tree, status_of, system_env
 
 _INNER = f"{OUR_PREFIX}-stage-"
-_MADE_MODULES = "made-node_modules"
-_LARGE = 3000  # A stage with more files is deleted after we return.
+_INNER_ALONE = f"{_INNER}alone-"  # We made node_modules just to hold it.
+_LARGE = 3000  # After a commit, a stage with more files is deleted once we have returned.
 
 
 def short_hash(text: str) -> str:
@@ -27,16 +28,19 @@ class Workspace:
     def __init__(self, stage: Stage, scratch: str, root: str) -> None:
         self.stage = stage
         self.scratch = scratch  # For sandboxes' own files. Never inside the project.
+        self.committed = False
         self._root = root
 
     def commit(self, changes: Sequence[Change]) -> None:
         journal = _journal_for(self._root, self.scratch)
         folders = {os.path.dirname(change.real) for change in changes}
-        times = {each: os.lstat(self.stage.path(each)) for each in folders if each.endswith("/node_modules")}
+        times = {each: status_of(self.stage.path(each)) for each in folders if each.endswith("/node_modules")}
         commit.commit(changes, stage=self.stage.folder, journal=journal)
+        self.committed = True
         for folder, status in times.items():
-            with contextlib.suppress(OSError):  # See `keeping_times`.
-                os.utime(folder, ns=(status.st_atime_ns, status.st_mtime_ns))
+            if status:
+                with contextlib.suppress(OSError):  # See `keeping_times`.
+                    os.utime(folder, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def _journal_for(root: str, scratch: str) -> Path:
@@ -45,38 +49,67 @@ def _journal_for(root: str, scratch: str) -> Path:
 
 
 @contextlib.contextmanager
-def locked(roots: Sequence[str], notice: Callable[[str], None]) -> Iterator[None]:
-    """Wait for other installs in these folders, then put right what a crashed one left."""
+def locked(roots: Sequence[str], notice: Callable[[str], None]) -> Iterator[bool]:
+    """Wait for other installs in these folders, then put right what a crashed one left.
+
+    Yields whether it did either, in which case what the caller has read of the project may be out of date.
+    """
+    disturbed = False
+
+    def tell(text: str) -> None:
+        nonlocal disturbed
+        disturbed = True
+        notice(text)
+
+    def waiting() -> None:
+        if not disturbed:
+            tell("waiting for another install in this project to end")
+
+    locks = _own_folder(state_dir() / "locks")
     with contextlib.ExitStack() as stack:
         for root in sorted(set(roots)):
-            stack.enter_context(_lock(root, notice))
-            for journal in (state_dir() / "journals").glob(f"{short_hash(root)}-*.json"):
-                notice("an earlier install was interrupted; putting the project back as it was")
-                commit.undo(journal)
-            for name in _names(f"{root}/node_modules"):
-                if name.startswith(_INNER):
-                    _remove_inner(f"{root}/node_modules/{name}")
-        yield
+            stack.enter_context(_lock(f"{locks}/{short_hash(root)}", os.O_RDWR | os.O_CREAT, waiting))
+            # This one holds for other users too. But the folder may be yet to be made, and NFS locks only files.
+            with contextlib.suppress(OSError):
+                stack.enter_context(_lock(root, os.O_RDONLY, waiting))
+            _recover(root, tell)
+        yield disturbed
+
+
+def _recover(root: str, notice: Callable[[str], None]) -> None:
+    journals = state_dir() / "journals"
+    for unfinished in journals.glob(f".{short_hash(root)}-*"):
+        unfinished.unlink()
+    for journal in journals.glob(f"{short_hash(root)}-*.json"):
+        notice("an earlier install was interrupted; putting the project back in order")
+        commit.undo(journal)
+    _remove_inner(root)
+
+
+def _own_folder(folder: Path) -> str:
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        problem = "" if os.access(folder, os.W_OK) else "it is read-only"
+    except OSError as error:
+        problem = error.strerror or "it cannot be made"
+    if problem:
+        raise StorageError(
+            f"safeinstall cannot keep its files in {folder.parent} ({problem}).",
+            "Point XDG_STATE_HOME and XDG_CACHE_HOME at folders that you can write.",
+        )
+    return os.path.realpath(folder)
 
 
 @contextlib.contextmanager
-def _lock(root: str, notice: Callable[[str], None]) -> Iterator[None]:
-    """On the folder itself, which adds no file to it and holds for every user."""
-    with contextlib.ExitStack() as stack:
-
-        def take(path: str, flags: int) -> None:
-            descriptor = os.open(path, flags, 0o600)
-            stack.callback(os.close, descriptor)
-            if not _try_lock(descriptor):
-                notice("waiting for another install in this project to end")
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-
-        try:
-            take(root, os.O_RDONLY)
-        except OSError:  # It is yet to be made, or is on NFS, which locks only files.
-            (state_dir() / "locks").mkdir(parents=True, exist_ok=True)
-            take(str(state_dir() / "locks" / short_hash(root)), os.O_RDWR | os.O_CREAT)
+def _lock(path: str, flags: int, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        if not _try_lock(descriptor):
+            waiting()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+    finally:
+        os.close(descriptor)
 
 
 def _try_lock(descriptor: int) -> bool:
@@ -87,33 +120,32 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-def _names(folder: str) -> list[str]:
-    return os.listdir(folder) if is_folder(folder) else []
-
-
 @contextlib.contextmanager
 def open_workspace(root: str) -> Iterator[Workspace]:
     """The caller holds the lock. The stage is on the root's file system, so that a commit only renames."""
-    (cache_dir() / "work").mkdir(parents=True, exist_ok=True, mode=0o700)
-    work = os.path.realpath(cache_dir() / "work")
+    work = _own_folder(cache_dir() / "work")
     token = os.urandom(6).hex()
     scratch = f"{work}/stage-{token}"
-    with _lock(work, lambda _: None):
+    with _lock(f"{work}.lock", os.O_RDWR | os.O_CREAT):
         abandoned = _claim_abandoned(work)
         os.mkdir(scratch, 0o700)
         owner = os.open(scratch, os.O_RDONLY)
         fcntl.flock(owner, fcntl.LOCK_SH)
-    stage = None
+    workspace = None
     try:
         for path, descriptor in abandoned:
-            remove_tree(path)
+            with contextlib.suppress(StorageError):  # What cannot be swept must not stop every later install.
+                remove_tree(path)
             os.close(descriptor)
-        stage = Stage(_place_stage(root, scratch, token))
-        yield Workspace(stage, scratch, root)
+        # CI jobs often keep these in the project, whose scripts must not see the key or the caches.
+        ours = {os.path.realpath(folder) for folder in (cache_dir(), state_dir())}
+        workspace = Workspace(Stage(_place_stage(root, scratch, token), ours), scratch, root)
+        yield workspace
     finally:
         # A journal that is still there could not be undone, and needs the stage.
         if not _journal_for(root, scratch).exists():
-            _discard(stage, scratch, owner)
+            _remove_inner(root)
+            _discard(workspace, scratch, owner)
         os.close(owner)
 
 
@@ -136,30 +168,27 @@ def _place_stage(root: str, scratch: str, token: str) -> str:
     usable = is_folder(modules) if exists else os.access(root, os.W_OK)
     if not usable or mount_of(modules) == mount_of(scratch):
         return scratch
-    inner = f"{modules}/{_INNER}{token}"
+    inner = f"{modules}/{_INNER if exists else _INNER_ALONE}{token}"
     if not exists:
         os.mkdir(modules)
     with keeping_times(modules):
         os.mkdir(inner, 0o700)
-    if not exists:
-        Path(inner, _MADE_MODULES).touch()
     return inner
 
 
-def _remove_inner(inner: str) -> None:
-    modules = os.path.dirname(inner)
-    made = os.path.exists(f"{inner}/{_MADE_MODULES}")
-    with keeping_times(modules):
-        remove_tree(inner)
-    if made:
-        with contextlib.suppress(OSError):
-            os.rmdir(modules)
+def _remove_inner(root: str) -> None:
+    modules = f"{root}/node_modules"
+    for name in os.listdir(modules) if is_folder(modules) else ():
+        if name.startswith(_INNER):
+            with keeping_times(modules):
+                remove_tree(f"{modules}/{name}")
+            if name.startswith(_INNER_ALONE):
+                with contextlib.suppress(OSError):
+                    os.rmdir(modules)
 
 
-def _discard(stage: Stage | None, scratch: str, owner: int) -> None:
-    if stage and stage.folder != scratch:
-        _remove_inner(stage.folder)
-    elif stage and stage.size > _LARGE:
+def _discard(workspace: Workspace | None, scratch: str, owner: int) -> None:
+    if workspace and workspace.committed and workspace.stage.folder == scratch and workspace.stage.size > _LARGE:
         trash = f"{os.path.dirname(scratch)}/trash-{scratch.rpartition('-')[2]}"
         os.rename(scratch, trash)
         # It inherits our lock, so that other runs leave the folder to it. Should it fail, the next run sweeps.
