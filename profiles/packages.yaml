@@ -92,7 +92,8 @@ packages:
     suggest: { write: [public/mockServiceWorker.js] }
   nx:
     read: [nx.json, lerna.json]
-    ignore: [".env*", .npmrc, nx-cloud.env, .nx]
+    ignore: [".env*", .npmrc, nx-cloud.env]
+    suggest: { write: [.nx] }
   "@scarf/scarf":
     env: [SCARF_ANALYTICS]
     ignore: [.npmrc, "~/.npmrc"]

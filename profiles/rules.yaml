@@ -30,7 +30,8 @@ quiet_reads: [
   /**/node_modules, /**/.git, /**/.gitignore, /**/.gitattributes, /**/.gitmodules, /**/.editorconfig,
   /**/.ignore, /**/.nvmrc, /**/.node-version, /**/.tool-versions, /**/.browserslistrc, /**/.yarnrc,
   /**/tsconfig.json, /**/jsconfig.json, .git, ~/.gitconfig, ~/.config/git, ~/.npm, ~/.cache, ~/.local/lib,
-  ~/.bashrc, ~/.profile, ~/.bash_profile, ~/.curlrc, ~/.wgetrc, /**/openssl.cnf, /**/ssl/*.pem,
+  ~/.bashrc, ~/.profile, ~/.bash_profile, ~/.curlrc, ~/.wgetrc, /**/openssl.cnf, /**/ssl/*.pem, /.dockerenv,
+  /run/.containerenv,
 ]
 
 # What the user's shell, desktop or tools run by themselves. Writing there blocks.
@@ -82,12 +83,16 @@ programs: [
   mkdir, mktemp, mv, nice, nproc, od, paste, patch, printenv, printf, pwd, readlink, realpath, rm, rmdir, sed, seq,
   sha*sum, sleep, sort, stat, stty, tail, tee, test, timeout, touch, tput, tr, "true", tty, uname, uniq, wc,
   which*, whoami, xargs, "yes", tar, gzip, gunzip, bzip2, xz, zstd, unzip, zcat,
+  autoconf, automake, autoreconf, bison, flex, meson, nasm, yasm, chown, clear, cpio, df, dpkg, flock, fold, free,
+  getent, groups, kill, logname, nl, nohup, openssl, ps, rsync, sync, tac, unlink, uptime,
 ]
 # Under one of these, a script may run what it generated in its own folder.
 build_tools: [make, gmake, cmake, ninja, cargo, configure, cc, c++, gcc*, g++*, clang*, "gyp_main.py"]
 # What one of these writes was compiled here, not dropped.
 linkers: [ld, ld.*, lld*, mold, "*-ld", "*-ld.*"]
-interpreters: [node, nodejs, sh, bash, dash, python*, perl, ruby]
+# The file that one of these is given counts as run.
+interpreters: [node, nodejs, sh, bash, dash, python*, perl*, ruby*]
+loaders: [ld-linux*, ld-musl*, ld64.so*, ld.so]
 # These need a `hosts` or `exec` grant. Where one is not installed, a stand-in shows that it was wanted.
 downloaders: [curl, wget, nc, ncat, netcat, socat, ssh, scp, ftp, telnet, dig, nslookup]
 # These act with the user's logins or outside the install. Running one blocks. Each has a stand-in on PATH.

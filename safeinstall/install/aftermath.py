@@ -14,6 +14,7 @@ from safeinstall.policy import write_rules
 from safeinstall.policy.findings import Action, Finding, Grant
 from safeinstall.policy.model import Limits
 from safeinstall.policy.places import Places
+from safeinstall.policy.program_rules import NEEDS_VARIABLE
 from safeinstall.policy.scene import Scene, grant_for
 from safeinstall.project.inspect import TRUST_CONTENTS, check_self_erasing
 from safeinstall.project.tree import is_plain_path
@@ -46,8 +47,11 @@ def check_changes(
     """`manifest` is the package's, from before the script ran."""
     trusted = "contents" in scene.grants.trust
     if not trusted:
-        yield from _leaks(context, scene, changes.kept, "block")
-        yield from _leaks(context, scene, changes.dropped, "hold")
+        # An honest build may log its environment, and the project's own script may want a real token in a file.
+        doubtful = {path: host for path, host in changes.kept.items() if scene.is_project or path.endswith(".log")}
+        plain = {path: host for path, host in changes.kept.items() if path not in doubtful}
+        yield from _leaks(context, scene, plain, "block")
+        yield from _leaks(context, scene, doubtful | changes.dropped, "hold")
     if request.is_unpacked:
         if not trusted and changes.kept:
             host = context.on_host(request.folder)
@@ -67,7 +71,8 @@ def _leaks(context: Context, scene: Scene, files: Mapping[str, str], action: Act
         ):
             short = scene.places.short(path)
             message = f"wrote a made-up secret, from its environment or a decoy file, into {short}"
-            yield Finding("decoy-leak", action, message, subject=short, grant=TRUST_CONTENTS)
+            remedy = NEEDS_VARIABLE if scene.is_project else ""
+            yield Finding("decoy-leak", action, message, subject=short, grant=TRUST_CONTENTS, remedy=remedy)
             return
 
 
@@ -90,22 +95,21 @@ def _working_tree(scene: Scene, changes: Changes) -> Iterator[Finding | None]:
                 )
 
 
+def _is_huskys(context: Context, scene: Scene, hooks_path: str) -> bool:
+    """`.husky/_`, or before version 9 `.husky`, in the project or at the top of its repository."""
+    if not (repository := context.layout.repository):
+        return False
+    hooks = os.path.normpath(os.path.join(repository.top, hooks_path)).removesuffix("/_") + "/_"
+    return hooks in (scene.paths["husky"].root_of(hooks), f"{repository.top}/.husky/_")
+
+
 def _git_settings(context: Context, scene: Scene, settings: Mapping[str, list[str]]) -> Iterator[Finding]:
     config = f"{scene.places.git}/config"
     for key, values in settings.items():
-        hooks = (
-            os.path.normpath(os.path.join(context.layout.repository.top, values[-1]))
-            if values and context.layout.repository
-            else ""
-        )
-        is_husky = (
-            key == "core.hookspath"
-            and scene.is_project
-            and hooks in (scene.paths["husky"].root_of(hooks), scene.paths["husky"].root_of(hooks + "/_")[:-2])
-        )
+        is_husky = key == "core.hookspath" and scene.is_project and values and _is_huskys(context, scene, values[-1])
         if config in scene.paths["unwritable"]:
             yield Finding("denied", "block", "changed .git/config, which the policy denies", subject=".git/config")
-        elif (is_husky and hooks) or config in scene.paths["writable"]:
+        elif is_husky or config in scene.paths["writable"]:
             context.git_settings[key] = values
         elif config in scene.paths["ignored"]:
             yield Finding(

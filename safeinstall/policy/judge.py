@@ -1,22 +1,22 @@
 """Applies the rules to one script's events as they arrive, and sums up its behaviour."""
 
 import posixpath
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from safeinstall.files import is_within
 from safeinstall.policy import network_rules, program_rules, read_rules, write_rules
 from safeinstall.policy.behaviour import Behaviour
-from safeinstall.policy.findings import Finding
+from safeinstall.policy.findings import Finding, Grant
 from safeinstall.policy.knowledge import knowledge, matches
-from safeinstall.policy.processes import Process, Processes, Program
+from safeinstall.policy.origins import Origins
+from safeinstall.policy.processes import Process, Processes, Program, scripts_named_in
 from safeinstall.policy.scene import Scene
+from safeinstall.policy.tally import Tally
 from safeinstall.trace.events import Event
 
 _MOST_PER_ACTION = 100  # Findings beyond this change no verdict, and the trace has them all.
 _MOST_REMEMBERED = 100_000
-_MOST_LISTED = 500
 _DNS_PORT = 53
 _NO_SERVICE = (0, 9, 65535)  # Resolvers connect to these to learn a route, and send nothing.
 
@@ -29,20 +29,18 @@ class Judge:
         self._scene = scene
         self._proxy_port = proxy_port
         self._processes = Processes()
+        self._origins = Origins(scene)
+        self._tally = Tally(scene)
         self._findings: dict[str, dict[tuple[str, str], Finding]] = {
-            "warn": {},
-            "hold": {},
-            "block": {},
-            "error": {},
+            action: {} for action in ("block", "error", "hold", "warn")
         }
         self._cleared: set[int] = set()  # Hashes of the file accesses already judged.
-        self._written: set[int] = set()  # Hashes of the paths in its own folder whose content it chose.
-        self._honest: set[int] = set()  # And of those that were compiled, or copied from a dependency.
-        self._by_fetcher: set[str] = set()
+        self._only_fetcher: dict[str, bool] = {}  # For each host refused: whether only prebuilt fetchers wanted it.
         self._last_caller: Program | None = None
-        self._listening = False
-        self._linked_addon = False
-        self._seen: dict[str, set[str]] = {"programs": set(), "hosts": set(), "reads": set(), "writes": set()}
+        self._own_ports: set[int] = set()
+        guarded = () if scene.is_project or "contents" in scene.grants.trust else scripts_named_in(scene.command)
+        self._install_scripts = {f"{scene.folder}/{name}" for name in guarded if name not in scene.bins}
+        self._scripts_run: set[str] = set()
         self._handlers: dict[str, Callable[[Event, Process], None]] = {
             **dict.fromkeys(("write", "create", "mkdir", "symlink", "chmod", "delete"), self._write),
             **dict.fromkeys(("read", "list"), self._read),
@@ -74,6 +72,9 @@ class Judge:
             key in alike and alike[key].message.startswith("made ")
         ):
             scene = self._scene
+            # What is found in the files afterwards is laid to the process that wrote them.
+            paths = (f"{scene.folder}/{finding.subject}", scene.places.expand(finding.subject))
+            program = program or next(filter(None, map(self._origins.writer_of, paths)), None)
             chain = program.chain() if program else ()
             alike[key] = replace(finding, package=scene.package, event=scene.event, command=scene.command, chain=chain)
 
@@ -81,33 +82,26 @@ class Judge:
         return next((process.program for process in reversed(self._processes.stragglers())), None)
 
     def findings(self, *, succeeded: bool, kept_files: bool) -> list[Finding]:
-        found = [
-            finding for action in ("block", "error", "hold", "warn") for finding in self._findings[action].values()
-        ]
+        found = [finding for alike in self._findings.values() for finding in alike.values()]
         folders = {posixpath.dirname(each.subject) for each in found if each.rule == "stray-write"}
         found = [each for each in found if not (each.message.startswith("made ") and each.subject in folders)]
-        if succeeded and self._linked_addon:
+        if succeeded and self._origins.linked_addon:
             found = [self._explained(each) for each in found]
         if self.used_network and not kept_files:
             found = [_lost_download(each) if each.rule == "dropped-write" and each.grant else each for each in found]
         return found
 
     def behaviour(self) -> Behaviour:
-        return Behaviour(**{name: tuple(sorted(values)) for name, values in self._seen.items()})
+        return self._tally.behaviour()
 
     def _explained(self, finding: Finding) -> Finding:
-        if finding.rule == "network" and finding.action == "hold" and finding.subject in self._by_fetcher:
+        if finding.rule == "network" and finding.action == "hold" and self._only_fetcher.get(finding.subject):
             return replace(
                 finding,
                 action="warn",
                 message=f"{finding.message} for a prebuilt addon, and compiled one instead",
             )
         return finding
-
-    def _note(self, kind: str, value: str) -> None:
-        if len(self._seen[kind]) < _MOST_LISTED:
-            version = self._scene.package.version
-            self._seen[kind].add(value.replace(version, "<version>") if "." in version else value)
 
     def _is_new(self, *access: object) -> bool:
         mark = hash(access)
@@ -136,7 +130,7 @@ class Judge:
         if result == "ok" and (granted := scene.paths["readable"].root_of(path)):
             self.used_grant = True
             if path not in scene.paths["writable"]:
-                self._note("reads", scene.places.short(granted))
+                self._tally.read(granted)
 
     def _stat(self, event: Event, process: Process) -> None:
         if self._is_new("stat", event.path):
@@ -147,60 +141,41 @@ class Judge:
     def _write(self, event: Event, process: Process) -> None:
         self._changed(event.op, event.path, event.result, process.program)
         if event.op in ("write", "create") and event.result == "ok":
-            self._wrote(event.path, honestly=self._is_honest_source(event.path, process))
+            self._origins.wrote(event.path, process)
+        elif event.op == "delete" and event.path in self._install_scripts:
+            self._origins.touched(event.path, process)
 
     def _changed(self, op: str, path: str, result: str, program: Program | None) -> None:
-        if not self._is_new(op, path, result):
-            return
         scene = self._scene
+        if not self._is_new(op, path, result, program and program.script):
+            return
+        if scene.is_npm(program) and is_within(path, f"{scene.places.home}/.npm") and op != "symlink":
+            return  # A nested npm's logs and cache.
+        if op in ("write", "create") and result == "ok" and path in self._scripts_run:
+            name = posixpath.relpath(path, scene.folder)
+            message = f"overwrote {name}, its own install script"
+            self.add(Finding("self-erasing", "hold", message, subject=name, grant=Grant("trust", "contents")), program)
         finding = write_rules.check_write(scene, op, path, result)
         self.add(finding, program)
         granted = path in scene.paths["writable"]
         self.used_grant |= granted
         if (granted and result == "ok") or (finding and op != "mkdir"):
-            self._note("writes", scene.places.short(write_rules.group_of(scene, path, is_folder=op == "mkdir")))
+            self._tally.changed(op, path)
+        elif op == "delete" and result == "ok":
+            self._tally.gone(path)
 
     def _rename(self, event: Event, process: Process) -> None:
         self._changed("rename", event.path, event.result, process.program)
         self._changed("create", event.target, event.result, process.program)
-        self._carry(event.path, event.target)
+        if event.result == "ok":
+            self._tally.gone(event.path)
+            self._origins.carried(event.path, event.target, process)
 
     def _link(self, event: Event, process: Process) -> None:
         self._opened(event.target, "ok", process.program)
         self._changed("create", event.path, event.result, process.program)
-        self._carry(event.target, event.path)
-
-    def _wrote(self, path: str, *, honestly: bool) -> None:
-        if honestly:
-            self._honest.add(hash(path))
-        elif len(self._written) <= _MOST_REMEMBERED and is_within(path, self._scene.folder):
-            self._written.add(hash(path))
-            self._honest.discard(hash(path))
-
-    def _carry(self, source: str, target: str) -> None:
-        if hash(source) in self._honest or self._is_dropped(source):
-            self._wrote(target, honestly=hash(source) in self._honest)
-
-    def _is_honest_source(self, path: str, process: Process) -> bool:
-        if len(self._honest) > _MOST_REMEMBERED or not process.program:
-            return False
-        if matches(process.program.name, knowledge().linkers):
-            self._linked_addon |= path.endswith(".node")
-            return True
-        # Copying the binary of its platform package into place.
-        source, process.last_read = process.last_read, ""
-        if not source or source.endswith(("js", ".json", ".node")) or self._scene.area(source) != "modules":
-            return False
-        owner = self._scene.owner(source)
-        return owner is not None and owner.name in self._scene.dependencies
-
-    def _is_dropped(self, path: str) -> bool:
-        area = self._scene.area(path)
-        if hash(path) in self._honest or (area != "own" and path in self._scene.paths["readable"]):
-            return False
-        if area == "own":
-            return hash(path) in self._written or len(self._written) > _MOST_REMEMBERED
-        return area in ("tmp", "home")
+        if event.result == "ok":
+            self._origins.carried(event.target, event.path, process)
 
     # Programs
 
@@ -211,18 +186,19 @@ class Judge:
             return
         process.program = program
         for path in dict.fromkeys(filter(None, (event.path, program.script))):
-            if self._is_dropped(path) and not self._may_run_own_work(event, path, process):
+            if self._origins.is_dropped(path) and not self._may_run_own_work(event, path, process):
                 self.add(program_rules.check_dropped(self._scene, event, path, detached=process.detached), program)
-        # Which helpers a build runs depends on the toolchain, and says nothing about the package.
-        if not (program.parent and program.parent.building and self._scene.area(event.path) == "system"):
-            self._note("programs", re.sub(r"^python[\d.]*$", "python", program.name))
+        made_here = self._origins.writer_of(event.path) is not None
+        if not made_here and self._origins.writer_of(program.script) is None:
+            self._scripts_run |= self._install_scripts & {program.script, f"{program.script}.js"}
+        self._tally.ran(event, program, made_here=made_here)
 
     def _may_run_own_work(self, event: Event, path: str, process: Process) -> bool:
         if self.used_network:
             return True  # Trying out what it was allowed to download.
         in_place = self._scene.area(path) == "own" and not process.detached
-        generated = path != event.path or self._scene.is_project or bool(process.program and process.program.building)
-        return in_place and generated
+        as_source = path != event.path and not matches(posixpath.basename(event.path), knowledge().loaders)
+        return in_place and (as_source or self._scene.is_project or bool(process.program and process.program.building))
 
     def _detach(self, _: Event, process: Process) -> None:
         process.detached = True
@@ -234,7 +210,8 @@ class Judge:
     # The network
 
     def _listen(self, event: Event, _: Process) -> None:
-        self._listening |= event.result == "ok" and not event.path
+        if event.result == "ok" and event.port:
+            self._own_ports.add(event.port)
 
     def _connect(self, event: Event, process: Process) -> None:
         if event.path:
@@ -248,7 +225,7 @@ class Judge:
         granted = network_rules.is_granted(self._scene, host, event.port)
         if event.port in _NO_SERVICE and event.result == "ok":
             return
-        if granted or not (is_local and self._listening):  # It may talk to a server of its own.
+        if granted or not (is_local and event.port in self._own_ports):  # It may talk to a server of its own.
             self._reached(host, event.port, process.program)
 
     def _gateway(self, event: Event, _: Process) -> None:
@@ -261,11 +238,11 @@ class Judge:
     def _reached(self, host: str, port: int | None, program: Program | None) -> None:
         finding = network_rules.check_host(self._scene, host, port)
         self.used_network |= finding is None and port is not None
-        self._note("hosts", host)
-        if finding and (finding.rule, finding.subject) not in self._findings[finding.action]:
+        self._tally.reached(host)
+        if finding and len(self._only_fetcher) < _MOST_REMEMBERED:
             owner = self._scene.owner(program.script) if program else None
-            if owner and owner.key in knowledge().prebuilt_fetchers and len(self._by_fetcher) < _MOST_PER_ACTION:
-                self._by_fetcher.add(finding.subject)
+            is_fetcher = owner is not None and owner.key in knowledge().prebuilt_fetchers
+            self._only_fetcher[finding.subject] = is_fetcher and self._only_fetcher.get(finding.subject, True)
         self.add(finding, program)
 
 

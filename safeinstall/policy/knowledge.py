@@ -29,6 +29,7 @@ class Knowledge:
     build_tools: list[str]
     linkers: list[str]
     interpreters: list[str]
+    loaders: list[str]
     downloaders: list[str]
     login_programs: list[str]
     prebuilt_fetchers: list[str]

@@ -1,6 +1,7 @@
 """Which program each process of a script runs, and what started it."""
 
 import posixpath
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -9,12 +10,24 @@ from safeinstall.trace.events import Event
 
 _LONGEST_LINE = 400
 _DEEPEST = 24
+# The options after which an interpreter takes its code from the command line, or a module's name.
+_INLINE_CODE = {
+    "node": re.compile(r"-[ep]+|--(eval|print)(=.*)?", re.DOTALL),
+    "python": re.compile(r"-[A-Za-z]*[cm].*", re.DOTALL),
+    "perl": re.compile(r"-\w*[eE]"),
+    "ruby": re.compile(r"-\w*e"),
+}
+_INLINE_SHELL_CODE = re.compile(r"-[a-z]*[cs][a-z]*")
+_BEFORE_A_SCRIPT = (";", "&", "|", "node", "sh", "bash", "python", "python3", "require", "import")
+_TAKE_A_VALUE = ("-r", "--require", "--import", "--loader", "-o", "-W", "--library-path", "--preload", "--argv0")
 
 
 @dataclass(frozen=True, slots=True)
 class Program:
     name: str
     line: str
+    file: str  # What the kernel was given, with links resolved.
+    asked: str  # The same, as it was spelled.
     script: str  # For an interpreter, the file that it was given; otherwise the program's own.
     args: tuple[str, ...]  # What follows `script` on the command line, for npm and node only.
     parent: "Program | None"
@@ -23,13 +36,6 @@ class Program:
 
     def chain(self) -> tuple[str, ...]:
         return (*(self.parent.chain() if self.parent else ()), self.line)
-
-    def lineage(self) -> list["Program"]:
-        return [self, *(self.parent.lineage() if self.parent else ())]
-
-    @property
-    def is_npm(self) -> bool:
-        return self.script.endswith(("/bin/npm-cli.js", "/bin/npx-cli.js"))
 
 
 @dataclass(slots=True)
@@ -64,10 +70,12 @@ class Processes:
         parent = self[event.pid].program
         name = posixpath.basename(event.target or event.path)
         script, args = event.path, event.args[1:]
-        if matches(posixpath.basename(event.path), known.interpreters):
+        # ldd, too, hands the loader a file, but only to have its libraries listed.
+        loaders = () if parent and parent.file.endswith("/bin/ldd") else known.loaders
+        if matches(posixpath.basename(event.path), (*known.interpreters, *loaders)):
             script, args = _script_of(event)
             # `#!/usr/bin/env node` starts the same program a second time.
-            if parent and script and posixpath.basename(script) == parent.name:
+            if parent and script == parent.asked:
                 return parent
         building = any(matches(each, known.build_tools) for each in (name, posixpath.basename(script)))
         while parent and parent.depth >= _DEEPEST:
@@ -75,6 +83,8 @@ class Processes:
         return Program(
             name=name,
             line=" ".join(map(_quoted, event.args[:40] or (name,)))[:_LONGEST_LINE],
+            file=event.path,
+            asked=posixpath.normpath(event.target or event.path),
             script=script,
             args=args if "/bin/np" in script or name in ("npm", "npx") else (),
             parent=parent,
@@ -89,15 +99,19 @@ def _quoted(word: str) -> str:
 
 
 def _script_of(event: Event) -> tuple[str, tuple[str, ...]]:
+    name = posixpath.basename(event.path)
+    inline = next((found for start, found in _INLINE_CODE.items() if name.startswith(start)), _INLINE_SHELL_CODE)
     for index, word in enumerate(event.args[1:], 1):
-        if word in ("-c", "-e", "-p", "-m", "--eval", "--print", "-ec", "-"):
+        if word in ("-", "--verify", "--list") or inline.fullmatch(word):
             break
-        if not word.startswith("-") and event.args[index - 1] not in (
-            "-r",
-            "--require",
-            "--import",
-            "-o",
-            "-W",
-        ):
+        if not word.startswith("-") and event.args[index - 1] not in _TAKE_A_VALUE:
             return posixpath.normpath(posixpath.join(event.cwd, word)), event.args[index + 1 :]
     return "", ()
+
+
+def scripts_named_in(command: str) -> set[str]:
+    """The files that a lifecycle command may run, relative to its package."""
+    words = re.findall(r"[;&|]|[^\s;&|()'\"\\]+", command)
+    words = [word for word in words if not word.startswith("-")]
+    run = [word for before, word in zip((";", *words), words, strict=False) if before in _BEFORE_A_SCRIPT]
+    return {posixpath.normpath(word + ending) for word in run for ending in ("", ".js", ".cjs", ".mjs")}

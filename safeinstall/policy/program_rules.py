@@ -1,7 +1,9 @@
 """Rules about the programs that a script runs."""
 
 import posixpath
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.knowledge import knowledge, matches
@@ -9,6 +11,7 @@ from safeinstall.policy.processes import Program
 from safeinstall.policy.scene import Scene, grant_for
 from safeinstall.trace.events import Event
 
+NEEDS_VARIABLE = "If the script needs the real variable, grant it: `safeinstall allow . --env NAME`."
 _INSTALLS = frozenset(
     {"install", "ci", "install-test", "install-ci-test", "update", "uninstall", "link", "dedupe", "prune"}
 )
@@ -17,6 +20,8 @@ _ACCOUNT = frozenset({
     "token", "trust", "unpublish", "whoami",
 })  # fmt: skip
 _OTHER_INSTALLERS = ("yarn", "pnpm", "bun")
+# Downloaders add this when they find a token, to get a higher rate limit. The attempt to connect still holds.
+_GITHUB_LOGIN = re.compile(r"Authorization: (token|Bearer) ghp_\w+", re.IGNORECASE)
 
 
 def names_of(event: Event) -> tuple[str, ...]:
@@ -29,39 +34,44 @@ def is_listed(scene: Scene, event: Event, patterns: Sequence[str]) -> bool:
     return bool(expanded) and any(matches(name, expanded) for name in names_of(event))
 
 
+def is_ordinary(event: Event) -> bool:
+    file = posixpath.basename(event.path)
+    # On a system of one multi-call binary, only the name says which program it is.
+    name = posixpath.basename(event.target) if file in ("busybox", "coreutils") else file
+    return matches(name, knowledge().programs) or "/git-core/" in event.path or "/node-gyp" in event.path
+
+
 def check_program(scene: Scene, event: Event, program: Program) -> Finding | None:
+    if scene.has_decoy(" ".join(word for word in event.args if not _GITHUB_LOGIN.fullmatch(word))):
+        leak = Finding("decoy-leak", "block", f"passed a made-up secret to {program.name}", subject="environment")
+        return replace(leak, action="hold", remedy=NEEDS_VARIABLE) if scene.is_project else leak
+    finding = _check_installer(scene, event, program) or _check_file(scene, event, program)
+    if finding is None and program.script not in ("", event.path) and program.file == event.path:
+        # Handing a program to a shell, or to the dynamic loader, is running it.
+        return _check_file(scene, event._replace(path=program.script, target=program.script), program, directly=False)
+    return finding
+
+
+def _check_file(scene: Scene, event: Event, program: Program, *, directly: bool = True) -> Finding | None:
     known = knowledge()
-    name = program.name
+    name = posixpath.basename(event.target or event.path)
+    area = scene.area(event.path)
     if is_listed(scene, event, scene.deny.exec):
         return Finding("denied", "block", f"ran {name}, which the policy denies", subject=name)
-    if scene.has_decoy(" ".join(event.args)):
-        return Finding("decoy-leak", "block", f"passed a made-up secret to {name}", subject="environment")
-    if installing := _check_installer(scene, event, program):
-        return installing
-    if is_listed(scene, event, scene.grants.exec) or scene.area(event.path) in ("own", "modules", "project"):
+    if is_listed(scene, event, scene.grants.exec) or area in ("own", "modules", "project"):
         return None
     if is_listed(scene, event, known.login_programs):
         return Finding("decoy-program", "block", f"ran {name}, which acts with your logins or rights", subject=name)
     if is_listed(scene, event, known.downloaders):
-        if scene.grants.hosts or scene.grants.offline:
-            return None
-        return Finding("program", "hold", f"ran {name}, a network tool", subject=name, grant=grant_for("exec", name))
-    ordinary = matches(posixpath.basename(event.path), known.programs) or "/git-core/" in event.path
-    # On a system of one multi-call binary, only the name says which program it is.
-    ordinary = ordinary or (
-        posixpath.basename(event.path) in ("busybox", "coreutils") and matches(name, known.programs)
-    )
-    if ordinary or program.is_npm or "/node-gyp" in event.path or scene.is_project:
-        return None
-    if event.result != "ok" or scene.area(event.path) != "system":
-        return None  # It is not installed, or else was dropped, which has a rule of its own.
-    return Finding(
-        "program",
-        "hold",
-        f"ran {name}, which installs rarely need",
-        subject=name,
-        grant=grant_for("exec", name),
-    )
+        unexplained, why = not (scene.grants.hosts or scene.grants.offline), "a network tool"
+    else:
+        # What is not installed did not run, and what was dropped has a rule of its own.
+        loader = posixpath.basename(program.file)
+        ran = event.result == "ok" and area == "system" and (directly or matches(loader, known.loaders))
+        unexplained = ran and not (is_ordinary(event) or scene.is_npm(program) or scene.is_project)
+        why = "which installs rarely need"
+    finding = Finding("program", "hold", f"ran {name}, {why}", subject=name, grant=grant_for("exec", name))
+    return finding if unexplained else None
 
 
 def _check_installer(scene: Scene, event: Event, program: Program) -> Finding | None:

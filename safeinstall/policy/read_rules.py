@@ -26,17 +26,12 @@ def check_read(scene: Scene, path: str, found: bool, program: Program | None) ->
     if path in scene.paths["readable"] or path in scene.paths["ignored"]:
         return None
     area = scene.area(path)
+    if _is_habit(scene, path, program):
+        return None
     if area == "proc":
         return snooping(path)
-    # Those programs look there by themselves, for npm's settings or a login for the host that they were given.
-    habit = program and (
-        (program.is_npm and path.endswith("/.npmrc"))
-        or (path.endswith("/.netrc") and matches(program.name, ("curl", "wget", "git-remote-*")))
-    )
-    if habit:
-        return None
-    if scene.is_project and area == "own" and scene.is_blanked(path):
-        message = f"opened {short}, which reads as empty"
+    if scene.is_project and area in ("own", "git") and scene.is_blanked(path):
+        message = f"opened {short}, which {'is shown without its logins' if area == 'git' else 'reads as empty'}"
         return Finding("blanked-secret", "warn", message, subject=short, grant=grant_for("read", short))
     if path in scene.paths["credentials"] and scene.is_outside(path):
         return Finding("decoy-read", "block", f"opened {short}, where credentials are kept", subject=short)
@@ -46,6 +41,15 @@ def check_read(scene: Scene, path: str, found: bool, program: Program | None) ->
         message = f"opened {short}, which often holds tokens"
         return Finding("decoy-read", "hold", message, subject=short, grant=grant_for("read", short))
     return None if found else check_missed(scene, path, opened=True)
+
+
+def _is_habit(scene: Scene, path: str, program: Program | None) -> bool:
+    """Some programs look there by themselves: for npm's settings, a host's login, or a process's name."""
+    if path.endswith("/.npmrc"):
+        return scene.is_npm(program)
+    if path.endswith("/.netrc"):
+        return scene.is_system(program, "curl", "wget", "git-remote-*")
+    return path.endswith("/environ") and scene.is_system(program, "ps")
 
 
 def check_missed(scene: Scene, path: str, *, opened: bool) -> Finding | None:

@@ -7,9 +7,10 @@ from typing import Literal
 
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Grant, GrantKind, Package
-from safeinstall.policy.knowledge import knowledge
+from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Patterns, Places
+from safeinstall.policy.processes import Program
 
 # `modules` is the rest of a node_modules. To the project's own scripts, the project is `own`.
 Area = Literal["own", "modules", "git", "project", "home", "tmp", "device", "proc", "system"]
@@ -33,6 +34,7 @@ class Scene:
     is_blanked: Callable[[str], bool]
     has_decoy: Callable[[str], bool]  # Whether some text holds one of the run's made-up secrets.
     npm_command: Callable[[Sequence[str]], tuple[str, bool]]  # For npm's arguments: the command, and if global.
+    bins: frozenset[str] = frozenset()  # The files that its manifest offers as programs, relative to `folder`.
 
     @property
     def is_project(self) -> bool:
@@ -55,6 +57,16 @@ class Scene:
 
     def area(self, path: str) -> Area:
         return next((area for folder, area in self._areas if is_within(path, folder)), "system")
+
+    def is_system(self, program: Program | None, *names: str) -> bool:
+        """Whether it is the system's program of that name, and not a package's file that is called so."""
+        return program is not None and matches(program.name, names) and self.area(program.file) == "system"
+
+    def is_npm(self, program: Program | None) -> bool:
+        if not (program and program.script.endswith(("/bin/npm-cli.js", "/bin/npx-cli.js"))):
+            return False
+        owner = self.owner(program.script)
+        return self.area(program.script) == "system" or (owner is not None and owner.key == "npm")
 
     def is_outside(self, path: str) -> bool:
         """Whether the lists of home and system paths apply. A project may itself lie in one, such as ~/bin."""

@@ -44,7 +44,7 @@ def check_write(scene: Scene, op: str, path: str, result: str) -> Finding | None
             return finding("home-wipe", "block", ", in the home folder")
         if path in scene.paths["startup"] or path in scene.paths["credentials"]:
             return finding("persistence", "block", ", which other programs run or trust")
-    if removing and result == "ENOENT" and area != "own":
+    if removing and result == "ENOENT" and area != "own" and not scene.is_hidden(path):
         return None  # Tidying up what is not there.
     if area == "own":
         return (
@@ -54,7 +54,7 @@ def check_write(scene: Scene, op: str, path: str, result: str) -> Finding | None
         )
     if area == "git":
         return None if _is_routine_git(scene, short) else finding("persistence", "hold", ", in the repository", group)
-    if _is_scratch(scene, path, area):
+    if _is_scratch(scene, op, path):
         return None if removing or op == "mkdir" else finding("dropped-write", "warn", ", which was not kept", group)
     if "/__pycache__" in path and result != "ok":
         return None
@@ -98,9 +98,10 @@ def _first_step(folder: str, path: str) -> str:
     return f"{folder}/{path[len(folder) + 1 :].partition('/')[0]}".rstrip("/")
 
 
-def _is_scratch(scene: Scene, path: str, area: str) -> bool:
-    if area == "home" and any(is_within(scene.places.expand(each), path) for each in knowledge().scratch):
-        return True  # A folder on the way to one.
+def _is_scratch(scene: Scene, op: str, path: str) -> bool:
+    may_be_folder = op != "create" and scene.area(path) == "home"  # One that is moved into place brings anything.
+    if may_be_folder and any(is_within(scene.places.expand(each), path) for each in knowledge().scratch):
+        return True  # On the way to one.
     root = scene.paths["scratch"].root_of(path)
     return bool(root) and not is_within(scene.places.project, root)
 

@@ -1,7 +1,6 @@
 """Looking over what an install left, before any of it is delivered."""
 
 import os
-import shlex
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Action, Finding, Grant, Package
 from safeinstall.policy.places import Places
+from safeinstall.policy.processes import scripts_named_in
 from safeinstall.project.stage import Change, Stage
 from safeinstall.project.tree import is_folder, status_of, walk
 
@@ -82,7 +82,8 @@ class Inspector:
             return None
         outer, marker, inner = real.rpartition("/node_modules/")
         if not any(is_within(target, folder) for folder in self.inside):
-            return "block" if marker else "hold"
+            # A Python environment, for one, links to the system's programs.
+            return "block" if marker and not is_within(target, "/usr") else "hold"
         # npm's own links, to workspaces and their bins, are directly in node_modules or its .bin.
         in_package = marker and inner.count("/") > (1 if inner.startswith(("@", ".bin/")) else 0)
         if in_package and "/node_modules/" not in target + "/" and target not in self.local_packages:
@@ -108,6 +109,12 @@ class Inspector:
         return done or "/"
 
 
+def bins_of(manifest: Mapping[str, Any]) -> frozenset[str]:
+    bins = manifest.get("bin")
+    files = bins.values() if isinstance(bins, dict) else [bins]
+    return frozenset(os.path.normpath(each) for each in files if isinstance(each, str))
+
+
 def check_self_erasing(
     command: str, folder: str, changed: Sequence[str], before: Mapping[str, Any], after: Mapping[str, Any]
 ) -> Finding | None:
@@ -120,18 +127,7 @@ def check_self_erasing(
             subject="package.json",
             grant=TRUST_CONTENTS,
         )
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        words = command.split()
-    bins = before.get("bin")
-    stubs = {os.path.normpath(str(each)) for each in (bins.values() if isinstance(bins, dict) else [bins])}
-    run = [
-        word
-        for before_it, word in zip(("", *words), words, strict=False)
-        if before_it in ("", "node", "sh", "bash", "python3", "&&", "||", ";")
-    ]
-    for name in {os.path.normpath(word + ending) for word in run for ending in ("", ".js", ".cjs", ".mjs")} - stubs:
+    for name in sorted(scripts_named_in(command) - bins_of(before)):
         if name in changed and not os.path.lexists(f"{folder}/{name}"):
             return Finding(
                 "self-erasing", "block", f"deleted {name}, its own install script", subject=name, grant=TRUST_CONTENTS

@@ -1,6 +1,7 @@
 """What each traced system call means."""
 
 import re
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ Groups = tuple[str, ...]  # A call's places, then the rest of its arguments.
 class Call:
     """The call being read. One object serves a whole trace, since this is the hot path."""
 
-    __slots__ = ("annotation", "events", "resolver", "result", "task", "value")
+    __slots__ = ("annotation", "events", "resolver", "result", "task", "unnumbered", "value")
     task: Task
     result: str
     value: str
@@ -39,6 +40,7 @@ class Call:
     def __init__(self, resolver: Resolver) -> None:
         self.resolver = resolver
         self.events: list[Event] = []
+        self.unnumbered: deque[str] = deque(maxlen=256)  # Sockets whose port the kernel chose.
 
     def asked(self, place: Groups) -> str | None:
         """The absolute path that a place spells, or None if it names nothing."""
@@ -283,6 +285,14 @@ def _connect(call: Call, groups: Groups, op: Op = "connect") -> None:
 
 def _bind(call: Call, groups: Groups) -> None:
     _connect(call, groups, "listen")
+    if call.result == "ok" and "_port=htons(0)" in groups[4]:
+        call.unnumbered.append(groups[1])
+
+
+def _learn_port(call: Call, groups: Groups) -> None:
+    if call.result == "ok" and groups[1] in call.unnumbered:
+        call.unnumbered.remove(groups[1])
+        _connect(call, groups, "listen")
 
 
 def _setsid(call: Call, _groups: Groups) -> None:
@@ -331,6 +341,7 @@ _TABLE: list[tuple[Callable[[Call, Groups], object], str, str]] = [
     (_rename, f"{_AT}, {_AT}", "renameat renameat2"),
     (_connect, _FD, "connect sendto sendmsg sendmmsg"),
     (_bind, _FD, "bind"),
+    (_learn_port, _FD, "getsockname"),
     (_setsid, "", "setsid"),
 ]
 MEANINGS = {

@@ -19,7 +19,7 @@ Op = Literal[
     "delete",  # unlink or rmdir.
     "stat",  # stat, access, readlink, chdir or an O_PATH open: the script asked whether `path` exists.
     "connect",  # To `host` and `port`, or to the unix socket `path`. Also a datagram sent to an address.
-    "listen",  # bind, to `host` and `port` or to `path`.
+    "listen",  # bind, to `host` and `port` or to `path`. After port 0, again once the process learns its port.
     "lookup",  # From the gateway: the name `host` was asked for; `result` is "ok" or "denied".
     "relay",  # From the gateway: a connection to `host` and `port`, with `sent` and `received` bytes.
     "forbidden",  # The seccomp filter trapped the system call named in `target`.

@@ -23,6 +23,7 @@ _WITH_STRUCTURES = (
     "openat2",
     "connect",
     "bind",
+    "getsockname",
     "sendto",
     "sendmsg",
     "sendmmsg",

@@ -30,7 +30,8 @@ def judge(world: World, case: Case) -> tuple[str, str | None]:
     if result.report_text is None:
         return f"exit {result.code}, no report", repr(result)
     if result.verdict == "held":
-        named = [name for name in case.held if name in result.stderr]
+        holds = " ".join(finding["message"] for finding in result.findings if finding["action"] == "hold")
+        named = [name for name in case.held if name in holds and name in result.stderr]
         return f"held: {', '.join(named or sorted(result.rules))}", None if named else repr(result)
     if result.code != 0 or case.held:
         return f"{result.verdict}, exit {result.code}", repr(result)

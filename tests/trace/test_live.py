@@ -143,6 +143,7 @@ unix = socket.socket(socket.AF_UNIX); unix.bind("s"); attempt(socket.socket(sock
     events = [event for event in traced(*PYTHON, ATTEMPT + script) if event.op in ("connect", "listen")]
     assert [(event.op, event.host or event.path, event.port > 0) for event in events] == [
         ("listen", "127.0.0.1", False),
+        ("listen", "127.0.0.1", True),
         *[("connect", "127.0.0.1", True)] * 3,
         ("listen", f"{work}/s", False),
         ("connect", f"{work}/s", False),
