@@ -30,7 +30,7 @@ class _Review:
         actions = {finding.action for finding in self.findings}
         if "block" in actions:
             return False, "deny: it did what no install needs"
-        if "hold" in actions or any(run.exit_code for run in self.runs):
+        if "hold" in actions or any(run.exit_code != 0 for run in self.runs):
             return None, "undecided: it was held or it failed, so we have not seen all that it does"
         if any(run.changed for run in self.runs):
             return True, "allow: it passed, and changed files"
@@ -39,7 +39,7 @@ class _Review:
     def lines(self) -> Iterator[str]:
         yield f"{terminal.shown(self.package)}  {self.advice[1]}"
         for run in self.runs:
-            yield f"  {terminal.shown(run.event)} (the package's words): {terminal.shown(run.command, 100)}"
+            yield f"  {terminal.shown(run.event)} | {terminal.shown(run.command, 100)}"
             yield f"    {activity(run)}"
         for finding in terminal.by_severity(self.findings)[:5]:
             yield f"  {finding.action} [{finding.rule}]: {terminal.shown(finding.message)}"
@@ -51,7 +51,7 @@ def review(
     """Run the scripts that npm's allowScripts has not decided, and show what each did. Installs nothing."""
     project = here()
     decided = allow_scripts.decisions(project)
-    invocation, policy = whole_install(project, ["--ignore-scripts=false", *approving_all(project)])
+    invocation, policy = whole_install(project, ["--ignore-scripts=false", *approving_all(project)], command="install")
 
     def is_settled(package: Package) -> bool:
         """Those that are allowed still run, since an undecided script may need what they build."""
@@ -66,6 +66,8 @@ def review(
         print_summary(outcome, silent=False)
         raise typer.Exit(outcome.exit_code)
     reviews = [each for each in _reviews(outcome) if allow_scripts.decision_on(each.package, decided) is None]
+    if reviews:
+        print(terminal.UNTRUSTED)
     for each in reviews:
         print("\n".join(each.lines()))
     if outcome.verdict != "pass":
@@ -83,6 +85,8 @@ def review(
         terminal.write_lines(
             [f"safeinstall: wrote {terminal.counted(len(answers), 'decision')} to allowScripts in package.json."]
         )
+        if project.settings["allow-scripts"] is None:
+            terminal.warn(f"npm {project.version} ignores allowScripts. Use `safeinstall allow NAME --skip`.")
     elif answers:
         terminal.write_lines(["safeinstall: `safeinstall review --write` writes this to allowScripts in package.json."])
     require_npm_succeeded(outcome, "some scripts may not have been reached")

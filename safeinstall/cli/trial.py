@@ -28,9 +28,12 @@ def has_lockfile(project: str) -> bool:
     return any(os.path.isfile(f"{project}/{name}") for name in LOCKFILES)
 
 
-def whole_install(project: Invocation, flags: Sequence[str] = ()) -> tuple[Invocation, Policy]:
-    """Of every workspace and kind of dependency, at the locked versions if there are any."""
-    command = "ci" if has_lockfile(project.root) else "install"
+def whole_install(project: Invocation, flags: Sequence[str] = (), *, command: str = "") -> tuple[Invocation, Policy]:
+    """Of every workspace and kind of dependency, at the locked versions if there are any.
+
+    With `install` as the command, package.json may be ahead of the lockfile.
+    """
+    command = command or ("ci" if has_lockfile(project.root) else "install")
     return with_policy(Probe(project.npm, [command, *QUIET, *EVERYTHING, *flags], cwd=project.root).answer())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from safeinstall.project.repository import Repository, apply_settings, differences, read_settings
-from safeinstall.project.tree import copy_file, is_plain_path
+from safeinstall.project.tree import copy_file, digest, is_plain_path
 from safeinstall.sandbox.spec import Mount
 
 _POINTERS = ("HEAD", "commondir", "gitdir")
@@ -17,10 +17,10 @@ class GitView:
         self._repository = repository
         self._base = base
         self._config = base + repository.config
-        self._shown = b""
+        self._shown = f"{base}-git-config"  # The config as it was at the start, out of the script's reach.
 
     def build(self, config: bytes, pending: Mapping[str, list[str]], *, with_history: bool) -> Iterator[Mount]:
-        """Only the project's own scripts get the history and the index, and neither kind gets a login."""
+        """Only the project's own scripts get the history and the index, and read-only."""
         repository, base = self._repository, self._base
         for name in ("hooks", "info", "objects", "refs"):
             os.makedirs(f"{base}{repository.common}/{name}", exist_ok=True)
@@ -31,18 +31,17 @@ class GitView:
             if os.path.isfile(path) and is_plain_path(path):
                 os.makedirs(os.path.dirname(base + path), exist_ok=True)
                 copy_file(path, base + path)
-        Path(self._config).write_bytes(config)
-        apply_settings(self._config, dict(pending))
-        self._shown = Path(self._config).read_bytes()
+        Path(self._shown).write_bytes(config)
+        apply_settings(self._shown, dict(pending))
+        copy_file(self._shown, self._config)
         for name in _HISTORY if with_history else ():
             if os.path.exists(path := f"{repository.common}/{name}"):
                 yield Mount(Path(os.path.realpath(path)), path)
 
     def changed_settings(self) -> dict[str, list[str]]:
-        intact = is_plain_path(self._config) and os.path.isfile(self._config)
-        if not intact or Path(self._config).read_bytes() == self._shown:
+        """Only settings are ever carried over, so a config that was removed or made a link changes nothing."""
+        if not (is_plain_path(self._config) and os.path.isfile(self._config)):
             return {}
-        after = read_settings(self._config)
-        Path(self._config).unlink()
-        Path(self._config).write_bytes(self._shown)
-        return differences(read_settings(self._config), after)
+        if digest(self._config) == digest(self._shown):
+            return {}
+        return differences(read_settings(self._shown), read_settings(self._config))

@@ -16,7 +16,7 @@ from safeinstall.install.view import View
 from safeinstall.npm import environment
 from safeinstall.npm.lockfile import table
 from safeinstall.npm.nested import nested_command
-from safeinstall.policy.knowledge import knowledge
+from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.match import split_host
 from safeinstall.policy.model import Grants
 from safeinstall.policy.scene import Scene
@@ -25,7 +25,11 @@ from safeinstall.policy.scene import Scene
 def scene_for(
     context: Context, toolchain: Toolchain, request: Request, grants: Grants, view: View, manifest: Mapping[str, Any]
 ) -> Scene:
-    withheld = context.stage.withheld
+    repository = context.layout.repository
+
+    def is_blanked(path: str) -> bool:
+        return repository.has_login if repository and path == repository.config else path in context.stage.withheld
+
     return Scene(
         package=request.package,
         event=request.event,
@@ -33,13 +37,13 @@ def scene_for(
         folder=view.folder,
         places=replace(context.layout.places, modules=view.modules),
         toolchain=toolchain.folders,
-        grants=grants,
+        grants=view.grants,
         deny=context.policy.deny,
         dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
         owner=context.packages.owner,
         # The project's own scripts see the stage, where a missing file is one that a script removed.
         is_hidden=lambda path: not (request.is_project and is_within(path, view.folder)) and os.path.isfile(path),
-        is_blanked=lambda path: path in withheld,
+        is_blanked=is_blanked,
         has_decoy=context.decoys.in_text,
         npm_command=partial(nested_command, context.invocation),
     )
@@ -62,10 +66,10 @@ def variables_for(
 
 
 def decoy_variables(context: Context, grants: Grants) -> dict[str, str]:
-    decoys = context.decoys.variables()
-    if grants.hosts:
-        del decoys["GITHUB_TOKEN"]  # Downloaders send it to GitHub, which would turn a made-up one away.
-    return decoys
+    """A granted variable that the user has not set must be unset, not made up."""
+    # Downloaders send their token to GitHub, which would turn a made-up one away.
+    spared = (*grants.env, *(["GITHUB_TOKEN"] if grants.hosts else []))
+    return {name: value for name, value in context.decoys.variables().items() if not matches(name, spared)}
 
 
 def _needs_proxy(pattern: str) -> bool:

@@ -1,25 +1,28 @@
 """The file system as one script sees it, and what it changed there."""
 
-import glob
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from safeinstall.errors import PolicyError
+from safeinstall.errors import PolicyError, StorageError
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
 from safeinstall.install.git_view import GitView
+from safeinstall.install.granted import GrantedPaths
+from safeinstall.install.layout import is_system
+from safeinstall.install.loans import Loans
 from safeinstall.install.script_types import Request
+from safeinstall.policy.findings import Finding
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Grants
-from safeinstall.project.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot
+from safeinstall.project.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
 from safeinstall.sandbox.spec import Mount
 
 
 @dataclass
 class Changes:
-    """Each path as the script saw it, with where it is on the host."""
+    """Each path as the script saw it, with where it is on the host. That place may lie behind a link by now."""
 
     kept: dict[str, str] = field(default_factory=dict)
     dropped: dict[str, str] = field(default_factory=dict)
@@ -30,224 +33,213 @@ def visible_modules(context: Context, request: Request) -> tuple[str, ...]:
     """Each node_modules that a dependency's script gets read-only."""
     if request.is_project:
         return ()
-    folder = request.folder
-    top = Path(
-        folder.partition("/node_modules/")[0]
-        if not context.packages.checkout_of(folder)
-        else context.packages.checkout_of(folder)
-    )
-    tops = (context.layout.root, context.layout.global_lib)
-    above = [
-        str(each)
-        for each in (top, *top.parents)
-        if str(each) in (*tops, *context.invocation.folders, *context.packages.checkouts)
-    ]
-    found = {f"{each}/node_modules" for each in (*above, context.layout.root) if each != folder}
+    layout, folder = context.layout, request.folder
+    top = Path(context.packages.checkout_of(folder) or folder.partition("/node_modules/")[0])
+    projects = {layout.root, layout.global_lib, *context.invocation.folders, *context.packages.checkouts}
+    above = projects.intersection(map(str, (top, *top.parents))) | {layout.root}
+    found = (f"{each}/node_modules" for each in above - {folder})
     seen = [each for each in found if is_folder(context.on_host(each)) and is_plain_path(context.on_host(each))]
     return tuple(sorted([*seen, *([f"{folder}/node_modules"] if request.is_unpacked else [])]))
+
+
+def _with_husky(context: Context, request: Request, grants: Grants) -> Grants:
+    """A project in a subfolder may keep its hooks at the top of the repository."""
+    repository = context.layout.repository if request.is_project else None
+    if repository is None or repository.top == context.layout.project:
+        return grants
+    return replace(grants, write=(*grants.write, f"{repository.top}/.husky/_"))
 
 
 class View:
     """The home folder, /tmp and (to a dependency) the project are throwaway folders under `box`.
 
-    A granted path is moved there from the stage for as long as the script runs, so it may be a file, a folder
-    or not there yet, and the script may replace it.
+    Scripts shape both those and the stage, so no link in either is followed here.
     """
 
     def __init__(self, context: Context, request: Request, grants: Grants, box: Path) -> None:
+        project = context.layout.project
+        self.folder = project if request.is_project and is_within(request.folder, project) else request.folder
+        self.modules = visible_modules(context, request)
+        self.grants = _with_husky(context, request, grants)
         self._context = context
         self._request = request
-        self._grants = grants
         self._places = context.layout.places
         self._base = f"{box}/fs"
+        self._granted = GrantedPaths(self._places, context.policy.deny)
+        self._loans = Loans(context, self._granted)
         self._mounts: dict[str, Mount] = {}
-        self._lent: dict[str, str] = {}  # As the script sees it, and the real path that this resolves to.
-        self._made: list[str] = []
         self._git: GitView | None = None
-        self._before: dict[str, Snapshot] = {}
-        self.folder = (
-            context.layout.project
-            if request.is_project and is_within(request.folder, context.layout.project)
-            else request.folder
-        )
-        self.modules = visible_modules(context, request)
+        self._before: dict[Mount, Snapshot] = {}
 
     @property
     def writable(self) -> tuple[Path, ...]:
-        return (Path(self._base), *(Path(self._context.on_host(folder)) for folder in self._before if folder))
+        return tuple(mount.source for mount in self._before)
 
     def open(self, git_config: bytes) -> list[Mount]:
-        context, request, places = self._context, self._request, self._places
-        for folder in ("/tmp", places.home, places.project):
+        for folder in filter(None, ("/tmp", self._places.home, self._places.project)):
             self._throwaway(folder)
-        for modules in self.modules:
-            if is_folder(context.on_host(modules)):
-                self._show(modules)
-        if request.is_project:
-            for folder in (*context.layout.externals, *(context.layout.own_folders - {self.folder})):
-                if not is_within(folder, self.folder):
-                    self._show(folder)
-        elif places.project and os.path.isfile(manifest := context.stage.path(f"{places.project}/package.json")):
-            copy_file(manifest, f"{self._base}{places.project}/package.json")
-        self._show(self.folder, writable=not request.is_probe)
+        self._add_packages()
         self._add_git(git_config)
-        for path in self._granted(self._grants.write, context.policy.deny.write):
-            self._lend(path)
-        for path in self._granted(self._grants.read, ()):
-            self._add_readable(path)
+        for path, real in self._granted.to_write(self.grants.write).items():
+            self._lend(path, real)
+        if readable := self._granted.to_read(self.grants.read):
+            hidden = self._granted.unreadable()
+            for path, real in readable.items():
+                self._add_readable(path, real, hidden)
         self._add_decoys()
-        self._before[""] = snapshot(self._base)
-        for folder in [
-            each
-            for each, mount in self._mounts.items()
-            if mount.writable and not is_within(str(mount.source), self._base)
-        ]:
-            host = context.on_host(folder)
-            self._before[folder] = snapshot(host, self._skipped(folder)) if is_folder(host) else {}
+        kept = [mount for mount in self._mounts.values() if mount.writable and not self._is_throwaway(mount)]
+        self._before = {mount: self._snapshot(mount) for mount in (Mount(Path(self._base), ""), *kept)}
         return list(self._mounts.values())
-
-    def _skipped(self, folder: str) -> set[str]:
-        return {self._context.on_host(each) for each in self._mounts if each != folder and each in self.modules}
-
-    def _throwaway(self, folder: str) -> None:
-        if folder:
-            os.makedirs(self._base + folder, exist_ok=True)
-            self._mounts.setdefault(folder, Mount(Path(self._base + folder), folder, writable=True))
-
-    def _show(self, path: str, *, writable: bool = False) -> None:
-        self._mounts[path] = Mount(Path(self._context.on_host(path)), path, writable)
-
-    def _add_git(self, config: bytes) -> None:
-        context = self._context
-        if repository := context.layout.repository:
-            if self._request.is_project and is_within(repository.common, self.folder):
-                context.stage.add_folder(repository.common)  # A place to mount it that is not then committed.
-            self._throwaway(repository.top)
-            self._throwaway(repository.common)
-            self._git = GitView(repository, self._base)
-            for mount in self._git.build(config, context.git_settings, with_history=self._request.is_project):
-                self._mounts[mount.target] = mount
-
-    def _granted(self, patterns: tuple[str, ...], denied: tuple[str, ...]) -> Iterator[str]:
-        places = self._places
-        forbidden = places.patterns((*denied, *self._context.policy.deny.read))
-        for pattern in patterns:
-            path = places.expand(pattern)
-            if path and path == places.git:
-                found = [f"{path}/hooks", f"{path}/info"]
-            else:
-                found = (
-                    sorted(glob.glob(path.replace("[", "[[]"), recursive=True, include_hidden=True))
-                    if "*" in pattern
-                    else [path]
-                )
-            for each in found:
-                if each and each not in forbidden and each != f"{places.git}/config":
-                    inside = any(is_within(os.path.realpath(each), top) for top in (places.project, places.git) if top)
-                    if not inside and not pattern.startswith(("/", "~", "..")):
-                        raise PolicyError(
-                            f"{places.short(each)} is granted, but is a link that leaves the project.",
-                            "Grant the path that it leads to.",
-                        )
-                    yield each
-
-    def _is_own(self, path: str) -> bool:
-        return is_within(path, self.folder) and not any(
-            is_within(path, each) for each in (self._places.git or "\0", *self.modules) if len(each) > len(self.folder)
-        )
-
-    def _lend(self, path: str) -> None:
-        context = self._context
-        if self._is_own(path) or any(is_within(path, lent) for lent in self._lent):
-            return
-        if any(is_within(path, modules) for modules in self.modules):
-            staged = context.on_host(path)
-            if not is_plain_path(staged):
-                raise PolicyError(
-                    f"{self._places.short(path)} is granted, but is reached through a link.",
-                    "Grant the path that it leads to.",
-                )
-            if not os.path.lexists(staged):
-                os.makedirs(staged)
-                self._made.append(staged)
-            context.stage.make_private(path if is_folder(staged) else os.path.dirname(path))
-            self._show(path, writable=True)
-            return
-        if any(is_within(each, path) for each in (self._places.project or "\0", self._places.home, self.folder)):
-            raise PolicyError(
-                f"The write grant {self._places.short(path)} covers the whole project or home folder.",
-                "Grant the paths that are needed.",
-            )
-        real = os.path.realpath(path)
-        context.stage.add_root(real, as_folder=False)
-        context.stage.add(
-            real,
-            lambda each: (
-                "copy" if each == real or is_within(real, self._places.git or "\0") else context.staging.treat(each)
-            ),
-        )
-        context.stage.make_private(real)
-        if not any(
-            is_within(path, folder) and is_within(str(mount.source), self._base)
-            for folder, mount in self._mounts.items()
-        ):
-            self._throwaway(os.path.dirname(path))
-        os.makedirs(os.path.dirname(self._base + path), exist_ok=True)
-        if os.path.lexists(context.stage.path(real)):
-            os.rename(context.stage.path(real), self._base + path)
-        elif is_folder(self._base + path) and not os.listdir(self._base + path):
-            os.rmdir(self._base + path)
-        self._lent[path] = real
-
-    def _add_readable(self, path: str) -> None:
-        covered = self._is_own(path) or any(is_within(path, each) for each in (*self.modules, *self._lent))
-        if covered or not os.path.exists(path):
-            return
-        self._mounts[path] = Mount(Path(os.path.realpath(path)), path)
-        for pattern in self._context.policy.deny.read:
-            for denied in glob.glob(self._places.expand(pattern), recursive=True, include_hidden=True):
-                if is_within(denied, path):
-                    blank = Path(f"{self._base}-blank-{len(self._mounts)}")
-                    blank.mkdir() if os.path.isdir(denied) else blank.touch()
-                    self._mounts[denied] = Mount(blank, denied)
-
-    def _add_decoys(self) -> None:
-        grants = self._grants
-        spared = self._places.patterns((*grants.read, *grants.write, *grants.ignore))
-        for name, template in knowledge().decoy_files.items():
-            if (
-                (path := self._places.expand(name))
-                and path not in spared
-                and not any(is_within(lent, path) for lent in self._lent)
-            ):
-                os.makedirs(os.path.dirname(self._base + path), exist_ok=True)
-                with open(
-                    os.open(self._base + path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "w"
-                ) as file:
-                    file.write(self._context.decoys.fill(template))
 
     def close(self) -> Changes:
         """Only once the sandbox has ended."""
-        context = self._context
         changes = Changes(git_settings=self._git.changed_settings() if self._git else {})
-        for name in changed_since(self._before.pop(""), self._base):
-            path = f"/{name}"
-            if lent := next((each for each in self._lent if is_within(path, each)), ""):
-                changes.kept[path] = context.stage.path(self._lent[lent]) + path[len(lent) :]
-            else:
-                changes.dropped[path] = self._base + path
-        for path, real in self._lent.items():
-            if is_plain_path(os.path.dirname(self._base + path)) and os.path.lexists(self._base + path):
-                os.rename(self._base + path, context.stage.path(real))
-        for folder, before in self._before.items():
-            host = context.on_host(folder)
-            if is_folder(host):
-                changes.kept |= {
-                    f"{folder}/{name}": f"{host}/{name}" for name in changed_since(before, host, self._skipped(folder))
-                }
-            else:
-                changes.kept[folder] = host
-        for folder in self._made:
-            if not os.listdir(folder):
-                os.rmdir(folder)
+        for mount, before in self._before.items():
+            for name in self._changed(mount, before):
+                path = mount.target + name
+                if lent := self._loans.covering(path):
+                    changes.kept[path] = self._loans.paths[lent] + path[len(lent) :]
+                else:
+                    (changes.kept if mount.target else changes.dropped)[path] = f"{mount.source}{name}"
+        request = self._request
+        self._context.ledger.add(
+            replace(finding, package=request.package, event=request.event, command=request.command)
+            for finding in self._misuses(self._loans.take_back(), changes)
+        )
         return changes
+
+    # What every script gets
+
+    def _throwaway(self, folder: str) -> None:
+        os.makedirs(self._plain(self._base + folder), exist_ok=True)
+        self._mounts.setdefault(folder, Mount(Path(self._base + folder), folder, writable=True))
+
+    def _is_throwaway(self, mount: Mount) -> bool:
+        return is_within(str(mount.source), self._base)
+
+    def _spot(self, path: str) -> str:
+        """Where to put something so that the script finds it at `path`, in a throwaway folder."""
+        os.makedirs(self._plain(os.path.dirname(self._base + path)), exist_ok=True)
+        return self._base + path
+
+    def _plain(self, host: str) -> str:
+        if not is_plain_path(host):
+            path = host.removeprefix(self._base).removeprefix(self._context.stage.path(""))
+            raise StorageError(
+                f"{self._places.short(path)} is reached through a link, so it cannot be shown to a script.",
+                "See which script made the link, with `safeinstall explain`.",
+            )
+        return host
+
+    def _show(self, path: str, *, writable: bool = False) -> None:
+        self._mounts[path] = Mount(Path(self._plain(self._context.on_host(path))), path, writable)
+
+    def _add_packages(self) -> None:
+        context, project = self._context, self._places.project
+        for modules in self.modules:
+            if is_folder(context.on_host(modules)):
+                self._show(modules)
+        if self._request.is_project:
+            for folder in (*context.layout.externals, *context.layout.own_folders):
+                if not is_within(folder, self.folder):
+                    self._show(folder)
+        elif project:
+            manifest = context.stage.path(f"{project}/package.json")
+            if is_plain_path(manifest) and os.path.isfile(manifest):
+                copy_file(manifest, self._spot(f"{project}/package.json"))
+        self._show(self.folder, writable=not self._request.is_probe)
+
+    def _add_git(self, config: bytes) -> None:
+        context = self._context
+        if not (repository := context.layout.repository):
+            return
+        if self._request.is_project and is_within(repository.common, self.folder):
+            context.stage.add_folder(repository.common)  # A place to mount it that is not then committed.
+        self._throwaway(repository.top)
+        self._throwaway(repository.common)
+        is_granted = repository.config in self._places.patterns(self.grants.read)
+        if is_granted and not self._granted.is_unreadable(repository.config):
+            config = repository.whole_config()
+        self._git = GitView(repository, self._base)
+        for mount in self._git.build(config, context.git_settings, with_history=self._request.is_project):
+            self._mounts[mount.target] = mount
+
+    def _add_decoys(self) -> None:
+        spared = self._places.patterns((*self.grants.read, *self.grants.write, *self.grants.ignore))
+        for name, template in knowledge().decoy_files.items():
+            path = self._places.expand(name)
+            if path and path not in spared and not os.path.lexists(self._base + path):
+                with open(os.open(self._spot(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                    file.write(self._context.decoys.fill(template))
+
+    # Grants
+
+    def _mount_at(self, path: str) -> Mount | None:
+        above = (mount for target, mount in self._mounts.items() if is_within(path, target))
+        return max(above, key=lambda mount: len(mount.target), default=None)
+
+    def _lend(self, path: str, real: str) -> None:
+        around = self._mount_at(path)
+        if self._loans.covering(path) or (around and around.target == self.folder):
+            return
+        in_modules = any(is_within(path, modules) for modules in self.modules)
+        needed = (self._places.home, *self._mounts)
+        if not in_modules and (covered := next((each for each in needed if is_within(each, path)), "")):
+            raise PolicyError(
+                f"The write grant {self._places.short(path)} covers {covered}, which cannot be handed over whole.",
+                "Grant the paths that the script needs.",
+            )
+        self._loans.stage(path, path if in_modules else real, is_staged=in_modules)
+        if around is None and not is_system(parent := os.path.dirname(path)):
+            self._throwaway(parent)
+            around = self._mounts[parent]
+        if around and self._is_throwaway(around):
+            self._loans.move(path, self._spot(path))
+        else:
+            self._loans.make_mountable(path)
+            self._mounts[path] = Mount(Path(self._loans.paths[path]), path, writable=True)
+
+    def _add_readable(self, path: str, real: str, hidden: Sequence[str]) -> None:
+        """A folder is shown entry by entry if it holds something that is denied, or that has a mount of its own."""
+        around = self._mount_at(path)
+        is_shown = self._loans.covering(path) or (around and not self._is_throwaway(around))
+        if is_shown or path in hidden or real in hidden or path == self._places.git:
+            return
+        if os.path.islink(real):
+            if not os.path.lexists(self._base + path):
+                os.symlink(os.readlink(real), self._spot(path))  # The sandbox resolves it, among what it can see.
+        elif any(
+            is_within(each, path) or is_within(each, real) for each in (*hidden, *self._mounts, *self._loans.paths)
+        ):
+            if os.path.isdir(real) and not is_system(path):
+                self._throwaway(path)
+                for name in sorted(os.listdir(real)):
+                    self._add_readable(f"{path}/{name}", f"{real}/{name}", hidden)
+        elif (os.path.isdir(real) or os.path.isfile(real)) and is_plain_path(self._base + path):
+            self._mounts[path] = Mount(Path(real), path)
+
+    def _misuses(self, links: Sequence[str], changes: Changes) -> Iterator[Finding]:
+        """What the trace need not show, since a folder that is moved into place brings files that no event names."""
+        for short in map(self._places.short, links):
+            message = f"replaced {short}, which it was granted, with a link"
+            yield Finding("escaping-link", "hold", message, subject=short)
+        if self._loans.paths or self._granted.deny.write:
+            lent = (path for path in changes.kept if self._loans.covering(path) or self._request.is_project)
+            if short := next((self._places.short(path) for path in lent if self._granted.is_unwritable(path)), ""):
+                yield Finding("denied", "block", f"changed {short}, which no grant can allow", subject=short)
+
+    # Changes
+
+    def _nested(self, mount: Mount) -> set[str]:
+        """The read-only node_modules within it, which other scripts may be changing."""
+        return {self._context.on_host(each) for each in self.modules if each in self._mounts and each != mount.target}
+
+    def _snapshot(self, mount: Mount) -> Snapshot:
+        source = str(mount.source)
+        return snapshot(source, self._nested(mount)) if is_folder(source) else {"": stamp(os.lstat(source))}
+
+    def _changed(self, mount: Mount, before: Snapshot) -> list[str]:
+        """Each as what follows the mount's own path."""
+        if is_folder(source := str(mount.source)):
+            return [f"/{name}" for name in changed_since(before, source, self._nested(mount))]
+        return [] if before == self._snapshot(mount) else [""]

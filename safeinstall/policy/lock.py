@@ -8,11 +8,13 @@ from pathlib import Path
 from safeinstall.policy.behaviour import Behaviour
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.text import decode, error_at, read_bytes
+from safeinstall.text import scrub
 
 FILE_NAME = "safeinstall.lock"
 VERSION = 1
+RULE = "new-behaviour"
 
-_KINDS = {"programs": "program", "hosts": "host", "reads": "read", "writes": "write"}
+_KINDS = {"commands": "command", "programs": "program", "hosts": "host", "reads": "read", "writes": "write"}
 _SHOWN = 8
 _RESTORE = "Restore it from version control, or delete it and run `safeinstall lock`."
 
@@ -21,7 +23,7 @@ _RESTORE = "Restore it from version control, or delete it and run `safeinstall l
 class LockedScript:
     """One lifecycle script, over all installed versions of its package."""
 
-    commands: tuple[str, ...] = ()  # For whoever reviews the lock. What they do is what is enforced.
+    commands: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
@@ -35,10 +37,11 @@ class BehaviourLock:
     def check(self, package: Package, event: str, command: str, behaviour: Behaviour) -> Finding | None:
         events = self.packages.get(package.key, {})
         locked = events.get(event, LockedScript())
+        seen = _seen(package, command, behaviour)
         added = [
             f"+ {label} {item}"
             for kind, label in _KINDS.items()
-            for item in sorted(set(getattr(behaviour, kind)) - set(getattr(locked, kind)))
+            for item in sorted(set(getattr(seen, kind)) - set(getattr(locked, kind)))
         ]
         if event not in events:
             what = f"has a new {event} script" if events else "has a script, and had none"
@@ -49,22 +52,28 @@ class BehaviourLock:
             return None
         diff = ", ".join(added[:_SHOWN]) + (f" and {len(added) - _SHOWN} more" if added[_SHOWN:] else "")
         return Finding(
-            rule="new-behaviour",
+            rule=RULE,
             action="hold",
             message=f"{what} since {FILE_NAME} was written: {diff}",
             package=package,
             event=event,
             command=command,
-            remedy=f"If that is expected, run `safeinstall lock` and review the change to {FILE_NAME}.",
+            remedy=f"If that is expected, run `safeinstall lock --accept` and review the change to {FILE_NAME}.",
         )
 
 
-def lock_of(scripts: Iterable[tuple[Package, str, str, Behaviour]]) -> BehaviourLock:
-    """From each script's package, event, command and behaviour."""
-    packages: dict[str, dict[str, LockedScript]] = {}
+def _seen(package: Package, command: str, behaviour: Behaviour) -> LockedScript:
+    """The lock is committed, so holds no login. It outlasts upgrades, so holds no version."""
+    command = command.replace(package.version, "<version>") if "." in package.version else command
+    return LockedScript(commands=(scrub(command),), **asdict(behaviour))
+
+
+def lock_of(scripts: Iterable[tuple[Package, str, str, Behaviour]], base: BehaviourLock | None = None) -> BehaviourLock:
+    """From each script's package, event, command and behaviour, added to what `base` has."""
+    packages = {key: dict(events) for key, events in base.packages.items()} if base else {}
     for package, event, command, behaviour in scripts:
         events = packages.setdefault(package.key, {})
-        seen = {"commands": (command,)} | {kind: getattr(behaviour, kind) for kind in _KINDS}
+        seen = asdict(_seen(package, command, behaviour))
         before = asdict(events.get(event, LockedScript()))
         events[event] = _script({name: (*items, *seen[name]) for name, items in before.items()})
     return BehaviourLock(packages)

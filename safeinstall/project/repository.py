@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from safeinstall.errors import StorageError
@@ -15,7 +16,10 @@ _SHOWN = re.compile(
     r"|sparsecheckout\w*|worktree)|extensions\.\w+|branch\..+\.(remote|merge)|remote\..+\.(url|fetch)"
     r"|submodule\..+\.(url|active)|user\.(name|email)"
 )
-_LOGIN = re.compile(r"(?<=://)[^/]*@")
+# In a URL: a password, a web address's user (often a token), or a query.
+_LOGIN = re.compile(r"(?:(?<=http://)|(?<=https://))[^/]*@|(?<=://)[^/@]*:[^/]*@|\?.*", re.IGNORECASE | re.DOTALL)
+_LOGIN_KEY = re.compile(r"\.(extraheader|cookiefile|sslkey)$|^credential\.|token|passw|secret")
+_NO_SUCH_KEY = 5  # git's exit code.
 
 Settings = list[tuple[str, str]]
 
@@ -30,9 +34,27 @@ class Repository:
     def config(self) -> str:
         return f"{self.common}/config"
 
+    @cached_property
+    def _settings(self) -> Settings:
+        return read_settings(self.config)
+
+    @property
+    def has_login(self) -> bool:
+        """Whether what scripts are not shown looks like a credential."""
+        return any(
+            _LOGIN_KEY.search(key) or _without_login(key) != key or _without_login(value) != value
+            for key, value in self._settings
+        )
+
     def shown_config(self) -> bytes:
-        shown = [(key, _LOGIN.sub("", value)) for key, value in read_settings(self.config) if _SHOWN.fullmatch(key)]
-        return os.fsencode("".join(_render(key, value) for key, value in shown))
+        return render_settings([(key, _without_login(value)) for key, value in self._settings if _SHOWN.fullmatch(key)])
+
+    def whole_config(self) -> bytes:
+        return render_settings(self._settings)
+
+
+def _without_login(text: str) -> str:
+    return _LOGIN.sub("", text) if "://" in text else text
 
 
 def find_repository(project: str) -> Repository | None:
@@ -52,6 +74,10 @@ def find_repository(project: str) -> Repository | None:
     return None
 
 
+def render_settings(settings: Settings) -> bytes:
+    return os.fsencode("".join(_render(key, value) for key, value in settings))
+
+
 def _render(key: str, value: str) -> str:
     def quote(text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
@@ -64,7 +90,7 @@ def _render(key: str, value: str) -> str:
 def _git_config(path: str, *args: str) -> bytes:
     argv = ["git", "config", "--no-includes", "--file", path, *args]
     done = subprocess.run(argv, env=system_env(), cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode:
+    if done.returncode and not (done.returncode == _NO_SUCH_KEY and "--unset-all" in args):
         reason = done.stderr.decode(errors="replace").strip()
         raise StorageError(f"git cannot use its configuration: {reason}.", "Check `git config --list` in the project.")
     return done.stdout

@@ -4,8 +4,10 @@ import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from safeinstall.files import is_within
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import PROJECT_KEY, Finding, Grant, Package
+from safeinstall.policy.knowledge import knowledge
 from safeinstall.text import inert, scrub
 
 Suggestions = Callable[[Package], tuple[Grant, ...]]
@@ -32,7 +34,7 @@ class Choice:
     @property
     def denial_settles(self) -> bool:
         """Whether `offline` and `ignore` answer every finding, so that the next run is not held."""
-        return all(f.grant and f.grant.kind in ("host", *_PATH_KINDS) for f in self.findings)
+        return all(_denial_settles(finding, offline=self.offline) for finding in self.findings)
 
     @property
     def allow_command(self) -> str:
@@ -41,11 +43,23 @@ class Choice:
     @property
     def deny_command(self) -> str:
         offline = ["--offline"] if self.offline else []
-        return _command(self.key, [*offline, *(_option("ignore", path) for path in self.ignore)])
+        options = [*offline, *(_option("ignore", path) for path in self.ignore)]
+        return _command(self.key, options if self.denial_settles else [])
 
     @property
     def skip_command(self) -> str:
         return _command(self.key, ["--skip"] if self.can_skip else [])
+
+
+def _denial_settles(finding: Finding, *, offline: bool) -> bool:
+    if finding.grant is None or finding.package is None or not finding.event:
+        return False
+    kind, value = finding.grant.kind, finding.grant.value
+    if kind == "exec":
+        return offline and value in knowledge().downloaders
+    if kind == "write" and finding.package.source == "project":
+        return is_within(value, ".git") or value.startswith(("~", "/"))  # What it writes in the project is kept.
+    return kind in ("host", *_PATH_KINDS)
 
 
 def choices(outcome: Outcome, suggestions: Suggestions = no_suggestions) -> list[Choice]:

@@ -30,8 +30,10 @@ def test_reads_back(tmp_path, encoding):
     assert read_lock(path) == LOCK
 
 
-def test_a_new_command_that_does_nothing_new_passes():
-    assert LOCK.check(Package("a", "9.0.0"), "install", "node c.js", Behaviour(programs=("node",))) is None
+def test_a_command_may_differ_only_by_the_version():
+    lock = lock_of([(OLD, "install", "node a.js 1.2.3", Behaviour())])
+    assert lock.check(NEW, "install", "node a.js 4.5.6", Behaviour()) is None
+    assert lock.check(NEW, "install", "node c.js", Behaviour()).message.endswith(": + command node c.js")
 
 
 @pytest.mark.parametrize(
@@ -39,9 +41,9 @@ def test_a_new_command_that_does_nothing_new_passes():
     [
         (NEW, "install", Behaviour(("curl", "node"), ("b.example",)), ": + program curl, + host b.example"),
         (NEW, "install", Behaviour(reads=tuple("abcdefghij")), "+ read h and 2 more"),
-        (NEW, "postinstall", Behaviour(), ": + script postinstall"),
-        (Package("b", "1.0.0"), "install", Behaviour(), ": + script install"),
-        (Package("a", "1.2.3", "file", "file:a"), "install", Behaviour(), ": + script install"),
+        (NEW, "postinstall", Behaviour(), ": + script postinstall, + command node a.js"),
+        (Package("b", "1.0.0"), "install", Behaviour(), ": + script install, + command node a.js"),
+        (Package("a", "1.2.3", "file", "file:a"), "install", Behaviour(), ": + script install, + command node a.js"),
     ],
 )
 def test_anything_new_holds(package, event, behaviour, diff):
