@@ -11,12 +11,12 @@ from safeinstall.cli.trial import has_lockfile, here, require_npm_succeeded, who
 from safeinstall.errors import NpmError
 from safeinstall.install.outcome import Outcome
 from safeinstall.npm.identity import folder_name
-from safeinstall.npm.lockfile import declares_bin
+from safeinstall.npm.lockfile import declares_bin, read_json, table
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
 from safeinstall.project.key import load_key
 from safeinstall.project.record import Record, package_of, read_record
-from safeinstall.project.verify import Difference, compare
+from safeinstall.project.verify import Comparison, Difference
 from safeinstall.report import terminal
 from safeinstall.report.summary import print_summary
 
@@ -50,7 +50,9 @@ def verify() -> None:
         probe_imports=False,
         check_releases=False,
         leave_out=lambda _: True,
-        examine=lambda pristine: found.append(compare(project.root, pristine, inside, made, declares_bin)),
+        examine=lambda pristine: found.append(
+            Comparison(project.root, pristine, inside, made, _pins, declares_bin).differences()
+        ),
     )
     outcome = replace(perform(invocation, replace(policy, probe_imports=False), options), command=_COMMAND, skipped=())
     require_npm_succeeded(outcome, "the lockfile's packages could not be fetched to compare with")
@@ -61,6 +63,16 @@ def verify() -> None:
     raise typer.Exit(_conclude(outcome, policy, len(made.packages)))
 
 
+def _pins(lockfile: str) -> dict[str, str]:
+    """Each package's version, or for one from git its commit, which a version says nothing about."""
+    entries = {name: entry for name, entry in table(read_json(lockfile), "packages").items() if isinstance(entry, dict)}
+    return {
+        name: f"{entry.get('version')} {str(entry.get('resolved', '')).partition('#')[2]}"
+        for name, entry in entries.items()
+        if "node_modules/" in name
+    }
+
+
 def _finding(difference: Difference, made: Record) -> Finding:
     folder = package_of(difference.path)
     package = (
@@ -69,6 +81,8 @@ def _finding(difference: Difference, made: Record) -> Finding:
         else Package(folder_name(f"/{folder}"), made.packages.get(folder, ""), location=folder)
     )
     message = f"{difference.how} {difference.kind} {difference.path}"
+    if difference.how == "unrecorded":
+        message += ", which no passing install vouches for"
     return Finding("modified", "block", message, package, subject=difference.path, remedy=_REMEDY)
 
 

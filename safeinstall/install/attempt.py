@@ -26,7 +26,7 @@ from safeinstall.policy.judge import Judge
 from safeinstall.policy.lock import BehaviourLock
 from safeinstall.policy.model import Grants
 from safeinstall.project.script_cache import Entry, ScriptCache
-from safeinstall.project.tree import copy_file, describe, is_folder, remove_tree
+from safeinstall.project.tree import copy_file, is_folder, remove_tree
 from safeinstall.sandbox.run import Result
 from safeinstall.sandbox.spec import Spec
 from safeinstall.text import inert
@@ -77,25 +77,10 @@ class Attempt:
 
     def make(self, abandoned: threading.Event) -> Reply:
         self._context.progress.script_started(self._request.package, self._request.event)
-        dependence = self._dependence()
+        dependence = Dependence.of(self._context, self._request, self._scene, self._env)
         if dependence and (entry := self._shared.cache.find(dependence.key, dependence.look)):
             return self._replay(entry)
         return self._run(dependence, abandoned)
-
-    def _dependence(self) -> Dependence | None:
-        """Only a package that has just been unpacked from a known tarball starts from a known state."""
-        context, request = self._context, self._request
-        node = context.packages.nodes.get(request.folder)
-        if not context.options.use_cache or request.is_probe or context.packages.checkout_of(request.folder):
-            return None
-        if not (node and node.integrity and request.is_unpacked and request.folder in context.packages.unpacked):
-            return None
-        earlier = [
-            f"{path} {describe(context.on_host(path))}"
-            for path in list(context.touched)
-            if is_within(path, request.folder)
-        ]
-        return Dependence(context, request, self._scene, self._env, earlier)
 
     def _replay(self, entry: Entry) -> Reply:
         """The stored trace is judged again, so that today's policy applies."""
@@ -104,8 +89,8 @@ class Attempt:
         self._judge.see(read_trace(self._trace))
         entry.restore(self._host)
         changes = Changes({f"{self._request.folder}/{name}": f"{self._host}/{name}" for name in entry.files})
-        self._conclude(Result(0), changes, cached=True)
-        return Reply(stdout=entry.stdout, stderr=entry.stderr)
+        refusal = self._refusal(self._conclude(Result(0), changes, cached=True))
+        return refusal or Reply(stdout=entry.stdout, stderr=entry.stderr)
 
     def _run(self, dependence: Dependence | None, abandoned: threading.Event) -> Reply:
         context, request = self._context, self._request
@@ -115,28 +100,25 @@ class Attempt:
         result, changes = self._confine(output, dependence.see if dependence else lambda _: None, abandoned)
         # The project's own scripts print as they do under npm. Anyone else's words are marked as theirs.
         prefix = "" if request.is_project else f"[{inert(str(request.package))[:80]} says] "
-        stdout, stderr = output.text(1, prefix), output.text(2, prefix)
-        if context.decoys.in_text(stdout + stderr):
-            self._judge.add(
-                Finding("decoy-leak", "warn", "printed a made-up secret from its environment", subject="output")
-            )
-            dependence = None
-        findings = self._conclude(result, changes, cached=False)
-        if context.ledger.stop.is_set():
-            return Reply(code=1)
-        for folder in (self._box, self._scratch):
-            remove_tree(str(folder))
-        if any(finding.action != "warn" for finding in findings):
-            return Reply()  # The verdict is settled. npm carries on, so that every hold is found in one run.
-        judge = self._judge
-        if (
-            dependence
-            and result.exit_code == 0
-            and not (judge.used_network or judge.used_grant or changes.git_settings)
-        ):
-            self._store(dependence, changes, began, stdout, stderr)
         code = 1 if result.exit_code is None else result.exit_code
-        return Reply(None if result.signal else code, result.signal or None, stdout, stderr)
+        stdout, stderr = output.text(1, prefix), output.text(2, prefix)
+        reply = Reply(None if result.signal else code, result.signal or None, stdout, stderr)
+        if leaked := context.decoys.in_text(stdout + stderr):
+            message = "printed a made-up secret from its environment"
+            self._judge.add(Finding("decoy-leak", "warn", message, subject="output"))
+        refusal = self._refusal(self._conclude(result, changes, cached=False))
+        if not context.ledger.stop.is_set():
+            for folder in (self._box, self._scratch):
+                remove_tree(str(folder))
+        if dependence and not refusal and not leaked and reply.code == 0 and self._kept_to_itself(changes):
+            self._store(dependence, changes, began, reply)
+        return refusal or reply
+
+    def _refusal(self, findings: list[Finding]) -> Reply | None:
+        """After a hold npm is told that all went well, and carries on, so that every hold is found in one run."""
+        if self._context.ledger.stop.is_set():
+            return Reply(code=1)
+        return Reply() if any(finding.action != "warn" for finding in findings) else None
 
     def _prepare_stage(self) -> None:
         context, request = self._context, self._request
@@ -188,10 +170,7 @@ class Attempt:
         behaviour = judge.behaviour()
         if self._shared.lock and not request.is_probe and not result.cancelled:
             judge.add(self._shared.lock.check(request.package, request.event, request.command, behaviour))
-        findings = judge.findings(succeeded=result.exit_code == 0, kept_files=bool(changes.kept))
-        if request.is_probe:
-            # A library looks for its configuration and keeps caches. Under a probe that loses nothing.
-            findings = [each for each in findings if each.rule not in ("hidden-file", "dropped-write")]
+        findings = request.sift(judge.findings(succeeded=result.exit_code == 0, kept_files=bool(changes.kept)))
         if any(map(os.path.islink, changes.kept.values())):
             context.stage.make_private()  # npm will follow the link if it is a bin, and change its target's mode.
         context.touched.update(path for path in changes.kept if "/node_modules/" in path)
@@ -213,19 +192,27 @@ class Attempt:
         context.ledger.add(findings)
         return findings
 
-    def _store(self, dependence: Dependence, changes: Changes, began: int, stdout: str, stderr: str) -> None:
-        folder = self._request.folder
-        if (
-            all(is_within(path, folder) for path in changes.kept)
-            and (inputs := dependence.inputs(changes.kept, began)) is not None
-        ):
+    def _kept_to_itself(self, changes: Changes) -> bool:
+        """Whether it used no grant and changed only its own folder. With a granted host, even a failed try counts."""
+        judge = self._judge
+        online = judge.used_network or (self._grants.hosts and judge.behaviour().hosts)
+        strayed = changes.git_settings or not all(is_within(path, self._request.folder) for path in changes.kept)
+        return not (online or judge.used_grant or strayed)
+
+    def _store(self, dependence: Dependence, changes: Changes, began: int, reply: Reply) -> None:
+        request = self._request
+        try:
+            inputs = dependence.inputs(changes.kept, began)
+        except OSError:
+            return  # Such as a file that it left unreadable. The script just runs again next time.
+        if inputs is not None:
             self._shared.cache.store(
                 dependence.key,
-                label=f"{self._request.package} {self._request.event}",
+                label=f"{request.package} {request.event}",
                 inputs=inputs,
                 package=self._host,
-                changed=[path[len(folder) + 1 :] for path in changes.kept],
+                changed=[path[len(request.folder) + 1 :] for path in changes.kept],
                 trace=str(self._trace),
-                stdout=stdout,
-                stderr=stderr,
+                stdout=reply.stdout,
+                stderr=reply.stderr,
             )

@@ -1,11 +1,16 @@
-"""What a script's result depends on, for the script cache."""
+"""What a script's result depends on, for the script cache.
+
+The key holds what is known before the script runs. The inputs are what its trace then shows it looking at.
+"""
 
 import hashlib
 import json
 import os
+import re
 import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Self
 
 from safeinstall import __version__
 from safeinstall.files import is_within
@@ -23,121 +28,144 @@ _INCIDENTAL = (
     "npm_config_offline", "npm_config_prefer_o*", "npm_config_save*", "npm_config_progress", "npm_config_color",
     "npm_config_loglevel", "npm_config_foreground_scripts", "npm_config_json", "COLOR",
 )  # fmt: skip
+_NPM_VARIABLE = re.compile(rb"npm_\w+")
 _MOST_INPUTS = 50_000
 _LARGEST_SEARCHED = 16 << 20
-_HOW = {"read": "content", "exec": "content", "list": "names", "stat": "kind"}
+_HOW = {"read": "content", "exec": "program", "list": "names", "stat": "kind"}
+_MADE_UP = ("/run/", "/sys/", "/etc/")  # What a sandbox has there is not the host's.
 
 
 class Dependence:
-    """One script's cache key, and the inputs that its trace reveals."""
+    """An input is named by how it was looked at and its path, such as `content /app/package.json`."""
 
-    def __init__(
-        self, context: Context, request: Request, scene: Scene, env: Mapping[str, str], earlier: Iterable[str]
-    ) -> None:
-        """`earlier` describes what other scripts have done to its folder since it was unpacked."""
+    def __init__(self, context: Context, request: Request, scene: Scene, env: Mapping[str, str]) -> None:
         self._context = context
         self._request = request
         self._scene = scene
         self._env = env
-        self._seen: set[tuple[str, str]] = set()
-        invocation, grants = context.invocation, scene.grants
-        parts = [
-            __version__,
-            context.backend.fingerprint(),
-            repr(invocation.node),
-            invocation.version,
-            invocation.settings["script-shell"],
-            context.packages.nodes[request.folder].integrity,
-            describe(context.on_host(f"{request.folder}/package.json")),
-            [request.folder, request.event, request.command, scene.places.git, _umask(), os.getuid()],
-            [grants.hosts, grants.read, grants.write, grants.ignore],
-            {name: value for name, value in env.items() if not matches(name, _INCIDENTAL)},
-            sorted(earlier),
-        ]
-        self.key = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+        self._seen: set[tuple[str, str, str]] = set()  # How, the path, and the call's result.
+        self.key = hashlib.sha256(json.dumps(self._known_beforehand(), sort_keys=True).encode()).hexdigest()
+
+    @classmethod
+    def of(cls, context: Context, request: Request, scene: Scene, env: Mapping[str, str]) -> Self | None:
+        """Only a package that has just been unpacked from a known tarball starts from a known state."""
+        packages, folder = context.packages, request.folder
+        pinned = folder in packages.nodes and packages.nodes[folder].integrity and not packages.checkout_of(folder)
+        pristine = pinned and request.is_unpacked and folder in packages.unpacked
+        usable = pristine and context.options.use_cache and not request.is_probe
+        return cls(context, request, scene, env) if usable else None
+
+    def _known_beforehand(self) -> dict[str, object]:
+        context, request, grants = self._context, self._request, self._scene.grants
+        invocation, folder = context.invocation, request.folder
+        earlier = [path for path in list(context.touched) if is_within(path, folder)]
+        return {
+            "tools": [__version__, context.backend.fingerprint(), repr(invocation.node), invocation.version],
+            "tarball": [context.packages.nodes[folder].integrity, describe(context.on_host(f"{folder}/package.json"))],
+            "earlier scripts": {path: describe(context.on_host(path)) for path in earlier},
+            "command": [invocation.settings["script-shell"], request.event, request.command],
+            "place": [folder, self._scene.places.git, is_folder(context.on_host(f"{folder}/node_modules"))],
+            "user": [os.getuid(), _umask()],
+            "environment": {name: value for name, value in self._env.items() if not matches(name, _INCIDENTAL)},
+            # These shape the sandbox, or a check that needs the run itself. The rest of the policy judges the trace.
+            "policy": [grants.hosts, grants.read, grants.write, grants.ignore, "contents" in grants.trust],
+            "limits": repr(context.policy.limits),
+        }
 
     def see(self, events: Iterable[Event]) -> None:
         for event in events:
-            if len(self._seen) <= _MOST_INPUTS:
-                if how := _HOW.get(event.op):
-                    self._seen.add((how, event.path))
-                    if event.target and event.target != event.path:
-                        self._seen.add(("route", event.target))
-                elif event.op == "link":
-                    self._seen.add(("content", event.target))
+            if len(self._seen) > _MOST_INPUTS:
+                return
+            if how := _HOW.get(event.op):
+                self._seen.add((how, event.path, event.result))
+                if event.target and event.target != event.path:
+                    self._seen.add(("route", event.target, ""))
+            elif event.op == "link":
+                self._seen.add(("content", event.target, ""))
 
     def inputs(self, changed: Iterable[str], began: int) -> dict[str, str] | None:
         """None if they cannot be pinned down: too many, or changed by another script since `began`."""
         if len(self._seen) > _MOST_INPUTS:
             return None
         made = set(changed)
-        folders = {os.path.dirname(path) for path in made}
-        unnamed = {name for name in self._env if matches(name, _INCIDENTAL)} | {"npm_command"}
-        named = {name for name in unnamed if name in self._request.command}
-        inputs = {}
-        for how, path in self._seen:
+        names = _variables_in(self._request.command.encode(errors="replace"))
+        for how, path, result in self._seen:
             area = self._scene.area(os.path.normpath(path))
-            own = area == "own"
-            if own and how != "route" and (path in made or path in folders or how != "content"):
-                continue  # The key's tarball and earlier scripts settle what its own folder held.
-            if how == "route" and (area != "modules" or path in made):
-                continue
-            if area not in ("own", "modules", "project", "system") or path.startswith(("/run/", "/sys/", "/etc/")):
-                continue
-            host = self._on_host(path)
-            status = status_of(host) if host else None
-            if status and area == "modules" and stat.S_ISREG(status.st_mode) and status.st_ctime_ns >= began:
+            is_code = how in ("content", "program") and area in ("own", "modules")
+            if is_code and result == "ok":
+                names |= self._variables_named_by(path)
+            if area == "modules" and how != "route" and self._moved_on(how, path, result, began):
                 return None
-            if (
-                status
-                and how == "content"
-                and area != "system"
-                and stat.S_ISREG(status.st_mode)
-                and status.st_size < _LARGEST_SEARCHED
-                and not _is_builder(path)
-            ):
-                text = Path(host).read_bytes()
-                named |= {
-                    name for name in unnamed - named if b"npm_" in text and name.encode() in text and name != "COLOR"
-                }
-            inputs[f"{how} {path}"] = self.look(f"{how} {path}")
-        return inputs | {f"variable {name}": self._env.get(name, "") for name in named}
+            if self._counts(how, path, area) and path not in made:
+                names.add(f"{how} {path}")
+        return {name: self.look(name) for name in names}
+
+    @staticmethod
+    def _counts(how: str, path: str, area: str) -> bool:
+        """The key settles what its own folder held. Its home and /tmp start the same every time."""
+        if how == "route":
+            return area == "modules"
+        if area == "system":
+            return not path.startswith(_MADE_UP)
+        return area in ("modules", "project", "git") or (area, how) == ("home", "program")
+
+    def _moved_on(self, how: str, path: str, result: str, began: int) -> bool:
+        """Scripts run side by side, so another package may no longer be as this script found it."""
+        status = status_of(self._context.on_host(path))
+        if status is None:
+            return result == "ok"
+        is_recent = status.st_ctime_ns >= began
+        return is_recent and (result == "ENOENT" or how == "names" or not stat.S_ISDIR(status.st_mode))
+
+    def _variables_named_by(self, path: str) -> set[str]:
+        host = self._context.on_host(path)
+        status = status_of(host)
+        if not status or not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_SEARCHED:
+            return set()
+        # node-gyp reads npm's log level, and builds the same whatever it is.
+        return set() if "/node-gyp/" in path else _variables_in(Path(host).read_bytes())
 
     def look(self, name: str) -> str:
+        """How an input looks now."""
         how, _, path = name.partition(" ")
         if how == "variable":
             return self._env.get(path, "")
-        host = self._on_host(path)
-        if how == "route":
-            return os.path.realpath(host).removeprefix(self._context.stage.path(""))
+        context, scene = self._context, self._scene
+        area = scene.area(os.path.normpath(path))
         try:
-            status = status_of(host) if host else None
+            if how == "route":
+                return os.path.realpath(context.on_host(path)).removeprefix(context.stage.path(""))
+            if area == "modules" or path == f"{scene.places.project}/package.json":
+                return _in_full(how, context.on_host(path))
+            if area == "git" or path in scene.paths["readable"]:
+                return _in_full(how, path)
+            # The toolchain is too large to hash. Of the project's other files, the script was shown no content.
+            return _in_outline(path) if area != "project" else _in_full("kind", path)
         except OSError:
             return "unreadable"
-        if status is None:
-            return "absent"
-        if self._scene.area(path) == "system" or (how == "kind" and not stat.S_ISLNK(status.st_mode)):
-            return f"{status.st_mode:o} {status.st_size if stat.S_ISREG(status.st_mode) else ''}"
-        if how == "names" and is_folder(host):
-            return "/".join(sorted(each for each in os.listdir(host) if not each.startswith(".")))
-        return describe(host)
-
-    def _on_host(self, path: str) -> str:
-        """Empty for a project file that is hidden from the script, and so cannot matter to it."""
-        scene = self._scene
-        area = scene.area(os.path.normpath(path))
-        if area == "system":
-            return path if any(is_within(path, folder) for folder in ("/usr", *scene.toolchain)) else ""
-        if area == "project" and path in scene.paths["readable"]:
-            return path
-        return (
-            self._context.on_host(path) if area != "project" or path == f"{scene.places.project}/package.json" else ""
-        )
 
 
-def _is_builder(path: str) -> bool:
-    """node-gyp reads npm's log level, and builds the same whatever it is."""
-    return "/node-gyp/" in path
+def _variables_in(text: bytes) -> set[str]:
+    named = {name.decode() for name in _NPM_VARIABLE.findall(text)}
+    return {f"variable {name}" for name in named if matches(name, _INCIDENTAL)}
+
+
+def _in_full(how: str, host: str) -> str:
+    status = status_of(host)
+    if status and how == "kind" and not stat.S_ISLNK(status.st_mode):
+        return f"{status.st_mode:o} {status.st_size if stat.S_ISREG(status.st_mode) else ''}"
+    if how == "names" and is_folder(host):
+        # npm's own files come and go in a node_modules, as do the old packages that it has set aside.
+        by_npm = host.endswith("/node_modules") or os.path.basename(host).startswith("@")
+        return "/".join(sorted(name for name in os.listdir(host) if not (by_npm and name.startswith("."))))
+    return describe(host)
+
+
+def _in_outline(path: str) -> str:
+    status = status_of(path)
+    if status and stat.S_ISREG(status.st_mode):
+        return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
+    return describe(path)
 
 
 def _umask() -> str:

@@ -40,12 +40,12 @@ class _Subject:
 
 
 class ReleaseChecks:
-    """One for the install. A git dependency's nested npm asks too, so each package is judged once."""
+    """One per install. A git dependency's nested npm asks too; a package is judged again only if more is known."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._cache = HistoryCache()
-        self._judged: set[str] = set()
+        self._judged: set[_Subject] = set()
 
     def check_names(self, paths: Sequence[str]) -> None:
         """Before anything is fetched."""
@@ -68,24 +68,25 @@ class ReleaseChecks:
         if not context.options.check_releases:
             return []
         resolved = {(each["name"], each["version"]) for each in picked}
-        new = resolved and resolved - set(locked_versions(packages.lock))
-        context.ledger.add(_deferred(each) for each in picked if each["passedOver"])
+        new = resolved - set(locked_versions(packages.lock)) if resolved else set()
+        if deferred := [each for each in picked if each["passedOver"]]:
+            # npm also resolves versions that it then has no use for.
+            used = {(each.name, each.version) for each in list(packages.by_path.values())}
+            context.ledger.add(_deferred(each) for each in deferred if (each["name"], each["version"]) in used)
+        policy = context.policy
         subjects = []
         for path, package in list(packages.by_path.items()):
-            if package.source != "registry" or path in self._judged:
+            if package.source != "registry":
                 continue
             unpacked = path in packages.unpacked
             is_new = (package.name, package.version) in new
-            has_scripts = packages.nodes[path].scripts or (
-                unpacked and os.path.exists(f"{context.on_host(path)}/binding.gyp")
-            )
-            if (
-                is_new
-                or (has_scripts and (unpacked or context.policy.cooldown))
-                or (context.policy.cooldown and context.policy.cooldown_locked == "all")
-            ):
-                self._judged.add(path)
+            builds = unpacked and os.path.exists(f"{context.on_host(path)}/binding.gyp")
+            has_scripts = packages.nodes[path].scripts or builds
+            for_age = policy.cooldown and (has_scripts or policy.cooldown_locked == "all")
+            if is_new or (has_scripts and unpacked) or for_age:
                 subjects.append(_Subject(path, package, is_new, has_scripts, arriving=unpacked or is_new))
+        subjects = [each for each in subjects if each not in self._judged]
+        self._judged.update(subjects)
         return subjects
 
     def known(self, subjects: Sequence[_Subject]) -> dict[tuple[str, str], History]:

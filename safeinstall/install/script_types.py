@@ -1,9 +1,9 @@
 """What npm asks of the broker for one script, and what it gets back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from safeinstall.policy.findings import Package
+from safeinstall.policy.findings import Finding, Package
 
 IMPORT_EVENT = "import"
 
@@ -15,6 +15,7 @@ class Request:
     event: str
     command: str
     env: Mapping[str, str]  # What npm would have given it.
+    sift: Callable[[list[Finding]], list[Finding]] = list  # Picks the findings that count against it.
 
     @property
     def is_project(self) -> bool:

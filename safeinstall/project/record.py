@@ -1,33 +1,41 @@
 """The record, kept in node_modules, of how it differs from the tarballs that the lockfile pins."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from safeinstall.errors import StorageError
-from safeinstall.files import is_within
 from safeinstall.project.key import seal, unseal
 from safeinstall.project.modules import OUR_PREFIX
-from safeinstall.project.tree import describe, is_plain_path
 
 RECORD_PATH = f"node_modules/{OUR_PREFIX}-record"
+HIDDEN_LOCKFILE = "node_modules/.package-lock.json"
 RECORD_VERSION = 1
 _PURPOSE = "install record"
 
 
 @dataclass(frozen=True)
 class Record:
-    """Paths are relative to the project."""
+    """Paths are relative to the project, and files are as `tree.describe` puts them."""
 
     # Each installed package's folder, and its version.
     packages: Mapping[str, str] = field(default_factory=dict)
     # Those in the lockfile that npm left out: omitted, for another platform, or optional and failed.
-    left_out: tuple[str, ...] = ()
-    # What scripts added, changed or removed in node_modules, as `tree.describe` puts it.
+    left_out: Sequence[str] = ()
+    # Those that were packed here, from git or a folder. No tarball pins them, so `changes` has all their files.
+    packed: Sequence[str] = ()
+    # Those with scripts that were installed with no record, so that nothing says what the scripts made.
+    inherited: Sequence[str] = ()
+    # The bin links that npm made. Some lead to files that no tarball has.
+    bins: Sequence[str] = ()
+    # What scripts added, changed or removed in node_modules.
     changes: Mapping[str, str] = field(default_factory=dict)
+    # How a file that an earlier install left looked before a script changed it. Unless that is how its tarball
+    # has it, the script built on something that never passed.
+    found: Mapping[str, str] = field(default_factory=dict)
     # The settings that shape the tree, such as `--install-links`.
-    flags: tuple[str, ...] = ()
+    flags: Sequence[str] = ()
 
     def sealed(self, key: bytes) -> bytes:
         return seal(key, _PURPOSE, {"version": RECORD_VERSION, **vars(self)})
@@ -39,9 +47,9 @@ def read_record(project: str, key: bytes) -> Record | None:
     content = unseal(key, _PURPOSE, path.read_bytes()) if path.is_file() else None
     if content is None:
         return None
-    if content["version"] != RECORD_VERSION:
+    if content.pop("version") != RECORD_VERSION:
         raise StorageError(f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`.")
-    return Record(content["packages"], tuple(content["left_out"]), content["changes"], tuple(content["flags"]))
+    return Record(**content)
 
 
 def package_of(path: str) -> str:
@@ -51,20 +59,8 @@ def package_of(path: str) -> str:
     return outer + marker + "/".join(parts[: 2 if inner.startswith("@") else 1])
 
 
-def updated_changes(
-    earlier: Mapping[str, str], *, staged_root: str, replaced: Iterable[str], touched: Iterable[str]
-) -> dict[str, str]:
-    """Only what scripts touched in this install is looked at, so nothing else can slip into the record."""
-    gone = set(replaced)
-    changes = {path: seen for path, seen in earlier.items() if not _lies_in(path, gone)}
-    for path in touched:
-        staged = f"{staged_root}/{path}"
-        changes[path] = describe(staged) if is_plain_path(os.path.dirname(staged)) else "absent"
-    return changes
-
-
-def _lies_in(path: str, packages: set[str]) -> bool:
-    package = package_of(path)
-    if package.rpartition("/")[2].startswith(".") and "/node_modules/" in package:
-        package = package_of(package.rpartition("/node_modules/")[0])
-    return package in packages and is_within(path, package)
+def holder_of(path: str, packages: Container[str]) -> str:
+    """The innermost of `packages` that holds `path`, if any. A tarball may have a node_modules of test data."""
+    while path and path not in packages:
+        path = os.path.dirname(path)
+    return path

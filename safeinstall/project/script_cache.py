@@ -13,6 +13,8 @@ from safeinstall.project.key import seal, unseal
 from safeinstall.project.tree import copy_file, describe, digest, is_folder, is_plain_path, remove_tree, status_of, walk
 
 _PURPOSE = "script cache 1"
+_LARGEST_ENTRY = 256 << 20
+_LONGEST_LABEL = 300
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,8 @@ class Entry:
 
     def is_whole(self) -> bool:
         blobs = {blob: os.path.basename(blob) for each, _ in self.files.values() if (blob := self.blob(each))}
-        return all(
-            describe(path).partition(":")[2] == hashed
-            for path, hashed in {**blobs, self.trace: self.trace_digest}.items()
-        )
+        hashes = {**blobs, self.trace: self.trace_digest}
+        return all(describe(path) in (f"file:{hashed}", f"program:{hashed}") for path, hashed in hashes.items())
 
     def restore(self, package: str) -> None:
         for name, (description, mode) in sorted(self.files.items()):
@@ -50,6 +50,7 @@ class Entry:
                 os.unlink(path)
             if blob := self.blob(description):
                 copy_file(blob, path)
+                os.utime(path)  # As a new file has it. The cache's own times are not authenticated.
                 os.chmod(path, mode)
             elif description == "folder":
                 os.mkdir(path)
@@ -70,9 +71,8 @@ class ScriptCache:
         """`look` says how an input looks today. Anything damaged, planted or out of date is a miss."""
         path = f"{self._folder}/{key}"
         try:
-            if not os.path.isfile(f"{path}/entry"):
-                return None
-            content = unseal(self._secret, f"{_PURPOSE} {key}", Path(path, "entry").read_bytes())
+            sealed = _read(f"{path}/entry", _LARGEST_ENTRY) if is_folder(path) else b""
+            content = unseal(self._secret, f"{_PURPOSE} {key}", sealed)
             entry = content and Entry(path, **content)
             if not entry or any(look(name) != seen for name, seen in entry.inputs.items()) or not entry.is_whole():
                 return None
@@ -102,6 +102,8 @@ class ScriptCache:
                 path = f"{package}/{name}"
                 status = status_of(path) if is_plain_path(os.path.dirname(path)) else None
                 files[name] = (describe(path), stat.S_IMODE(status.st_mode)) if status else ("absent", 0)
+            if any(description == "special" for description, _ in files.values()):
+                raise OSError("A hit could not put a pipe or socket back, and would so hide it from inspection.")
             entry = Entry(fresh, inputs, files, digest(trace), stdout, stderr)
             for name, (description, _) in files.items():
                 if (blob := entry.blob(description)) and not os.path.exists(blob):
@@ -124,9 +126,10 @@ class ScriptCache:
             with contextlib.suppress(OSError, StorageError):
                 total = 0
                 for path, _, size in entries():
-                    total += size
-                    if total > limit:
+                    if total + size > limit:
                         remove_tree(path)
+                    else:
+                        total += size
 
 
 def folder() -> Path:
@@ -140,7 +143,14 @@ def size_of(path: str) -> int:
 def entries() -> list[tuple[str, str, int]]:
     """Each entry's folder, label and size, the most recently used first."""
     found = sorted(folder().glob("*"), key=lambda path: path.lstat().st_mtime, reverse=True)
-    labels = {
-        path: (path / "label").read_text(errors="replace") if (path / "label").is_file() else "?" for path in found
-    }
-    return [(str(path), labels[path], size_of(str(path))) for path in found]
+    labels = (_read(f"{path}/label", _LONGEST_LABEL).decode(errors="replace") or "?" for path in found)
+    return [(str(path), label, size_of(str(path))) for path, label in zip(found, labels, strict=True)]
+
+
+def _read(path: str, most: int) -> bytes:
+    """Nothing, unless it is a plain file. Anything may have been planted there."""
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode):
+            return file.read(min(most, status.st_size))
+    return b""

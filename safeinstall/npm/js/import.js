@@ -1,8 +1,7 @@
 'use strict'
 // Loads one package as its dependent would, both by `require` and by `import`, since each may have its own entry.
-const { createRequire } = require('node:module')
+const Module = require('node:module')
 const path = require('node:path')
-const vm = require('node:vm')
 
 const PATIENCE_MS = 1500
 
@@ -12,9 +11,8 @@ const filename = path.join(dependent, 'index.js')
 // Failing to load is no finding, and must not cut short what the package has started.
 process.on('uncaughtException', () => {})
 try {
-  createRequire(filename)(name)
+  Module.createRequire(filename)(name)
 } catch {}
-const options = { filename, importModuleDynamically: vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER }
-new vm.Script(`import(${JSON.stringify(name)})`, options).runInThisContext()
+new Module(filename)._compile(`return import(${JSON.stringify(name)})`, filename)
   .catch(() => {})
   .then(() => setTimeout(() => process.exit(), PATIENCE_MS).unref())

@@ -33,6 +33,7 @@ module.exports = class Releases {
   #npm
   #histories = new Map()
   #created = new Map()
+  #stalled = false // After one request has timed out, the rest ask only npm's cache.
 
   constructor (npm) {
     this.#npm = npm
@@ -68,10 +69,12 @@ module.exports = class Releases {
   async #fetch (name, version, options) {
     const { packument } = this.#npm('pacote')
     const hasty = { ...options, fullMetadata: true, packumentCache: null, retry: { retries: 0 }, timeout: PATIENCE_MS }
+    hasty.offline ||= this.#stalled
     try {
       const cached = await packument(name, { ...hasty, preferOffline: true, preferOnline: false })
       return !version || cached.versions?.[version] ? cached : await packument(name, { ...hasty, preferOnline: true })
-    } catch {
+    } catch (error) {
+      this.#stalled ||= /TIMEOUT|TIMEDOUT/i.test(`${error.code} ${error.type}`)
       return null
     }
   }

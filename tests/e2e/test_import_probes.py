@@ -1,0 +1,74 @@
+"""`--probe-imports`, with stand-ins that do nothing until they are imported."""
+
+import pytest
+
+READ_KEY = "try { fs.readFileSync(process.env.HOME + '/.aws/credentials') } catch {}\n"
+COMMONJS = {"files": {"index.js": "const fs = require('fs')\n" + READ_KEY}}
+ESM = {
+    "manifest": {"type": "module", "exports": {"import": "./index.js"}},
+    "files": {"index.js": "import fs from 'fs'\nawait null\n" + READ_KEY},
+}
+CALLS_HOME = {"files": {"index.js": "setTimeout(() => require('dns').lookup('drop.example', () => {}), 50)"}}
+
+
+def accused(result):
+    return {finding["package"] for finding in result.findings if finding["action"] != "warn"}
+
+
+@pytest.mark.parametrize("sleeper", [COMMONJS, ESM], ids=["commonjs", "esm"])
+def test_a_package_that_acts_on_import_is_blocked_only_with_the_probe(world, sleeper):
+    world.publish("sleeper", **sleeper)
+    world.manifest({"sleeper": "1.0.0"})
+    before = world.snapshot()
+
+    result = world.safeinstall("--probe-imports", "npm", "install")
+
+    assert (result.code, accused(result)) == (77, {"sleeper"}), result
+    assert "decoy-read" in result.rules
+    assert world.snapshot() == before
+    assert world.safeinstall("npm", "install").code == 0
+
+
+@pytest.mark.local
+def test_strict_and_inspect_probe_imports(world):
+    world.publish("sleeper", **COMMONJS)
+
+    assert world.safeinstall("--profile", "strict", "npm", "install", "sleeper").code == 77
+    assert world.safeinstall("inspect", "sleeper").code == 77
+
+
+def test_a_probe_changes_nothing_and_failing_to_import_is_no_finding(world):
+    entries = {
+        "writer": "require('fs').writeFileSync(__dirname + '/mark', '')",
+        "thrower": "window.document.title",
+        "quitter": "process.exit(3)",
+        "idler": "setInterval(() => {}, 100)",
+    }
+    for name, code in entries.items():
+        world.publish(name, files={"index.js": code})
+
+    result = world.safeinstall("--probe-imports", "npm", "install", *entries)
+
+    assert (result.code, result.findings) == (0, []), result
+    assert [event["result"] for event in result.events("writer") if event.get("path", "").endswith("/mark")] == [
+        "EROFS"
+    ]
+    assert not world.path("node_modules/writer/mark").exists()
+
+    world.publish("added")
+    result = world.safeinstall("--probe-imports", "npm", "install", "added")
+    assert [script["package"] for script in result.scripts] == ["added"]
+
+
+@pytest.mark.local
+def test_a_dependency_answers_for_its_own_import_and_its_exception_covers_its_dependents(world):
+    world.publish("zealous", **CALLS_HOME)
+    world.publish("above", manifest={"dependencies": {"zealous": "*"}}, files={"index.js": "require('zealous')"})
+
+    result = world.safeinstall("--probe-imports", "npm", "install", "above")
+
+    assert (result.code, accused(result)) == (75, {"zealous"}), result
+    assert "--trust imports" in result.stderr
+    world.policy({"packages": {"zealous": {"trust": ["imports"]}}})
+    result = world.safeinstall("--probe-imports", "npm", "install", "above")
+    assert (result.code, result.findings) == (0, []), result
