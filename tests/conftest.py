@@ -10,6 +10,7 @@ BACKENDS = ("bubblewrap", "docker", "podman")
 MARKERS = (
     "promise: guards a promise of the threat model, so it runs on podman as well as bubblewrap and docker",
     "every_npm: runs on npm 10, 11 and 12 under bubblewrap; containers use the machine's Node and npm",
+    "containers: concerns the container backend, so it runs on docker and podman only",
     "local: does not depend on the backend, so it runs on bubblewrap only",
 )
 

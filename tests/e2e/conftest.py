@@ -22,6 +22,8 @@ def pytest_generate_tests(metafunc):
         settings.append(("docker", None))
         if "promise" in markers:
             settings.append(("podman", None))
+    if "containers" in markers:
+        settings = [("docker", None), ("podman", None)]
     ids = [f"{backend}-npm{npm}" if npm else backend for backend, npm in settings]
     metafunc.parametrize("world", settings, ids=ids, indirect=True)
 

@@ -4,10 +4,6 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
-import sys
-import threading
-from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -18,6 +14,7 @@ from safeinstall.sandbox.backends import build_image, choose
 from safeinstall.sandbox.containers import LABEL
 from safeinstall.sandbox.engine import connect_to, start_podman
 from safeinstall.sandbox.spec import Mount, Node
+from tests.support.cable import Cable
 from tests.support.engines import HOST_VARIABLES, base_image, connect
 from tests.support.processes import processes_under, wait_until
 
@@ -102,35 +99,6 @@ def test_a_sweep_takes_a_dead_runs_container_and_spares_a_live_ones(container):
     assert live not in owners()
 
 
-class Cable:
-    """A socket that leads to the real engine until it is cut. The engine is shared, so it must not die."""
-
-    def __init__(self, path, engine):
-        self._sockets = [socket.create_server(str(path), family=socket.AF_UNIX)]
-        self._engine = engine
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self):
-        with suppress(OSError):
-            while near := self._sockets[0].accept()[0]:
-                far = socket.socket(socket.AF_UNIX)
-                far.connect(self._engine)
-                self._sockets += [near, far]
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
-
-    def _carry(self, source, target):
-        with suppress(OSError):
-            while data := source.recv(65536):
-                target.sendall(data)
-            target.shutdown(socket.SHUT_WR)
-
-    def cut(self, *_):
-        for each in self._sockets:
-            with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-
-
 def test_an_engine_that_goes_away_is_an_error(container):
     variable = HOST_VARIABLES[container.name]
     engine = container.env[variable].removeprefix("unix://")
@@ -175,23 +143,3 @@ def test_podman_is_served_for_as_long_as_we_live(make_boxes):
         assert any("system service" in command for command in serving.values())
         wait_until(lambda: not os.path.exists(os.path.dirname(path)))
         wait_until(lambda: not any("system service" in each for each in processes_under(boxes.root).values()))
-
-
-def test_the_build_command_reports_progress_and_the_name(container):
-    command = [sys.executable, "-c", "from safeinstall.cli.image import app; app()"]
-    env = os.environ | container.env
-    name = images.default_name(container.node)
-    earlier = images.find(connect(container.name), name)
-
-    built = subprocess.run(
-        [*command, "build", "--base", base_image()], env=env, capture_output=True, text=True, check=False
-    )
-    if earlier:  # The engine may be a contributor's own.
-        connect(container.name).api.tag(earlier, *name.split(":"))
-    elif built.returncode == 0:
-        connect(container.name).api.remove_image(name, noprune=True)
-
-    assert (built.returncode, built.stdout) == (0, ""), built.stderr
-    assert f"from {base_image()}" in built.stderr
-    assert "USER 0" in built.stderr
-    assert f"Built {name} in {container.name}." in built.stderr

@@ -1,0 +1,118 @@
+"""Projects on awkward file systems. Each mount lives in a namespace that ends with the command."""
+
+import os
+import random
+
+import pytest
+
+from tests.support.snapshot import clone, snapshot
+from tests.support.world import SAFEINSTALL
+
+pytestmark = pytest.mark.local
+
+
+def with_mounts(world, mounts, *args):
+    """Run safeinstall after the shell commands `mounts`. Returns its result, and the project before and after."""
+    script = f"""
+        set -e; {mounts}; cd "{world.project}"; rm -rf ../before ../after; cp -a . ../before
+        code=0; "$@" || code=$?; cp -a . ../after; exit $code
+    """
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
+    result = world.run(*unshare, "sh", "-c", script, "sh", SAFEINSTALL, *args)
+    return result, *(snapshot(world.root / name, ours=True) for name in ("before", "after"))
+
+
+def on_tmpfs(folder, size="50m"):
+    mount = f"mount -t tmpfs -o size={size},mode=755 none {folder}"
+    return f"cp -a {folder} ../saved; {mount}; cp -a ../saved/. {folder}; rm -r ../saved"
+
+
+@pytest.fixture
+def expected(world):
+    """What plain npm makes of an update to an installed project, which is then put back."""
+    world.publish("moved")
+    world.publish("@scope/kept")
+    assert world.npm("install", "moved", "@scope/kept").code == 0
+    world.publish("moved", "2.0.0", scripts={"postinstall": "touch built"})
+    clone(world.project, world.root / "original")
+    assert world.npm("install", "moved@2").code == 0
+    files = world.snapshot()
+    clone(world.root / "original", world.project)
+    return files
+
+
+def test_an_update_is_the_same_wherever_the_project_lies(world, expected):
+    layouts = {
+        "on another file system than the cache": on_tmpfs("$PWD"),
+        "with node_modules as a mount point": on_tmpfs("node_modules"),
+        "with its manifest mounted by itself": "mount --bind package.json package.json",
+        "in the lower layer of an overlay": (
+            "mkdir ../layers; mount -t tmpfs none ../layers; cp -a . ../layers/lower; cd ../layers; mkdir upper work;"
+            "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none ../project"
+        ),
+    }
+    for layout, mounts in layouts.items():
+        clone(world.root / "original", world.project)
+        result, _, after = with_mounts(world, mounts, "npm", "install", "moved@2")
+        assert result.code == 0, (layout, result)
+        ours = {name for name in after if name.startswith("node_modules/.safeinstall") and "stage" not in name}
+        assert {name: entry for name, entry in after.items() if name not in ours} == expected, layout
+
+
+def test_a_linked_node_modules_is_replaced_as_npm_does(world, expected):
+    world.path("node_modules").rename(world.root / "elsewhere")
+    world.path("node_modules").symlink_to(world.root / "elsewhere")
+    elsewhere = world.snapshot("../elsewhere")
+    world.same_as_npm("install", "moved@2")
+    assert world.snapshot("../elsewhere") == elsewhere
+
+
+@pytest.mark.parametrize("command", ["install", "ci"])
+def test_a_full_disk_leaves_the_project_as_it_was(world, command):
+    world.publish("kept")
+    assert world.npm("install", "kept").code == 0
+    world.publish("large", files={"data": random.Random(0).randbytes(1000) * 3000})
+    assert world.npm("install", "large", "--package-lock-only").code == 0
+    result, before, after = with_mounts(world, on_tmpfs("$PWD", "1m"), "npm", command, "--silent")
+    assert result.code != 0, result
+    assert after == before
+    assert world.leftovers() == []
+
+
+def test_a_full_disk_leaves_a_global_prefix_as_it_was(world):
+    """npm only warns when it cannot write a file of a package, and goes on to report success."""
+    world.publish("large", files={"data": random.Random(0).randbytes(1000) * 3000})
+    result, _, _ = with_mounts(world, on_tmpfs(world.prefix, "1m"), "npm", "install", "-g", "large", "--silent")
+    assert (result.code, result.report["committed"], "space" in result.stderr) == (69, False, True), result
+
+
+def test_a_full_cache_is_an_error_with_a_remedy(world):
+    world.publish("large", files={"data": random.Random(0).randbytes(600_000)})
+    world.path("~/.cache").mkdir()
+    result, before, after = with_mounts(world, on_tmpfs("~/.cache", "400k"), "npm", "install", "large")
+    assert result.code != 0, result
+    assert "space" in result.stderr
+    assert after == before
+
+
+def test_a_home_that_is_missing_is_made_and_one_that_is_read_only_is_named(world):
+    world.publish("plain", scripts={"postinstall": "touch built"})
+    result, before, after = with_mounts(world, "mount --bind -o ro ~ ~", "npm", "install", "plain")
+    assert (result.code, after) == (69, before), result
+    assert "XDG_STATE_HOME" in result.stderr
+    assert "XDG_CACHE_HOME" in result.stderr
+
+    unset = dict.fromkeys(name for name in world.env if name.startswith("XDG_"))
+    env = unset | {"HOME": world.root / "absent"}
+    result = world.safeinstall("npm", "install", "plain", f"--registry={world.registry.url}", env=env)
+    assert result.code == 0, result
+
+
+def test_an_unreadable_cache_in_node_modules_is_left_alone(world, expected):
+    world.use_ordinary_user()
+    world.write("node_modules/.cache/tool/entry", "").parent.chmod(0)
+    result = world.safeinstall("npm", "install", "moved@2")
+    assert result.code == 0, result
+    world.path("node_modules/.cache/tool").chmod(0o755)
+    assert world.path("node_modules/.cache/tool/entry").exists()
+    assert world.path("node_modules/moved/built").exists()
