@@ -142,4 +142,5 @@ fixed_variables:
   DISABLE_OPENCOLLECTIVE: "1"
   SCARF_ANALYTICS: "false"
   CHECKPOINT_DISABLE: "1"
-  npm_config_update_notifier: "false"
+  # In capitals, since npm exports a false setting as an empty variable, which a nested npm ignores.
+  NPM_CONFIG_UPDATE_NOTIFIER: "false"

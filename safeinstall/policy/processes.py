@@ -111,7 +111,7 @@ def _script_of(event: Event) -> tuple[str, tuple[str, ...]]:
 
 def scripts_named_in(command: str) -> set[str]:
     """The files that a lifecycle command may run, relative to its package."""
-    words = re.findall(r"[;&|]|[^\s;&|()'\"\\]+", command)
+    words = re.findall(r"[;&|]|[^\s;&|(){}'\"\\]+", command)
     words = [word for word in words if not word.startswith("-")]
     run = [word for before, word in zip((";", *words), words, strict=False) if before in _BEFORE_A_SCRIPT]
     return {posixpath.normpath(word + ending) for word in run for ending in ("", ".js", ".cjs", ".mjs")}
