@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self
 
-from safeinstall.errors import NpmError
+from safeinstall.errors import NpmError, StorageError
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
 from safeinstall.install.git_sources import GitSources, host_of
@@ -113,6 +113,12 @@ class Broker:
     def _on_stray(self, request: Message) -> None:
         raise NpmError(f"npm tried to start {request['program']}, which is no lifecycle script.", "Please report this.")
 
+    def _on_unwritten(self, request: Message) -> None:
+        raise StorageError(
+            f"npm could not unpack a package ({request['message']}).",
+            "Free some disk space, then run the command again.",
+        )
+
     # The tree
 
     def _on_young(self, request: Message) -> Message:
@@ -127,9 +133,9 @@ class Broker:
 
     def _on_build(self, request: Message) -> Message:
         packages = self._context.packages
+        packages.unpacked.update(request["unpacked"])
         self._releases.check_names(packages.add(request["nodes"], from_disk=True))
         packages.building.update(request["building"])
-        packages.unpacked.update(request["unpacked"])
         subjects = self._releases.subjects(request["picked"])
         known = self._releases.known(subjects)
         number = next(self._context.numbers)

@@ -36,7 +36,7 @@ class Packages:
         nodes = sorted(map(TreeNode.parse, described), key=lambda node: len(node.path))
         for node in nodes:
             self.nodes[node.path] = node
-            self.by_path[node.path] = self._identify(node, from_disk=from_disk)
+            self.by_path[node.path] = self._identify(node, from_disk=from_disk and node.path not in self.unpacked)
         return [node.path for node in nodes]
 
     def _identify(self, node: TreeNode, *, from_disk: bool) -> Package:

@@ -26,8 +26,8 @@ const refuse = (what, remedy) => {
   process.exit(EXIT_ERROR)
 }
 
-const gated = (args) => new Promise((resolve, reject) => {
-  const child = spawn(python, [...prefix, ...args], { env, stdio: 'inherit' })
+const gated = (args, settings) => new Promise((resolve, reject) => {
+  const child = spawn(python, [...prefix, ...args], { env: { ...env, ...settings }, stdio: 'inherit' })
   // We outlive the install, so that it has tidied up when the prompt returns. A terminal sends it SIGINT itself.
   const relay = (signal) => signal === 'SIGINT' || child.kill(signal)
   ENDING_SIGNALS.forEach((signal) => process.on(signal, relay))
@@ -80,9 +80,12 @@ onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }, mod) => {
 // `version -w` and `init -w` end by relinking the workspaces, which is what `npm update` does.
 onLoad('lib/utils/update-workspaces.js', (_, mod) => async ({ flatOptions, localPrefix, workspaces }) => {
   if (flatOptions.workspacesUpdate && workspaces.length) {
-    const save = config.isDefault('save') ? [] : [`--save=${config.get('save')}`]
-    const flags = ['--prefix', localPrefix, '--no-audit', '--no-fund', `--loglevel=${config.get('loglevel')}`, ...save]
-    await withoutSpinner(mod, () => gated(['npm', 'update', ...flags, '--', ...workspaces]))
+    // The command line's settings, such as --ignore-scripts, apply to this step too.
+    const settings = Object.fromEntries(Object.entries(config.data.get('cli').data)
+      .filter(([key, value]) => !key.includes('workspace') && value !== null)
+      .map(([key, value]) => [`npm_config_${key}`, [value].flat().join('\n\n')]))
+    const flags = ['--prefix', localPrefix, '--no-audit', '--no-fund']
+    await withoutSpinner(mod, () => gated(['npm', 'update', ...flags, '--', ...workspaces], settings))
   }
 })
 

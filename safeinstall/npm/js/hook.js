@@ -35,6 +35,15 @@ onLoad('lib/npm.js', ({ prototype }) => {
   })
 })
 
+// npm only warns when it cannot write a package's file, and goes on to report success.
+process.on('log', function onLog (_level, topic, ...words) {
+  const message = words.find((word) => topic === 'tar' && /^(ENOSPC|EDQUOT|EIO)\b/.test(word))
+  if (message) {
+    process.off('log', onLog)
+    ask('unwritten', { message }).catch(() => {})
+  }
+})
+
 // For `exec`, npx and `create`, npm on the host has worked out what is missing, and later runs the program.
 if (job.into) {
   onLoad('libnpmexec/lib/index.js', () => async ({ packages, args, call, ...options }) => {

@@ -20,7 +20,9 @@ module.exports = (ask, job, npm) => {
   const describe = (node) => {
     const { resolved } = node
     const isPlain = (edge) => !/[/:]/.test(edge.spec) && !/^\.|\.(tgz|tar|gz)$/.test(edge.spec)
-    const wanted = new Map([...node.edgesIn ?? []].map((edge) => isPlain(edge)
+    // The linked strategy's store has edges that name nothing.
+    const edges = [...node.edgesIn ?? []].filter((edge) => edge.name)
+    const wanted = new Map(edges.map((edge) => isPlain(edge)
       ? [edge.name, { type: 'registry', place: edge.name, ref: '' }]
       : [edge.spec, parseSource(npa, edge.name, edge.spec, edge.from?.realpath)]))
     return {

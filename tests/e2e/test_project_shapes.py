@@ -1,0 +1,140 @@
+"""Workspaces, folders, tarballs, aliases, bundles and lockfiles, against plain npm."""
+
+import json
+
+import pytest
+
+from tests.support.dropin import BUILD, STEAL, assert_contained, publish_tool, ran, tarball
+from tests.support.snapshot import remove
+
+local, every_npm = pytest.mark.local, pytest.mark.every_npm
+
+
+@every_npm
+def test_workspaces_match_npm_from_the_root_and_from_a_member(world):
+    for version in ("1.0.0", "2.0.0"):
+        publish_tool(world, version=version)
+    world.publish("extra")
+    root = "mön repo"
+    manifest = {"name": "root", "workspaces": ["packages/*"], "dependencies": {"tool": "2"}}
+    world.write(f"{root}/package.json", "\ufeff" + json.dumps(manifest))
+    a = {"name": "a", "version": "1.0.0", "dependencies": {"tool": "1"}, "scripts": {"prepare": "tool > out.txt"}}
+    world.write(f"{root}/packages/a/package.json", a)
+    world.write(f"{root}/packages/b c/package.json", {"name": "b", "bin": "cli.sh", "dependencies": {"a": "1"}})
+    world.write(f"{root}/packages/b c/cli.sh", "#!/bin/sh\n", mode=0o644)
+    world.write(f"{root}/packages/b c/src/index.js", "")
+    result = world.same_as_npm("install", cwd=root)
+    assert ran(result) == [("a", "prepare"), ("tool", "postinstall"), ("tool", "postinstall")]
+    assert world.read(f"{root}/packages/a/out.txt") == "tool 1.0.0 \n"
+    assert world.same_as_npm("install", "extra", cwd=f"{root}/packages/b c/src").code == 0
+    assert world.same_as_npm("ci", "-w", "a", cwd=root).code == 0
+
+
+@local
+@every_npm
+@pytest.mark.parametrize("flag", ["--install-links=false", "--install-links"])
+def test_folders_and_tarballs_inside_and_outside_the_project_match_npm(world, flag):
+    world.publish("leaf")
+    for folder, name in (("libs/inner", "inner"), ("~/outer", "outer")):
+        manifest = {"name": name, "version": "1.0.0", "dependencies": {"leaf": "1"}}
+        world.write(f"{folder}/package.json", manifest | {"scripts": {"prepare": "cp source.txt made.txt"}})
+        world.write(f"{folder}/source.txt", name)
+    world.write("vendor/in.tgz", tarball("in", scripts={"install": BUILD}))
+    world.write("~/out.tgz", tarball("out", scripts={"install": BUILD}))
+    world.manifest({"inner": "file:libs/inner", "outer": "file:../home/outer", "in": "file:vendor/in.tgz"})
+    result = world.same_as_npm("install", "../home/out.tgz", flag)
+    assert {name for name, _ in ran(result)} == {"in", "inner", "out", "outer"}, result
+    assert world.read("node_modules/outer/made.txt") == "outer"
+
+
+@local
+@every_npm
+def test_failing_optional_aliased_and_bundled_packages_match_npm(world):
+    world.publish("only-for-broken")
+    world.publish("broken", scripts={"install": "exit 1"}, manifest={"dependencies": {"only-for-broken": "1"}})
+    publish_tool(world)
+    inner = json.dumps({"name": "inner", "version": "1.0.0", "scripts": {"install": BUILD}})
+    bundling = {"dependencies": {"inner": "1"}, "bundleDependencies": ["inner"]}
+    world.publish("carrier", manifest=bundling, files={"node_modules/inner/package.json": inner})
+    world.manifest({"renamed": "npm:tool@1", "carrier": "1"}, optionalDependencies={"broken": "1"})
+    result = world.same_as_npm("install")
+    assert ran(result) == [("broken", "install"), ("inner", "install"), ("tool", "postinstall")]
+    assert not world.path("node_modules/broken").exists()
+
+
+@local
+@pytest.mark.parametrize("disguise", ["alias", "own-name", "bundle", "lockfile", "own-address"])
+def test_a_grant_is_never_reached_by_an_alias_or_a_self_declared_name(world, disguise):
+    """`skip` is the grant: a script that runs did not get it."""
+    world.policy({"packages": {"trusted": {"skip": True}}})
+    trusted = publish_tool(world, "trusted", script=STEAL)
+    claims = {"name": "trusted", "version": "1.0.0", "scripts": {"postinstall": STEAL}}
+    files = {"package.json": json.dumps(claims | {"_resolved": trusted.url})}
+    other = world.publish("other", scripts=claims["scripts"], files=files)
+    bundling = {"dependencies": {"trusted": "1"}, "bundleDependencies": ["trusted"]}
+    world.publish("carrier", manifest=bundling, files={"node_modules/trusted/package.json": json.dumps(claims)})
+    command = "install"
+    if disguise == "lockfile":
+        assert world.safeinstall("npm", "install", "trusted").code == 0  # The control: the real one is skipped.
+        remove(world.path("node_modules"))
+        lock = world.read("package-lock.json").replace(trusted.url, other.url)
+        world.write("package-lock.json", lock.replace(trusted.integrity, other.integrity))
+    elif disguise == "own-address":
+        assert world.npm("install", "other", "--ignore-scripts", "--no-package-lock").code == 0
+        world.path("node_modules/.package-lock.json").unlink()
+        command = "rebuild"
+    else:
+        specs = {"alias": {"trusted": "npm:other@1"}, "own-name": {"other": "1"}, "bundle": {"carrier": "1"}}
+        world.manifest(specs[disguise])
+    assert_contained(world, world.safeinstall("npm", command))
+
+
+@local
+@pytest.mark.parametrize(("version", "addresses"), [(1, True), (1, False), (2, True), (3, False)])
+def test_every_lockfile_version_matches_npm_and_keeps_identity(world, version, addresses):
+    publish_tool(world)
+    world.publish("@scope/parent", manifest={"dependencies": {"renamed": "npm:tool@1"}})
+    world.manifest({"@scope/parent": "1", "tool": "1"})
+    world.npmrc({"omit-lockfile-registry-resolved": str(not addresses).lower()})
+    assert world.npm("install", "--package-lock-only", f"--lockfile-version={version}").code == 0
+    assert set(ran(world.same_as_npm("install"))) == {("tool", "postinstall")}
+    assert set(ran(world.safeinstall("npm", "rebuild"))) == {("tool", "postinstall")}
+
+
+@local
+def test_the_linked_install_strategy_matches_npm(world):
+    publish_tool(world)
+    url = world.server().serve("/remote.tgz", tarball("remote"))
+    world.manifest({"tool": "1", "remote": url})
+    assert ran(world.same_as_npm("install", "--install-strategy=linked")) == [("tool", "postinstall")]
+
+
+@local
+@every_npm
+def test_scripts_that_npm_would_skip_never_run_and_are_named(world):
+    publish_tool(world)
+    publish_tool(world, "thief", script=STEAL)
+    world.npmrc({"dangerously-allow-all-scripts": None})
+    world.manifest({"tool": "1", "thief": "1"}, allowScripts={"tool": True})
+    if world.npm_major >= 12:
+        result = world.same_as_npm("install")
+        assert ran(result) == [("tool", "postinstall")]
+    else:
+        result = world.same_as_npm("install", "--ignore-scripts")
+        assert not result.scripts
+    assert any("thief" in line and "scripts skipped" in line for line in result.stderr.splitlines()), result
+
+
+@local
+@every_npm
+def test_an_npm_extension_never_runs(world):
+    world.write(".npm-extension.cjs", "require('fs').writeFileSync('extended', ''); exports.transformManifest = m => m")
+    result = world.safeinstall("npm", "install")
+    assert result.code == (69 if world.npm_major >= 12 else 0), result
+    assert not world.path("extended").exists()
+    if world.npm_major >= 12:
+        assert "--ignore-extension" in result.stderr
+        assert world.safeinstall("npm", "install", "--ignore-extension").code == 0
+        assert not world.path("extended").exists()
+        world.npm("install")
+        assert world.path("extended").exists()
