@@ -78,7 +78,10 @@ runs:
     - name: Cache downloads and script results
       uses: actions/cache@v4
       with:
-        path: ${{ steps.setup.outputs.cache }}
+        # Only what is checked when it is read: by the key, or by its hash.
+        path: |
+          ${{ steps.setup.outputs.cache }}/scripts
+          ${{ steps.setup.outputs.cache }}/npm/shared
         key: safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-${{ hashFiles('**/package-lock.json', '**/npm-shrinkwrap.json', '!**/node_modules/**') }}
         restore-keys: safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-
 
@@ -95,10 +98,18 @@ runs:
       run: |
         if [ -n "$INPUT_KEY" ]; then export SAFEINSTALL_KEY="$INPUT_KEY"; fi
         unset INPUT_KEY
-        if [ "$INPUT_VERIFY" = true ] && [ -d node_modules ] && safeinstall verify; then exit 0; fi
         options=()
+        rejected=false
         if [ -n "$INPUT_PROFILE" ]; then options+=("--profile=$INPUT_PROFILE"); fi
+        if [ "$INPUT_VERIFY" = true ] && [ -e node_modules ]; then
+          if safeinstall "${options[@]}" verify; then exit 0; fi
+          rejected=true
+        fi
         if [ -n "$INPUT_SARIF" ]; then options+=("--sarif=$INPUT_SARIF"); fi
         read -r -a arguments <<<"${INPUT_COMMAND//$'\n'/ }"
         if [ "${arguments[0]:-}" = npm ]; then arguments=("${arguments[@]:1}"); fi
+        if "$rejected" && [ "${arguments[0]:-ci}" != ci ]; then
+          echo "::error::The restored node_modules was rejected, and only npm ci replaces all of it."
+          exit 77
+        fi
         exec safeinstall "${options[@]}" npm "${arguments[@]:-ci}"

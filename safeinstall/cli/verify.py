@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import Any
 
 import typer
 
@@ -51,7 +52,7 @@ def verify() -> None:
         check_releases=False,
         leave_out=lambda _: True,
         examine=lambda pristine: found.append(
-            Comparison(project.root, pristine, inside, made, _pins, declares_bin).differences()
+            Comparison(project.root, pristine, inside, made, _entries, declares_bin).differences()
         ),
     )
     outcome = replace(perform(invocation, replace(policy, probe_imports=False), options), command=_COMMAND, skipped=())
@@ -63,14 +64,8 @@ def verify() -> None:
     raise typer.Exit(_conclude(outcome, policy, len(made.packages)))
 
 
-def _pins(lockfile: str) -> dict[str, str]:
-    """Each package's version, or for one from git its commit, which a version says nothing about."""
-    entries = {name: entry for name, entry in table(read_json(lockfile), "packages").items() if isinstance(entry, dict)}
-    return {
-        name: f"{entry.get('version')} {str(entry.get('resolved', '')).partition('#')[2]}"
-        for name, entry in entries.items()
-        if "node_modules/" in name
-    }
+def _entries(lockfile: str) -> dict[str, dict[str, Any]]:
+    return {name: entry for name, entry in table(read_json(lockfile), "packages").items() if isinstance(entry, dict)}
 
 
 def _finding(difference: Difference, made: Record) -> Finding:

@@ -29,7 +29,8 @@ _INCIDENTAL = (
     "npm_config_loglevel", "npm_config_foreground_scripts", "npm_config_json", "COLOR",
 )  # fmt: skip
 _NPM_VARIABLE = re.compile(rb"npm_\w+")
-_MOST_INPUTS = 50_000
+_MOST_REMEMBERED = 16 << 20  # Bytes, roughly, of what one script looked at.
+_OVERHEAD = 200  # Of remembering one path.
 _LARGEST_SEARCHED = 16 << 20
 _HOW = {"read": "content", "exec": "program", "list": "names", "stat": "kind"}
 _MADE_UP = ("/run/", "/sys/", "/etc/")  # What a sandbox has there is not the host's.
@@ -44,6 +45,7 @@ class Dependence:
         self._scene = scene
         self._env = env
         self._seen: set[tuple[str, str, str]] = set()  # How, the path, and the call's result.
+        self._size = 0
         self.key = hashlib.sha256(json.dumps(self._known_beforehand(), sort_keys=True).encode()).hexdigest()
 
     @classmethod
@@ -74,18 +76,21 @@ class Dependence:
 
     def see(self, events: Iterable[Event]) -> None:
         for event in events:
-            if len(self._seen) > _MOST_INPUTS:
-                return
             if how := _HOW.get(event.op):
-                self._seen.add((how, event.path, event.result))
+                self._remember(how, event.path, event.result)
                 if event.target and event.target != event.path:
-                    self._seen.add(("route", event.target, ""))
+                    self._remember("route", event.target)
             elif event.op == "link":
-                self._seen.add(("content", event.target, ""))
+                self._remember("content", event.target)
+
+    def _remember(self, how: str, path: str, result: str = "") -> None:
+        if self._size <= _MOST_REMEMBERED and (how, path, result) not in self._seen:
+            self._seen.add((how, path, result))
+            self._size += len(path) + _OVERHEAD
 
     def inputs(self, changed: Iterable[str], began: int) -> dict[str, str] | None:
         """None if they cannot be pinned down: too many, or changed by another script since `began`."""
-        if len(self._seen) > _MOST_INPUTS:
+        if self._size > _MOST_REMEMBERED:
             return None
         made = set(changed)
         names = _variables_in(self._request.command.encode(errors="replace"))

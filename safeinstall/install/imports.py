@@ -85,7 +85,8 @@ class _Probes:
     def _request(self, path: str) -> Request:
         context = self._context
         dependent = path.rpartition("/node_modules/")[0]
-        command = shlex.join(["exec", "node", f"{JS}/import.js", folder_name(path), dependent])
+        entries = "many" if self._manifest(path).get("exports") else "one"
+        command = shlex.join(["exec", "node", f"{JS}/import.js", folder_name(path), dependent, entries])
         env = {"INIT_CWD": context.layout.project or path}
         return Request(context.packages.by_path[path], path, IMPORT_EVENT, command, env, partial(self._sift, path))
 

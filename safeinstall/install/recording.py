@@ -6,12 +6,14 @@ that installing over a poisoned tree does not vouch for the poison.
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
+from safeinstall.npm.invocation import Source
 from safeinstall.npm.lockfile import read_lockfile, table
-from safeinstall.project.record import HIDDEN_LOCKFILE, RECORD_PATH, Record, holder_of, read_record
+from safeinstall.project.record import HIDDEN_LOCKFILE, RECORD_PATH, Record, holder_of, package_of, read_record
 from safeinstall.project.tree import describe, is_folder, is_plain_path, keeping_times, walk
 
 _SHAPING = ("install-links", "install-strategy", "legacy-peer-deps", "bin-links")
@@ -21,9 +23,13 @@ _TAMPERED = "not as recorded"  # No tarball has a file that looks like this.
 def update_record(context: Context) -> None:
     root, settings = context.layout.project, context.invocation.settings
     modules = context.stage.path(f"{root}/node_modules")
-    if not context.packages.nodes or not is_folder(modules) or settings["dry-run"] or settings["package-lock-only"]:
+    if not context.packages.nodes or not is_folder(modules) or settings["dry-run"]:
         return
-    sealed = _Update(context).record().sealed(context.key)
+    update = _Update(context)
+    record = update.after_lockfile_only() if settings["package-lock-only"] else update.record()
+    if record is None:
+        return
+    sealed = record.sealed(context.key)
     real = Path(root, RECORD_PATH)
     if not (real.is_file() and real.read_bytes() == sealed):
         with keeping_times(modules):
@@ -42,7 +48,9 @@ class _Update:
         self._is_clean = context.invocation.is_clean_install
         self._earlier = (None if self._is_clean else read_record(self._root, context.key)) or Record()
         nodes, unpacked = context.packages.nodes, context.packages.unpacked
-        self._nodes = {name: nodes[f"{self._root}/{name}"] for name in self._relative(nodes)}
+        self._nodes = {
+            name: nodes[f"{self._root}/{name}"] for name in self._relative(nodes) if package_of(name) == name
+        }
         self._unpacked = {name for name, node in self._nodes.items() if (node.bundler or node.path) in unpacked}
         versions = {**self._earlier.packages, **{name: node.version for name, node in self._nodes.items()}}
         self._known = versions.keys()
@@ -64,9 +72,19 @@ class _Update:
         holder = holder_of(path, self._known)
         return not self._is_clean and (not holder or holder in self._kept)
 
+    def after_lockfile_only(self) -> Record | None:
+        """npm installs nothing then, but may still rewrite its own account of node_modules."""
+        if not self._earlier.packages:
+            return None
+        changes, found = self._changes([])
+        return replace(
+            self._earlier, changes={**self._earlier.changes, **changes}, found={**self._earlier.found, **found}
+        )
+
     def record(self) -> Record:
         earlier, settings = self._earlier, self._context.invocation.settings
-        packed = [name for name in self._unpacked & self._packages.keys() if self._is_packed_here(name)]
+        sources = {name: self._source_of(name) for name in self._unpacked & self._packages.keys()}
+        packed = {name: each.ref for name, each in sources.items() if each and each.type in ("git", "directory")}
         changes, found = self._changes([*self._relative(self._context.touched), *self._files_of(packed)])
         is_rebuild = self._context.invocation.command == "rebuild"  # It has no plan, and sees only what is there.
         absent = {*(earlier.left_out if is_rebuild else ()), *self._nodes, *self._missing_links()}
@@ -74,7 +92,7 @@ class _Update:
         return Record(
             packages=self._packages,
             left_out=sorted(absent - self._packages.keys()),
-            packed=sorted({*packed, *(self._kept & set(earlier.packed))}),
+            packed={name: commit for name, commit in earlier.packed.items() if name in self._kept} | packed,
             inherited=sorted(unrecorded | (self._kept & set(earlier.inherited))),
             bins=sorted(self._bins()),
             changes=changes,
@@ -93,10 +111,9 @@ class _Update:
             changes[path] = _described(self._staged, path)
         return changes, found
 
-    def _is_packed_here(self, package: str) -> bool:
+    def _source_of(self, package: str) -> Source | None:
         node = self._nodes[package]
-        source = self._context.packages.nodes.get(node.bundler or "", node).source
-        return source is not None and source.type in ("git", "directory")
+        return self._context.packages.nodes.get(node.bundler or "", node).source
 
     def _files_of(self, packages: Iterable[str]) -> Iterator[str]:
         for package in packages:

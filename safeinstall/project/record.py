@@ -23,8 +23,8 @@ class Record:
     packages: Mapping[str, str] = field(default_factory=dict)
     # Those in the lockfile that npm left out: omitted, for another platform, or optional and failed.
     left_out: Sequence[str] = ()
-    # Those that were packed here, from git or a folder. No tarball pins them, so `changes` has all their files.
-    packed: Sequence[str] = ()
+    # Those that were packed here, from a folder or a git commit (given). `changes` has all their files.
+    packed: Mapping[str, str] = field(default_factory=dict)
     # Those with scripts that were installed with no record, so that nothing says what the scripts made.
     inherited: Sequence[str] = ()
     # The bin links that npm made. Some lead to files that no tarball has.

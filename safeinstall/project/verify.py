@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from safeinstall.files import is_within
 from safeinstall.project.record import HIDDEN_LOCKFILE, RECORD_PATH, Record, holder_of, package_of
@@ -25,7 +25,7 @@ class Comparison:
     pristine: str  # Holds the lockfile's packages, all of them, freshly unpacked with no script run.
     tops: Iterable[str]  # Each node_modules, relative to the project.
     record: Record
-    pins: Callable[[str], Mapping[str, str]]  # From a lockfile, what each folder should hold.
+    read_entries: Callable[[str], Mapping[str, Mapping[str, Any]]]  # A lockfile's, by folder.
     declares_bin: Callable[[str, str, str], bool]  # Whether a folder's manifest gives a bin that name and file.
 
     def differences(self) -> list[Difference]:
@@ -35,7 +35,8 @@ class Comparison:
             if not self._is_right(path, is_expected=path in expected):
                 found.append(Difference(path, "changed" if path in expected else "added", _kind(path)))
         for path, seen in self.record.found.items():
-            if seen != describe(f"{self.pristine}/{path}") and self._is_checked(path):
+            is_sound = self._npm_is_right() if path == HIDDEN_LOCKFILE else seen == describe(f"{self.pristine}/{path}")
+            if not is_sound and self._is_checked(path):
                 found.append(Difference(path, "changed", _kind(path)))
         moved_on = self._moved_on()
         found = [each for each in found if package_of(each.path) not in moved_on]
@@ -88,13 +89,20 @@ class Comparison:
         name, file = os.path.basename(path), target[len(package) + 1 :]
         return bool(target) and is_beside and is_known and self.declares_bin(manifest, name, file)
 
+    def _npm_is_right(self) -> bool:
+        """Whether npm's own account of node_modules, which it built on one that we never saw, fits the lockfile."""
+        actual, wanted = (self.read_entries(f"{top}/{HIDDEN_LOCKFILE}") for top in (self.project, self.pristine))
+        return all(wanted.get(folder) == entry for folder, entry in actual.items())
+
     def _moved_on(self) -> set[str]:
         """The packages that the lockfile now pins to something else than was installed."""
-        if describe(f"{self.project}/{HIDDEN_LOCKFILE}") != self.record.changes.get(HIDDEN_LOCKFILE):
-            return set()  # That is reported itself, and so is every file that differs.
-        installed, wanted = (self.pins(f"{top}/{HIDDEN_LOCKFILE}") for top in (self.project, self.pristine))
-        gone = {package for package in self.record.packed if package not in wanted}
-        return gone | {package for package, pin in installed.items() if wanted.get(package, pin) != pin}
+        record, wanted = self.record, self.read_entries(f"{self.pristine}/{HIDDEN_LOCKFILE}")
+        moved = {name for name, had in record.packages.items() if wanted.get(name, {}).get("version", had) != had}
+        for name, commit in record.packed.items():
+            # A bundled package has no address of its own.
+            if name not in wanted or not str(wanted[name].get("resolved", commit)).endswith(commit):
+                moved.add(name)
+        return moved
 
 
 def _kind(path: str) -> Literal["file", "bin link"]:

@@ -50,9 +50,7 @@ def test_a_probe_changes_nothing_and_failing_to_import_is_no_finding(world):
     result = world.safeinstall("--probe-imports", "npm", "install", *entries)
 
     assert (result.code, result.findings) == (0, []), result
-    assert [event["result"] for event in result.events("writer") if event.get("path", "").endswith("/mark")] == [
-        "EROFS"
-    ]
+    assert {each["result"] for each in result.events("writer") if each.get("path", "").endswith("/mark")} == {"EROFS"}
     assert not world.path("node_modules/writer/mark").exists()
 
     world.publish("added")

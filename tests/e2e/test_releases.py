@@ -65,7 +65,7 @@ def test_asking_for_a_young_version_is_held_until_the_printed_exception_is_added
     assert world.snapshot() == before
     assert "cooldown" in result.stderr and "3 hours" in result.stderr
     command = next(line for line in result.stderr.splitlines() if "--trust cooldown" in line)
-    assert world.safeinstall(*command[command.index("allow ") :].split()).code == 0
+    assert world.safeinstall(*command.partition("safeinstall ")[2].split()).code == 0
     assert world.safeinstall("npm", "install", "fresh@1.2.0").code == 0
 
 

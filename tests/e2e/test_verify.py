@@ -31,6 +31,13 @@ def small_project(world, **fields):
     world.manifest({"plain": "^1.0.0", "built": "1.0.0"}, **fields)
 
 
+def repository(world):
+    world.write("~/repo/package.json", {"name": "cloned", "version": "1.0.0", "scripts": {"prepare": "echo 1 > made"}})
+    for command in (["init"], ["add", "."], ["commit", "-m", "First"]):
+        world.git(*command, cwd="~/repo")
+    return f"git+file://{world.path('~/repo')}"
+
+
 def test_verify_names_each_changed_missing_and_added_file_package_and_bin_link(world):
     small_project(world)
     for name in ("tool", "other-tool"):
@@ -77,12 +84,9 @@ def test_workspaces_left_out_packages_and_git_and_file_dependencies_verify(world
     member = {"name": "member", "version": "1.0.0", "bin": "cli.js", "dependencies": {"shared": "1.0.0"}}
     world.write("packages/member/package.json", member)
     world.write("packages/member/cli.js", "#!/bin/sh\n")
-    world.write("~/repo/package.json", {"name": "cloned", "version": "1.0.0", "scripts": {"prepare": "echo 1 > made"}})
-    for command in (["init"], ["add", "."], ["commit", "-m", "First"]):
-        world.git(*command, cwd="~/repo")
     sources = {"packed": "file:vendor/packed.tgz", "linked": "file:vendor/linked"}
     world.manifest(
-        {"shared": "2.0.0", "bundler": "*", "cloned": f"git+file://{world.path('~/repo')}", **sources},
+        {"shared": "2.0.0", "bundler": "*", "cloned": repository(world), **sources},
         devDependencies={"dev-tool": "*", "dev-linked": "file:vendor/dev-linked"},
         optionalDependencies={"broken": "*"},
         workspaces=["packages/*"],
@@ -93,6 +97,18 @@ def test_workspaces_left_out_packages_and_git_and_file_dependencies_verify(world
     for name in ("packages/member/node_modules/shared/built.txt", "node_modules/cloned/made"):
         world.write(name, "poison")
     assert differences(world) == {"changed file packages/member/shared/built.txt", "changed file cloned/made"}
+
+
+@pytest.mark.local
+def test_a_git_dependency_fails_once_the_lockfile_pins_another_commit(world):
+    spec = repository(world)
+    install(world, "install", spec)
+    old = world.git("rev-parse", "HEAD", cwd="~/repo")
+    world.git("commit", "--allow-empty", "-m", "Second", cwd="~/repo")
+    new = world.git("rev-parse", "HEAD", cwd="~/repo")
+    world.write("package-lock.json", world.read("package-lock.json").replace(old, new))
+
+    assert differences(world) == {"changed package cloned"}
 
 
 @pytest.mark.local
@@ -156,8 +172,10 @@ def test_a_tree_verifies_on_another_machine_with_the_key_until_the_lockfile_move
 
     world.publish("plain", "1.1.0")
     world.publish("extra")
-    assert world.npm("install", "--package-lock-only", "plain@1.1.0", "extra", cwd=there["cwd"]).code == 0
+    install(world, "install", "--package-lock-only", "plain@1.1.0", "extra", **there)
     assert differences(world, **there) == {"changed package plain", "missing package extra"}
+    install(world, **there)
+    assert differences(world, **there) == set()
 
 
 @pytest.mark.local

@@ -47,3 +47,8 @@ def test_inputs_are_words_not_shell(run_step):
 def test_npm_runs_only_when_verify_refuses(run_step):
     assert run_step(verify="true", key="k") == (0, ["<verify> key=k"])
     assert run_step(verify="true", verify_exit=77) == (75, ["<verify> key=unset", "<npm><ci> key=unset"])
+
+
+def test_a_rejected_tree_is_never_installed_over(run_step):
+    code, lines = run_step(verify="true", verify_exit=77, command="install")
+    assert (code, [line for line in lines if line.startswith("<")]) == (77, ["<verify> key=unset"])

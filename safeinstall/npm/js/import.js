@@ -5,14 +5,19 @@ const path = require('node:path')
 
 const PATIENCE_MS = 1500
 
-const [name, dependent] = process.argv.splice(2)
+const [name, dependent, entries] = process.argv.splice(2)
 const filename = path.join(dependent, 'index.js')
+
+const load = async () => {
+  try {
+    Module.createRequire(filename)(name)
+    if (entries === 'one') {
+      return // Only `exports` can give `import` another entry.
+    }
+  } catch {}
+  await new Module(filename)._compile(`return import(${JSON.stringify(name)})`, filename)
+}
 
 // Failing to load is no finding, and must not cut short what the package has started.
 process.on('uncaughtException', () => {})
-try {
-  Module.createRequire(filename)(name)
-} catch {}
-new Module(filename)._compile(`return import(${JSON.stringify(name)})`, filename)
-  .catch(() => {})
-  .then(() => setTimeout(() => process.exit(), PATIENCE_MS).unref())
+load().catch(() => {}).then(() => setTimeout(() => process.exit(), PATIENCE_MS).unref())
