@@ -126,17 +126,13 @@ def open_workspace(root: str) -> Iterator[Workspace]:
     work = _own_folder(cache_dir() / "work")
     token = os.urandom(6).hex()
     scratch = f"{work}/stage-{token}"
-    with _lock(f"{work}.lock", os.O_RDWR | os.O_CREAT):
-        abandoned = _claim_abandoned(work)
+    _sweep(work)  # First, since what it removes may be what fills the disk.
+    with _naming(work):
         os.mkdir(scratch, 0o700)
         owner = os.open(scratch, os.O_RDONLY)
         fcntl.flock(owner, fcntl.LOCK_SH)
     workspace = None
     try:
-        for path, descriptor in abandoned:
-            with contextlib.suppress(StorageError):  # What cannot be swept must not stop every later install.
-                remove_tree(path)
-            os.close(descriptor)
         # CI jobs often keep these in the project, whose scripts must not see the key or the caches.
         ours = {os.path.realpath(folder) for folder in (cache_dir(), state_dir())}
         workspace = Workspace(Stage(_place_stage(root, scratch, token), ours), scratch, root)
@@ -147,6 +143,20 @@ def open_workspace(root: str) -> Iterator[Workspace]:
             _remove_inner(root)
             _discard(workspace, scratch, owner)
         os.close(owner)
+
+
+def _naming(work: str) -> contextlib.AbstractContextManager[None]:
+    """Held between making a stage and locking it, when it would look abandoned."""
+    return _lock(f"{work}.lock", os.O_RDWR | os.O_CREAT)
+
+
+def _sweep(work: str) -> None:
+    with _naming(work):
+        abandoned = _claim_abandoned(work)
+    for path, descriptor in abandoned:
+        with contextlib.suppress(StorageError):  # What cannot be swept must not stop every later install.
+            remove_tree(path)
+        os.close(descriptor)
 
 
 def _claim_abandoned(work: str) -> list[tuple[str, int]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import docker.errors
 
-from safeinstall.dirs import cache_dir, shipped
+from safeinstall.dirs import shipped, state_dir
 from safeinstall.errors import SandboxError
 from safeinstall.files import write_atomically
 from safeinstall.sandbox.containers import Container, Request
@@ -135,7 +135,7 @@ def _describe(engine: Engine, image_id: str, name: str) -> Image:
         return Image(**{**facts, "id": image_id, "node": Node(**facts["node"])})
 
     probe = Path(__file__).with_name("image_probe.py").read_text()
-    entry = cache_dir() / "images" / hashlib.sha256(f"{image_id} {probe}".encode()).hexdigest()
+    entry = state_dir() / "images" / hashlib.sha256(f"{image_id} {probe}".encode()).hexdigest()
     with contextlib.suppress(OSError, ValueError, TypeError, LookupError):
         return parse(entry.read_text())
     try:

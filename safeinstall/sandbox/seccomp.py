@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from safeinstall.dirs import cache_dir, shipped
+from safeinstall.dirs import shipped, state_dir
 from safeinstall.errors import SandboxError
 from safeinstall.files import write_atomically
 
@@ -26,7 +26,7 @@ def _read(name: str) -> bytes:
 
 def filters(*, root: bool) -> tuple[bytes, ...]:
     """The BPF programs for a command, in the order to load them: the last forbids loading more."""
-    return _cached_filters(cache_dir(), root)
+    return _cached_filters(state_dir(), root)  # Not the cache, which CI jobs pass to each other.
 
 
 @functools.cache

@@ -177,8 +177,7 @@ def tracer_of(pid):
         return 0
 
 
-def test_4_without_a_pass_the_project_is_unchanged(anyone):
-    world = anyone
+def test_4_without_a_pass_the_project_is_unchanged(world):
     world.publish("kept", files={"cli.js": "#!/usr/bin/env node\n"}, manifest={"bin": "cli.js"})
     world.publish("moved")
     assert world.npm("install", "kept", "moved").code == 0

@@ -66,7 +66,7 @@ def scramble(top, seed, edits=8):
                 write(path / "inner" if action == "folder" else path, f"{seed} {number}")
 
 
-def install(project, work, *, commit=True):
+def install(project, work):
     """Stage the project as for one of its own scripts, and let `work` loose on the stage."""
     root, held = str(project), os.environ["ROOT_OF_INSTALL"]
     with locked([held], lambda _: None), open_workspace(held) as workspace:
@@ -77,8 +77,7 @@ def install(project, work, *, commit=True):
         stage.add(root)
         stage.make_private()
         work(Path(stage.path(root)))
-        if commit:
-            workspace.commit(stage.changes())
+        workspace.commit(stage.changes())
 
 
 def upgrade(top):
@@ -90,8 +89,11 @@ def upgrade(top):
     erase(top / "src/main.js")
 
 
-def recover(project):
-    install(project, lambda _: None, commit=False)
+def recover():
+    """What any install does first."""
+    held = os.environ["ROOT_OF_INSTALL"]
+    with locked([held], lambda _: None), open_workspace(held):
+        pass
 
 
 def dies(work, step, after="journals"):
@@ -153,7 +155,7 @@ def test_a_kill_at_every_step_of_the_commit_leaves_the_old_project_or_the_new(pr
             break
         torn = snapshot(project) not in (old, new)
         assert (project / "package.json").read_text() in ("old", "new")
-        recover(project)
+        recover()
         assert snapshot(project, ours=True) in (old, new), step
         assert litter() == []
         seen.append((torn, snapshot(project) == new))
@@ -169,7 +171,7 @@ def tear(project):
         assert dies(lambda: install(project, upgrade), step)
         if not (project / "src/main.js").exists():
             break
-        recover(project)
+        recover()
         clone(original, project)
     return step
 
@@ -178,9 +180,9 @@ def test_a_kill_at_every_step_of_the_recovery_loses_nothing(project):
     old = snapshot(project)
     last = tear(project)
     for step in itertools.count():
-        killed = dies(lambda: recover(project), step, after="")
+        killed = dies(recover, step, after="")
         assert (project / "package.json").exists()
-        recover(project)
+        recover()
         assert snapshot(project, ours=True) == old, step
         assert litter() == []
         if not killed:
@@ -193,7 +195,7 @@ def test_what_the_user_does_after_a_crash_is_kept(project):
     tear(project)
     write(project / "package.json", "by hand")
     erase(project / "node_modules")
-    recover(project)
+    recover()
     assert (project / "package.json").read_text() == "by hand"
     assert not (project / "node_modules").exists()
     assert litter() == []
@@ -204,7 +206,7 @@ def test_a_journal_that_cannot_be_read_is_refused(project, text, complaint):
     tear(project)
     next(path for path in litter() if path.suffix == ".json").write_text(text)
     with pytest.raises(StorageError, match=complaint):
-        recover(project)
+        recover()
 
 
 @pytest.mark.parametrize("name", ["package.json", "src/main.js", "made", "node_modules/c", "node_modules/a/added"])

@@ -50,7 +50,7 @@ class Boxes:
         self.root = Path(tempfile.mkdtemp(prefix="boxes-")).resolve()  # tmp_path is closed to other users.
         self.work = self.root / "work"
         self.work.mkdir()
-        self.env = {"HOME": str(self.root), "XDG_CACHE_HOME": str(cache / str(self.uid)), **engine_env(name)}
+        self.env = {"HOME": str(self.root), "XDG_STATE_HOME": str(cache / str(self.uid)), **engine_env(name)}
         self.groups = [SOCKET_GROUP]
         self.groups += [os.stat(v[7:]).st_gid for v in self.env.values() if v.startswith("unix://")]
 

@@ -19,7 +19,7 @@ from tests.support.engines import engine_env, host_node
 def own_home(tmp_path, monkeypatch):
     host_node()
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "cache"))
 
 
 def chosen(name):
@@ -75,7 +75,7 @@ def test_a_damaged_filter_is_compiled_again(tmp_path, monkeypatch):
     stored = entry.read_bytes()
     entry.write_bytes(stored[:-9] + bytes([stored[-9] ^ 1]) + stored[-8:])
     (tmp_path / "cache").rename(tmp_path / "moved")  # Past this process's own memory of it.
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "moved"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "moved"))
 
     assert seccomp.filters(root=False) == good
     assert (tmp_path / "moved/safeinstall/seccomp" / entry.name).read_bytes() == stored
