@@ -15,6 +15,7 @@ AIM = 0.9
 TIMEOUT = 600
 # The honest list's banners, prebuilt addons and verifiers, and three more that work offline and compile little.
 # Each is paired with the stable release before it. The pairs were fixed before any was run.
+# workerd is left out: plain `npm ci` fails on its earlier release, for lack of two platform packages.
 PAIRS = [
     ("@firebase/util", "1.12.1", "1.13.0"),
     ("@nestjs/core", "10.4.19", "10.4.20"),
@@ -47,7 +48,6 @@ PAIRS = [
     ("sharp", "0.33.4", "0.33.5"),
     ("sharp", "0.34.3", "0.34.4"),
     ("unrs-resolver", "1.11.0", "1.11.1"),
-    ("workerd", "1.20250926.0", "1.20250927.0"),
 ]
 
 

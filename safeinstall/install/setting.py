@@ -20,6 +20,7 @@ from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.match import split_host
 from safeinstall.policy.model import Grants
 from safeinstall.policy.scene import Scene
+from safeinstall.project.inspect import bins_of
 
 
 def scene_for(
@@ -40,6 +41,7 @@ def scene_for(
         grants=view.grants,
         deny=context.policy.deny,
         dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
+        bins=bins_of(manifest),
         owner=context.packages.owner,
         # The project's own scripts see the stage, where a missing file is one that a script removed.
         is_hidden=lambda path: not (request.is_project and is_within(path, view.folder)) and os.path.isfile(path),

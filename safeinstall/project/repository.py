@@ -19,6 +19,7 @@ _SHOWN = re.compile(
 # In a URL: a password, a web address's user (often a token), or a query.
 _LOGIN = re.compile(r"(?:(?<=http://)|(?<=https://))[^/]*@|(?<=://)[^/@]*:[^/]*@|\?.*", re.IGNORECASE | re.DOTALL)
 _LOGIN_KEY = re.compile(r"\.(extraheader|cookiefile|sslkey)$|^credential\.|token|passw|secret")
+_SPELLINGS = {"core.hookspath": "core.hooksPath"}  # git lists keys in lower case, and writes them as given.
 _NO_SUCH_KEY = 5  # git's exit code.
 
 Settings = list[tuple[str, str]]
@@ -118,7 +119,8 @@ def differences(before: Settings, after: Settings) -> dict[str, list[str]]:
 
 
 def apply_settings(path: str, changed: dict[str, list[str]]) -> None:
-    for key, values in changed.items():
+    for name, values in changed.items():
+        key = _SPELLINGS.get(name, name)
         _git_config(path, *(("--replace-all", "--", key, values[0]) if values else ("--unset-all", "--", key)))
         for value in values[1:]:
             _git_config(path, "--add", "--", key, value)

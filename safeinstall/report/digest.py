@@ -137,6 +137,10 @@ class Digest:
             tally.names[name or "."] = None
 
     def _network(self, event: Event) -> None:
+        asks_resolver = "/nscd/" in event.path or (event.host, event.port) == ("127.0.0.1", 53)
+        if event.op == "connect" and asks_resolver:
+            self.counts["call to the resolver"] += 1  # The look-up itself has a line of its own.
+            return
         host = f"[{event.host}]" if ":" in event.host else event.host
         address = f"socket {event.path}" if event.path else f"{host}:{event.port}" if event.port else host
         action = {

@@ -27,7 +27,7 @@ def assert_hook_runs(world, top):
 
 def test_husky_patch_package_and_tsc_end_as_under_npm(world):
     world.use_real_packages()
-    scripts = {"postinstall": "patch-package", "prepare": "husky && tsc --noLib --noCheck --outDir dist src/a.ts"}
+    scripts = {"postinstall": "patch-package", "prepare": "husky && tsc --lib es5 --noCheck --outDir dist src/a.ts"}
     world.manifest(real("husky", "patch-package", "ms", "typescript"), scripts=scripts)
     world.write("patches/ms+2.1.3.patch", PATCH)
     world.write("src/a.ts", "export const a: number = 1;\n")

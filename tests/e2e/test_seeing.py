@@ -17,7 +17,7 @@ def test_inspect_shows_a_package_and_installs_nothing(world):
 
     result = world.safeinstall("inspect", "tool@1")
     assert result.code == 75, result
-    for words in ("tool@1.0.0 postinstall", "|   uname", "wrote out", "downloads.example", "hold [network]"):
+    for words in ("tool@1.0.0 postinstall", "|   uname", "wrote ./out/: file", "downloads.example", "hold [network]"):
         assert words in result.stdout, result.stdout
     assert world.snapshot() == before
     assert not any(world.tmp.iterdir())
