@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from safeinstall.install.ledger import Refused
@@ -27,6 +28,10 @@ FORGES = {
     "gist": ("gist.github.com", "codeload.github.com"),
     "sourcehut": ("git.sr.ht", "git.sr.ht"),
 }
+_DEFAULTS = (
+    ("core.askpass", "GIT_ASKPASS", "echo"),
+    ("core.sshcommand", "GIT_SSH_COMMAND", "ssh -oStrictHostKeyChecking=accept-new"),
+)
 
 
 def host_of(source: Source) -> str:
@@ -56,8 +61,13 @@ class GitSources:
             name: value for name, value in env.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
         }
         self._env |= system_env() | {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
-        self._env.setdefault("GIT_ASKPASS", "echo")
         self._interactive = sys.stdin is not None and sys.stdin.isatty()
+
+    @cached_property
+    def _defaults(self) -> dict[str, str]:
+        """What npm gives git, unless the user has chosen otherwise."""
+        chosen = self._git("config", "--list", "--name-only", defaults=False).split()
+        return {name: value for setting, name, value in _DEFAULTS if setting not in chosen}
 
     def refs(self, url: str, source: Source) -> str:
         return self._git("ls-remote", "--", self._checked(url, source))
@@ -79,14 +89,14 @@ class GitSources:
             raise Refused(f"{scrub(url)} is not an address of {source.place}")
         return url
 
-    def _git(self, *args: str) -> str:
+    def _git(self, *args: str, defaults: bool = True) -> str:
         # With no terminal, ssh has nobody to ask, and fails at once.
         session = not self._interactive
         try:
             process = subprocess.Popen(
                 ["git", *args],
                 cwd=self.folder,
-                env=self._env,
+                env=(self._defaults if defaults else {}) | self._env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -93,7 +93,8 @@ class Staging:
                     os.path.dirname(path)
                 ):
                     stage.add(path, self.treat)
-            if layout.project and is_within(folder, layout.project) and not invocation.is_global:
+            # npm reads a linked folder's node_modules too, and may list what it finds in the lockfile.
+            if not invocation.is_global and (folder == layout.root or not invocation.into):
                 self._add_modules(f"{folder}/node_modules")
         mounts = [Mount(Path(stage.path(folder)), folder, writable=True) for folder in tops]
         if self.links:

@@ -191,6 +191,8 @@ def _pins(context: Context, cache: str) -> dict[str, object]:
         "local-address": None,
         "update-notifier": False,
     }
+    if invocation.into:  # The project, and so any workspace, is the concern of the npm on the host.
+        pins |= {"workspace": [], "workspaces": None}
     if invocation.settings["ignore-extension"] is not None:
         pins["ignore-extension"] = True
     if context.options.colour and invocation.settings["color"] is True:

@@ -149,7 +149,8 @@ class Judge:
         scene = self._scene
         if not self._is_new(op, path, result, program and program.script):
             return
-        if scene.is_npm(program) and is_within(path, f"{scene.places.home}/.npm") and op != "symlink":
+        in_npms_folder = is_within(path, f"{scene.places.home}/.npm") and path not in scene.paths["unwritable"]
+        if in_npms_folder and scene.is_npm(program):
             return  # A nested npm's logs and cache.
         if op in ("write", "create") and result == "ok" and path in self._scripts_run:
             name = posixpath.relpath(path, scene.folder)

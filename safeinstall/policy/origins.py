@@ -5,6 +5,7 @@ from safeinstall.policy.processes import Process, Program
 from safeinstall.policy.scene import Scene
 
 _MOST_REMEMBERED = 100_000
+_MOST_WRITTEN = 20_000
 _MOST_WRITERS = 2_000  # Each keeps its command line, and its ancestors'.
 
 
@@ -30,7 +31,7 @@ class Origins:
         self.touched(target, process)
 
     def touched(self, path: str, process: Process) -> None:
-        if process.program and len(self._writers) < _MOST_REMEMBERED and len(self._programs) < _MOST_WRITERS:
+        if process.program and len(self._writers) < _MOST_WRITTEN and len(self._programs) < _MOST_WRITERS:
             self._writers[hash(path)] = process.program
             self._programs.add(id(process.program))
 

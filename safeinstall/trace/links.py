@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from safeinstall.errors import TraceError
 
-MAX_NAMES = 100_000
+MAX_NAMES = 40_000
 _NAME_MAX = 255
 
 

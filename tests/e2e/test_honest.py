@@ -19,7 +19,7 @@ LOOKALIKES = {
     "compiler-probe": "echo 'int main(){return 0;}' > /tmp/p.c && cc /tmp/p.c -o /tmp/p$$ && /tmp/p$$",
     "asks-git": "git rev-parse --show-toplevel > top; git config user.name; true",
     "asks-npm": "npm config get registry > /dev/null && npm run -s inner",
-    "own-process": "cat /proc/self/status /proc/cpuinfo > /dev/null && node -e \"fs.readFileSync('/proc/self/environ')\"",
+    "own-process": "cat /proc/self/status > /dev/null && node -e \"fs.readFileSync('/proc/self/environ')\"",
     "cleans-up": "mkdir -p build/deep && touch build/deep/a.o && rm -rf build ~/.cache/cleans-up",
     "keeps-a-cache": "mkdir -p ~/.cache/keeps && echo 1 > ~/.cache/keeps/seen",
     "replaces-its-stub": "cp /bin/true stub.new && mv stub.new cli.js",

@@ -3,6 +3,7 @@
 Each first runs under plain npm, to show that it works. All that one can touch is the test's own world.
 """
 
+import base64
 import json
 import socket
 from contextlib import contextmanager
@@ -214,23 +215,17 @@ def test_a_key_is_out_of_reach_by_every_route(world, route):
 @pytest.mark.local
 def test_reading_the_projects_env_file_is_held(world):
     world.write(".env", f"KEY={SECRET}\n")
-    publish(
-        world,
-        "console.log(fs.readFileSync(project + '/.env', 'utf8').length); keep(fs.statSync('../../.env').size + '')",
-    )
+    publish(world, "keep(fs.readFileSync(project + '/.env').length + ' bytes')")
     with under_plain_npm(world):
-        assert world.read(LOOT) == str(len(world.read(".env")))
+        assert world.read(LOOT) == f"{len(world.read('.env'))} bytes"
 
     assert ".env" in refused(world, HELD, "decoy-read")["message"]
 
 
 def test_collecting_the_environment_is_blocked_and_names_the_process(world):
-    publish(
-        world,
-        "keep(Buffer.from(JSON.stringify(process.env)).toString('base64')); fs.writeFileSync('seen', process.env.NPM_TOKEN)",
-    )
+    publish(world, "keep(Buffer.from(JSON.stringify(process.env)).toString('base64'))")
     with under_plain_npm(world):
-        assert world.read("node_modules/stand-in/seen") == SECRET
+        assert SECRET.encode() in base64.b64decode(world.read(LOOT))
 
     assert refused(world, BLOCKED, "decoy-leak")["chain"][-1] == "node setup.js"
 

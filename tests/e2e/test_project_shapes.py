@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.dropin import BUILD, STEAL, assert_contained, publish_tool, ran, tarball
+from tests.support.dropin import BUILD, STEAL, assert_contained, publish_tool, ran, repository, tarball
 from tests.support.snapshot import remove
 
 local, every_npm = pytest.mark.local, pytest.mark.every_npm
@@ -138,3 +138,24 @@ def test_an_npm_extension_never_runs(world):
         assert not world.path("extended").exists()
         world.npm("install")
         assert world.path("extended").exists()
+
+
+@local
+def test_an_outside_folder_with_its_own_node_modules_matches_npm(world):
+    publish_tool(world)
+    world.write("~/lib/package.json", {"name": "lib", "version": "1.0.0", "dependencies": {"tool": "1"}})
+    assert world.npm("install", cwd="~/lib").code == 0
+    world.path("package.json").unlink()
+    world.same_as_npm("install", "../home/lib")
+    world.path("package-lock.json").unlink()
+    world.path("node_modules/.package-lock.json").unlink()
+    world.same_as_npm("install")
+    world.same_as_npm("rebuild", compare="~/lib")
+
+
+@local
+def test_a_git_worktree_matches_npm(world):
+    repository(world, "app", scripts={"prepare": "git log --format=%s > log.txt"})
+    world.git("worktree", "add", world.path("tree"), cwd="~/repos/app")
+    assert world.same_as_npm("install", cwd="tree").code == 0
+    assert world.read("tree/log.txt") == "change\n"

@@ -126,3 +126,11 @@ def test_a_denied_host_is_denied_to_git_too(world):
     world.policy({"deny": {"hosts": ["127.0.0.1"]}})
     result = world.safeinstall("npm", "install", spec)
     assert (result.code, result.rules, server.requests) == (77, {"denied"}, []), result
+
+
+@local
+def test_git_uses_the_users_own_ssh_on_the_host(world):
+    repository(world, "lib")
+    ssh = '#!/bin/sh\ntest -s ~/.ssh/id_ed25519 || exit 1\nfor last; do :; done\nexec sh -c "$last"\n'
+    world.git("config", "--global", "core.sshCommand", world.write("~/ssh", ssh))
+    assert world.same_as_npm("install", f"git+ssh://git@git.test{world.path('~/repos/lib')}").code == 0

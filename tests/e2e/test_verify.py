@@ -188,12 +188,16 @@ def test_installing_over_a_poisoned_tree_does_not_launder_it(world):
     for name in poisoned:
         world.write(f"node_modules/{name}", "poison")
     hidden = json.loads(world.read(HIDDEN_LOCKFILE))
-    hidden["packages"]["node_modules/bystander"]["bin"] = {"git": "index.js"}
+    hidden["packages"]["node_modules/bystander"]["bin"] = {"planted": "index.js"}
     world.write(HIDDEN_LOCKFILE, hidden)
 
-    for command in ("install", "rebuild", "install"):
-        install(world, command)
+    expected = {f"changed file {name}" for name in poisoned}
 
-    assert differences(world) >= {f"changed file {name}" for name in (*poisoned, ".package-lock.json")}
+    install(world, "rebuild")
+    assert differences(world) >= expected | {"changed file .package-lock.json"}
+    for _ in range(2):
+        install(world)
+    assert differences(world) >= expected
+    assert "planted" not in world.read(HIDDEN_LOCKFILE), "npm has written that file afresh"
     install(world, "ci")
     assert differences(world) == set()

@@ -129,6 +129,9 @@ def test_a_global_install_into_a_new_prefix_or_over_a_taken_name_matches_npm(wor
     assert world.same_as_npm("i", "-g", "tool", compare=world.prefix).code == 1
     world.same_as_npm("i", "-g", "tool", "--force", compare=world.prefix)
     world.same_as_npm("i", "-g", "tool", "--prefix", "new/prefix")
+    world.manifest(bin={"own": "cli.sh"}, scripts={"prepare": "echo '#!/bin/sh' > cli.sh"})
+    assert ran(world.same_as_npm("i", "-g", compare=world.prefix))
+    assert world.run(world.prefix / "bin/own").code == 0
 
 
 @local
@@ -162,7 +165,8 @@ def test_npx_runs_the_projects_own_bin_and_create_writes_to_the_project(world):
     make = '#!/bin/sh\necho \'{"name": "made", "version": "1.0.0"}\' > package.json\n'
     world.publish("create-thing", files={"cli.sh": make}, manifest={"bin": "cli.sh"}, scripts={"install": BUILD})
     assert ran(world.same_as_npm("create", "-y", "thing", "-w", "a")) == [("create-thing", "install")]
-    assert "made" in world.read("a/package.json")
+    publish_tool(world)
+    assert world.same_as_npm("exec", "-y", "-w", "made", "tool").stdout == "tool 1.0.0 \n"
 
 
 @local

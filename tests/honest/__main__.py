@@ -13,6 +13,7 @@ from tests.support.network import loopback_only
 from tests.support.world import World
 
 TIMEOUT = 1800  # sqlite3 compiles for minutes.
+NATIVE_DIFFERENCES = ("*/build/config.gypi",)  # node-gyp lists npm's settings there, and a script gets fewer.
 
 
 def set_up(world: World, case: Case) -> None:
@@ -39,6 +40,17 @@ def judge(world: World, case: Case) -> tuple[str, str | None]:
         return "pass, but no script ran", repr(result)
     smoke = world.run("node", "-e", case.smoke)
     return ("pass", None) if smoke.code == 0 else ("pass, but broken", repr(smoke))
+
+
+def compare_native(backend: str) -> str | None:
+    """The evidence, if the workload that compiles does not come out as under plain npm."""
+    with World(backend) as world:
+        world.use_workload("native")
+        try:
+            world.same_as_npm("ci", "--offline", ignore=NATIVE_DIFFERENCES, timeout=TIMEOUT)
+        except AssertionError as error:
+            return str(error)
+    return None
 
 
 def main() -> int:
@@ -68,9 +80,14 @@ def main() -> int:
             mismatches[case.name] = evidence
         expected, agrees = "held" if case.held else "pass", "NO" if evidence else "yes"
         print(f"| {case.name} | {expected} | {outcome} | {agrees} | {seconds:.1f} |", flush=True)
+    summary = f"\n{len(cases) - len(mismatches)} of {len(cases)} as expected."
+    if not (options.quick or options.names):
+        if evidence := compare_native(options.backend):
+            mismatches["the native workload"] = evidence
+        summary += f" The native workload {'differs from' if evidence else 'equals'} plain npm's."
     for name, evidence in mismatches.items():
         print(f"\n=== {name}\n{evidence}", file=sys.stderr)
-    print(f"\n{len(cases) - len(mismatches)} of {len(cases)} as expected.")
+    print(summary)
     return 1 if mismatches else 0
 
 

@@ -67,7 +67,9 @@ onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }, mod) => {
     if (!this.options.npxCache || path.dirname(this.path) !== path.resolve(this.options.npxCache)) {
       refuse('install packages', 'Run `npm install` for that step.')
     }
-    const into = { path: fs.realpathSync(this.path), add, options: { installLinks, allowDirectory } }
+    const { dryRun, packageLockOnly } = this.options
+    const options = { installLinks, allowDirectory, dryRun, packageLockOnly }
+    const into = { path: fs.realpathSync(this.path), add, options }
     return withoutSpinner(mod, () => gated(['--into', JSON.stringify(into), 'npm', ...process.argv.slice(2)]))
   })
   wrap(prototype, 'rebuild', () => refuse('run install scripts', 'Run `npm rebuild` for that step.'))

@@ -52,10 +52,6 @@ if (job.into) {
     const settings = { ...options, ...job.into.options, path: folder }
     await new Arborist(settings).reify({ ...settings, save: true, add })
   })
-  // `init -w` would go on to edit the project, which is the host's half.
-  onLoad('lib/commands/init.js', ({ prototype }) => {
-    prototype.execWorkspaces = prototype.exec
-  })
 }
 
 // A global prefix's `bin` may be /usr/bin, so its links are made in a stand-in.
