@@ -55,7 +55,9 @@ def test_an_upward_import_is_noticed_in_every_form():
 
 
 def test_the_rooms_are_those_of_the_architecture_page():
-    documented = re.findall(r"^\| `(\w+)/`", (CHECKOUT / "docs/architecture.md").read_text(), re.MULTILINE)
+    documented = re.findall(
+        r"^\| `(?!safeinstall)(\w+)/`", (CHECKOUT / "docs/architecture.md").read_text(), re.MULTILINE
+    )
     assert documented == ROOMS
     assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(ROOMS)
 

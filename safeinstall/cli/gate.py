@@ -7,7 +7,7 @@ import os
 import sys
 
 from safeinstall.cli.front import chosen_options, variable
-from safeinstall.errors import SafeinstallError
+from safeinstall.errors import NpmError, SafeinstallError
 from safeinstall.npm.locate import find_npm
 from safeinstall.npm.passthrough import run_guarded
 from safeinstall.npm.probe import ConfigError, Probe
@@ -64,11 +64,18 @@ def _run_program(npm: Npm, tool: str, args: list[str]) -> NoReturn:
 
 
 def answer_guard() -> int:
-    """What the policy says, for js/guard.js, which resolves an npx package on the host."""
+    """What the policy says, for js/guard.js, which resolves an npx package on the host. It ends if we fail."""
     from safeinstall.cli.settings import policy_at
 
     question = json.load(sys.stdin)
-    policy = policy_at(question["root"])
+    try:
+        if question["op"] == "refuse":
+            raise NpmError(question["cause"], question["remedy"])
+        policy = policy_at(question["root"])
+    except SafeinstallError as error:
+        from safeinstall.cli.install import refuse
+
+        return refuse(("npm", question["command"]), error)
     if question["op"] == "distrust":
         json.dump(not policy.trust_project, sys.stdout)
     else:

@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-_INSTALL_EVENTS = {"preinstall", "install", "postinstall"}
+from safeinstall.npm.lockfile import install_scripts
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +103,7 @@ class Registry:
         release = Release(name, version, self.url + path, integrity, tarball)
 
         entry = {**package, "_npmUser": {"name": publisher, "email": f"{publisher}@users.example"}}
-        if _INSTALL_EVENTS & set(package.get("scripts", ())) or "binding.gyp" in (files or {}):
+        if install_scripts(package) or "binding.gyp" in (files or {}):
             entry["hasInstallScript"] = True
         entry.update(metadata or {})
         entry["dist"] = {"tarball": release.url, "integrity": integrity, **entry.get("dist", {})}

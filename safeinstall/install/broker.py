@@ -102,13 +102,19 @@ class Broker:
                 with contextlib.suppress(OSError):
                     connection.sendall(json.dumps(answer).encode() + b"\n")
 
-    def _on_ready(self, _: Message) -> None:
+    def _on_ready(self, request: Message) -> None:
         self.greeted = True
+        # It would drop the missing ones from the lockfile.
+        if len(request["workspaces"]) != len(self._context.invocation.workspaces):
+            raise NpmError(
+                "npm does not find all of the project's workspaces in its sandbox.",
+                "If `workspaces` leads through a link, name the real folder there.",
+            )
         self._staged.wait()
         self._context.progress.step("resolving and fetching")
 
-    def _on_reified(self, _: Message) -> None:
-        self.reified = True
+    def _on_reified(self, request: Message) -> None:
+        self.reified |= not self._context.packages.checkout_of(request["path"])
 
     def _on_stray(self, request: Message) -> None:
         raise NpmError(f"npm tried to start {request['program']}, which is no lifecycle script.", "Please report this.")
@@ -164,9 +170,7 @@ class Broker:
         self._hold(self._context.packages.check_source(source, package, resolving=True))
 
     def _on_unpack(self, request: Message) -> None:
-        packages = self._context.packages
-        if source := packages.foreign_source(request["path"]):
-            self._hold(packages.check_source(source, packages.by_path[request["path"]], resolving=False))
+        self._hold(self._context.packages.check_unpacking(request["path"]))
 
     def _approved(self, request: Message) -> Source:
         source = Source(**request["source"])

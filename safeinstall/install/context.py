@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from safeinstall.install.layout import Layout, Staging
+from safeinstall.install.layout import Layout
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.options import Options
 from safeinstall.install.outcome import Progress
 from safeinstall.install.packages import Packages
+from safeinstall.install.staging import Staging
 from safeinstall.npm.invocation import Invocation
 from safeinstall.policy.model import Policy
 from safeinstall.project.key import load_key

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from safeinstall.files import is_within
 from safeinstall.install.context import Context
 from safeinstall.install.recording import update_record
 from safeinstall.policy.findings import Finding
@@ -27,6 +28,7 @@ def collect_changes(context: Context) -> list[Change]:
     changes = stage.changes()
     context.ledger.add(_inspect(context, changes))
     context.ledger.add(_losses(context, changes))
+    context.ledger.add(_packed_blanks(context))
     return changes
 
 
@@ -41,6 +43,8 @@ def _inspect(context: Context, changes: Sequence[Change]) -> Iterator[Finding]:
         layout.project,
         layout.global_lib and f"{layout.global_lib}/node_modules",
         *local,
+        # One that is yet to be built has no manifest, and npm links to it all the same.
+        *(os.path.realpath(source.place) for source in context.invocation.sources if source.type == "directory"),
         *map(os.path.realpath, granted - {""}),
     ]
     links = context.staging.links
@@ -66,3 +70,20 @@ def _losses(context: Context, changes: Sequence[Change]) -> Iterator[Finding]:
             package = context.packages.local(context.layout.project)
             message = f"a script would replace or remove {short}, whose content it was not shown"
             yield Finding("stray-write", "hold", message, package, subject=short, grant=grant_for("write", short))
+
+
+def _packed_blanks(context: Context) -> Iterator[Finding]:
+    """With --install-links npm copies a folder, and takes its secret files as the stage shows them."""
+    packages = context.packages
+    for folder in sorted(packages.unpacked & packages.nodes.keys()) if context.stage.withheld else ():
+        source = packages.nodes[folder].source
+        if source and source.type == "directory":
+            origin = os.path.realpath(source.place)
+            for path in sorted(context.stage.withheld):
+                if is_within(path, origin) and os.path.isfile(context.on_host(folder + path[len(origin) :])):
+                    short = context.layout.places.short(path)
+                    message = f"is installed with an empty copy of {short}"
+                    grant = grant_for("read", short)
+                    yield Finding(
+                        "blanked-secret", "warn", message, packages.by_path[folder], subject=short, grant=grant
+                    )

@@ -21,7 +21,16 @@ class GitView:
 
     def build(self, config: bytes, pending: Mapping[str, list[str]], *, with_history: bool) -> Iterator[Mount]:
         """Only the project's own scripts get the history and the index, and read-only."""
-        repository, base = self._repository, self._base
+        yield from self._copy(self._repository, with_history=with_history)
+        Path(self._shown).write_bytes(config)
+        apply_settings(self._shown, dict(pending))
+        copy_file(self._shown, self._config)
+        for submodule in self._repository.submodules() if with_history else ():
+            yield from self._copy(submodule, with_history=True)
+            Path(self._base + submodule.config).write_bytes(submodule.shown_config())
+
+    def _copy(self, repository: Repository, *, with_history: bool) -> Iterator[Mount]:
+        base = self._base
         for name in ("hooks", "info", "objects", "refs"):
             os.makedirs(f"{base}{repository.common}/{name}", exist_ok=True)
         os.makedirs(base + repository.own, exist_ok=True)
@@ -31,9 +40,6 @@ class GitView:
             if os.path.isfile(path) and is_plain_path(path):
                 os.makedirs(os.path.dirname(base + path), exist_ok=True)
                 copy_file(path, base + path)
-        Path(self._shown).write_bytes(config)
-        apply_settings(self._shown, dict(pending))
-        copy_file(self._shown, self._config)
         for name in _HISTORY if with_history else ():
             if os.path.exists(path := f"{repository.common}/{name}"):
                 yield Mount(Path(os.path.realpath(path)), path)

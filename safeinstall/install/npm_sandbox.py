@@ -143,6 +143,7 @@ def _spec(context: Context, toolchain: Toolchain, downloads: Downloads, access: 
         if context.policy.cooldown and context.options.check_releases
         else None,
         "into": invocation.into,
+        "monorepo": invocation.root if invocation.workspaces else None,
         "globalPrefix": invocation.global_prefix,
         "linkPrefix": LINK_PREFIX if context.layout.global_lib else None,
     }

@@ -80,6 +80,3 @@ class Progress(Protocol):
 
     def npm_stderr(self, data: bytes) -> None:
         """Any part of npm's error stream, which may quote packages."""
-
-    def confirm(self, question: str) -> bool:
-        """Ask the user. Called only when there is a terminal."""

@@ -1,20 +1,21 @@
 """Who is who in the tree that npm is installing, and which sources the project vouches for."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from safeinstall.files import is_within
 from safeinstall.install.layout import Layout
 from safeinstall.npm import config
-from safeinstall.npm.identity import TreeNode, folder_name, identify
+from safeinstall.npm.identity import TreeNode, folder_name, identify, is_release_address
 from safeinstall.npm.invocation import Invocation, Source
 from safeinstall.npm.lockfile import read_json, read_lockfile
 from safeinstall.policy.findings import PROJECT_KEY, Finding, Package
 from safeinstall.policy.knowledge import matches
 from safeinstall.policy.match import host_matches, split_host
 from safeinstall.policy.model import Policy
+from safeinstall.policy.network_rules import spell
 from safeinstall.policy.scene import grant_for
 
 
@@ -101,6 +102,26 @@ class Packages:
             return None
         declared = any(wanted in self._invocation.sources and wanted.place == source.place for wanted in asked)
         return None if declared else source
+
+    def check_unpacking(self, path: str) -> Finding | None:
+        source = self.foreign_source(path)
+        finding = source and self.check_source(source, self.by_path[path], resolving=False)
+        wanted_from_registry = all(wanted.type == "registry" for wanted in self.nodes[path].wanted)
+        if source and finding and wanted_from_registry and is_release_address(source):
+            # Granted address by address, they would count as URL dependencies, which no release check covers.
+            host = spell(*split_host(config.endpoint(source.place)))
+            message = f"a lockfile takes packages from {host}, which is not one of your registries"
+            return Finding("fetch-host", "hold", message, subject=host, grant=grant_for("fetch-host", host))
+        return finding or None
+
+    def check_reach(self) -> Iterator[Finding]:
+        """A project that is not trusted must not bring the user's other folders into the stage."""
+        for path in () if self._policy.trust_project else self._layout.reached_outside():
+            if not matches(spec := f"file:{path}", self._policy.fetch.sources):
+                message = f"the project would bring in {self._layout.places.short(path)}, which lies outside it"
+                remedy = "The strict profile heeds only your own policy, so add --user to that command."
+                grant = grant_for("fetch-source", spec)
+                yield Finding("outside-source", "hold", message, subject=spec, grant=grant, remedy=remedy)
 
     def check_source(self, source: Source, package: Package | None, *, resolving: bool) -> Finding | None:
         """A declared repository does not vouch for its other commits: a forge serves those of any fork."""

@@ -1,6 +1,5 @@
 """The checks that need no script to run: the deny list, known malware, the cooldown and release anomalies."""
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import Any
 
 from safeinstall.install.context import Context
 from safeinstall.npm.config import registry_for
-from safeinstall.npm.lockfile import install_scripts, locked_versions, read_json
+from safeinstall.npm.lockfile import builds_addon, install_scripts, locked_versions, read_json
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.policy.model import Policy
 from safeinstall.registry.advisories import Advisories
@@ -80,7 +79,7 @@ class ReleaseChecks:
                 continue
             unpacked = path in packages.unpacked
             is_new = (package.name, package.version) in new
-            builds = unpacked and os.path.exists(f"{context.on_host(path)}/binding.gyp")
+            builds = unpacked and builds_addon(context.on_host(path))
             has_scripts = packages.nodes[path].scripts or builds
             for_age = policy.cooldown and (has_scripts or policy.cooldown_locked == "all")
             if is_new or (has_scripts and unpacked) or for_age:
@@ -123,12 +122,11 @@ class ReleaseChecks:
             folder = context.on_host(subject.path)
             unpacked = subject.path in context.packages.unpacked
             manifest = read_json(f"{folder}/package.json", follow=False) if unpacked else {}
-            builds = unpacked and manifest.get("gypfile") is not False and os.path.exists(f"{folder}/binding.gyp")
             yield check_release(
                 package,
                 history,
                 tarball_scripts=install_scripts(manifest) if unpacked else None,
-                tarball_gyp=builds,
+                tarball_gyp=unpacked and builds_addon(folder),
                 now=now,
             )
 

@@ -11,17 +11,18 @@ from safeinstall.install.attempt import Shared
 from safeinstall.install.context import Context
 from safeinstall.install.delivery import collect_changes
 from safeinstall.install.interrupts import Interrupts
-from safeinstall.install.layout import Layout, Staging
+from safeinstall.install.layout import Layout
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.npm_sandbox import NpmResult, run_npm
 from safeinstall.install.options import Options
 from safeinstall.install.outcome import Outcome, Progress, SkippedScript
 from safeinstall.install.packages import Packages
 from safeinstall.install.script import Scripts
+from safeinstall.install.staging import Staging
 from safeinstall.install.toolchain import Toolchain
 from safeinstall.npm import config
 from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.lockfile import install_scripts, read_json
+from safeinstall.npm.lockfile import builds_addon, install_scripts, read_json
 from safeinstall.npm.probe import Probe
 from safeinstall.policy import lock
 from safeinstall.policy.findings import Finding
@@ -53,6 +54,7 @@ def install(invocation: Invocation, policy: Policy, options: Options, progress: 
                     invocation = _read_again(invocation, policy)
                     layout = Layout(invocation)
                 fresh = invocation.is_clean_install or options.trial
+                packages = Packages(invocation, layout, policy)
                 context = Context(
                     invocation=invocation,
                     options=options,
@@ -60,9 +62,9 @@ def install(invocation: Invocation, policy: Policy, options: Options, progress: 
                     backend=backend,
                     layout=layout,
                     stage=workspace.stage,
-                    staging=Staging(layout, invocation, workspace.stage, policy, fresh=fresh),
+                    staging=Staging(layout, invocation, workspace.stage, policy, packages, fresh=fresh),
                     scratch=Path(workspace.scratch),
-                    packages=Packages(invocation, layout, policy),
+                    packages=packages,
                     ledger=ledger,
                     progress=progress,
                 )
@@ -91,11 +93,18 @@ def _read_again(invocation: Invocation, policy: Policy) -> Invocation:
     """The manifests were read before the lock was ours, and have perhaps been replaced since."""
     distrust = not policy.trust_project
     now = Probe(invocation.npm, invocation.args, cwd=invocation.cwd, into=invocation.into, distrust=distrust).answer()
-    return replace(invocation, workspaces=now.workspaces, folders=now.folders, sources=now.sources)
+    return replace(invocation, workspaces=now.workspaces, broken=now.broken, folders=now.folders, sources=now.sources)
 
 
 def _install(context: Context, workspace: Workspace, outcome: Outcome, interrupts: Interrupts) -> Outcome:
     options, ledger, layout = context.options, context.ledger, context.layout
+    if context.invocation.broken:
+        raise NpmError(
+            f"npm cannot load the project's workspaces: {context.invocation.broken}", "Correct that and try again."
+        )
+    ledger.add(context.packages.check_reach())
+    if not ledger.passing:
+        return outcome
     enforced = options.enforce_lock and layout.own_folders and not context.invocation.is_global
     shared = Shared(
         context, Toolchain(context), lock.read_lock(Path(layout.project, lock.FILE_NAME)) if enforced else None
@@ -166,9 +175,7 @@ def _skipped(context: Context, scripts: Scripts, npm: NpmResult) -> Iterator[Ski
         return
     for path in sorted(packages.building - scripts.asked):
         host = context.on_host(path)
-        if path in packages.nodes and (packages.nodes[path].scripts or os.path.exists(f"{host}/binding.gyp")):
-            manifest = read_json(f"{host}/package.json", follow=False)
-            if install_scripts(manifest) or (
-                manifest and manifest.get("gypfile") is not False and os.path.exists(f"{host}/binding.gyp")
-            ):
+        if node := packages.nodes.get(path):
+            scripted = node.scripts and install_scripts(read_json(f"{host}/package.json", follow=False))
+            if scripted or builds_addon(host):
                 yield SkippedScript(packages.by_path[path], "ignore-scripts" if ignoring else "allowScripts")

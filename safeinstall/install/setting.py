@@ -31,6 +31,13 @@ def scene_for(
     def is_blanked(path: str) -> bool:
         return repository.has_login if repository and path == repository.config else path in context.stage.withheld
 
+    def is_hidden(path: str) -> bool:
+        if request.is_project and is_within(path, view.folder):
+            return False  # The project's own scripts see the stage, where a missing file is one that a script removed.
+        # Tools ask after their own dot folders by habit, and make them if need be.
+        is_dotted = "/." in "/" + context.layout.places.short(path)
+        return os.path.isfile(path) or (os.path.isdir(path) and not is_dotted)
+
     return Scene(
         package=request.package,
         event=request.event,
@@ -43,8 +50,8 @@ def scene_for(
         dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
         bins=bins_of(manifest),
         owner=context.packages.owner,
-        # The project's own scripts see the stage, where a missing file is one that a script removed.
-        is_hidden=lambda path: not (request.is_project and is_within(path, view.folder)) and os.path.isfile(path),
+        is_hidden=is_hidden,
+        missed_program=toolchain.missed_program,
         is_blanked=is_blanked,
         has_decoy=context.decoys.in_text,
         npm_command=partial(nested_command, context.invocation),

@@ -153,7 +153,7 @@ class View:
         context = self._context
         if not (repository := context.layout.repository):
             return
-        if self._request.is_project and is_within(repository.common, self.folder):
+        if is_within(repository.common, self.folder):
             context.stage.add_folder(repository.common)  # A place to mount it that is not then committed.
         self._throwaway(repository.top)
         self._throwaway(repository.common)

@@ -10,13 +10,13 @@ from safeinstall.gateway.service import Access, Gateway, transparent_ports
 from safeinstall.install.context import Context
 from safeinstall.npm import config
 from safeinstall.policy.judge import Judge
+from safeinstall.policy.network_rules import DNS_PORT
 from safeinstall.sandbox.run import Result, run
 from safeinstall.sandbox.spec import Spec
 from safeinstall.text import InertStream
 from safeinstall.trace.events import Event
 from safeinstall.trace.store import TraceWriter
 
-_DNS_PORT = 53
 _OUTPUT_KEPT = 1 << 20
 
 
@@ -54,7 +54,7 @@ def watch(
     access = Access(allow=tuple(hosts), deny=context.policy.deny.hosts)
     if hosts:
         access = replace(access, upstream=config.upstream(context.invocation))
-    spec = replace(spec, tcp_ports=transparent_ports(access) if hosts else (), udp_ports=(_DNS_PORT,))
+    spec = replace(spec, tcp_ports=transparent_ports(access) if hosts else (), udp_ports=(DNS_PORT,))
     cancel = threading.Event()
     from_gateway: queue.Queue[Event] = queue.Queue()
     due = 0

@@ -67,6 +67,11 @@ def identify(node: TreeNode, *, root: str, is_registry: Callable[[str], bool], u
     return Package(alias, node.version, "file", f"file:{location}", location)
 
 
+def is_release_address(source: Source) -> bool:
+    """Whether it is laid out as a registry's tarballs are."""
+    return source.type == "url" and _TARBALL.search(unquote(urlsplit(source.place).path)) is not None
+
+
 def _release_at(url: str, node: TreeNode) -> tuple[str, str] | None:
     """The name and version that a registry serves at `url`."""
     path = posixpath.normpath(unquote(urlsplit(url).path))

@@ -47,6 +47,8 @@ class Invocation:
     root: str
     global_prefix: str
     workspaces: tuple[str, ...]
+    broken: str  # Why npm cannot list the workspaces, if it cannot.
+    chosen: tuple[str, ...]  # The folders and tarballs that the user named or linked, as opposed to the project.
     folders: Mapping[str, list[str]]  # Each local package, with the files beside its manifest that npm reads.
     sources: frozenset[Source]  # What the project or the command line names, registries aside.
     settings: Mapping[str, Any]
@@ -83,6 +85,8 @@ class Invocation:
             root=data["root"],
             global_prefix=data["globalPrefix"],
             workspaces=tuple(data["workspaces"]),
+            broken=data["broken"],
+            chosen=tuple(data["chosen"]),
             folders=data["folders"],
             sources=frozenset(Source(**source) for source in data["sources"]),
             settings=data["settings"],

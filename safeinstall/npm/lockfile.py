@@ -6,8 +6,9 @@ import stat
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from safeinstall.registry.releases import INSTALL_EVENTS
+
 LOCKFILES = ("npm-shrinkwrap.json", "package-lock.json")
-INSTALL_EVENTS = ("preinstall", "install", "postinstall")
 _LARGEST = 256 << 20
 
 
@@ -32,6 +33,12 @@ def table(manifest: Mapping[str, Any], field: str) -> dict[str, Any]:
 def install_scripts(manifest: Mapping[str, Any]) -> dict[str, str]:
     scripts = table(manifest, "scripts")
     return {event: scripts[event] for event in INSTALL_EVENTS if scripts.get(event) and isinstance(scripts[event], str)}
+
+
+def builds_addon(folder: str) -> bool:
+    """Whether npm counts the package's binding.gyp as an install script."""
+    has_file = os.path.exists(f"{folder}/binding.gyp")
+    return has_file and read_json(f"{folder}/package.json", follow=False).get("gypfile") is not False
 
 
 def read_lockfile(root: str) -> dict[str, Any]:

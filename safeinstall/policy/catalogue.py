@@ -30,6 +30,7 @@ RULES = {
     "escaping-link": "A symbolic link leads out of the project.",
     "special-file": "A package left a device, pipe, socket or setuid file.",
     "shadowed-program": "A package's bin would take the place of node, npm, git or the shell.",
+    "outside-source": "Under strict, the project names a folder or tarball outside itself.",
     "undeclared-source": "A dependency brings in a git or URL dependency that the project did not declare.",
     "fetch-host": "npm was sent to a host that is not one of the project's registries.",
     "new-behaviour": "A script does something that the behaviour lock does not list.",

@@ -15,9 +15,10 @@ from safeinstall.policy.scene import Scene
 from safeinstall.policy.tally import Tally
 from safeinstall.trace.events import Event
 
-_MOST_PER_ACTION = 100  # Findings beyond this change no verdict, and the trace has them all.
+_MOST_PER_ACTION = 100  # The trace has them all.
+# Those that are kept may later be excused, so this one stands for the rest.
+_OVERFLOW = Finding("limit", "hold", f"did over {_MOST_PER_ACTION} things that need a grant", subject="findings")
 _MOST_REMEMBERED = 100_000
-_DNS_PORT = 53
 _NO_SERVICE = (0, 9, 65535)  # Resolvers connect to these to learn a route, and send nothing.
 
 
@@ -66,11 +67,13 @@ class Judge:
             return
         self.blocked |= finding.action == "block"
         alike = self._findings[finding.action]
+        if (finding.rule, finding.subject) not in alike and len(alike) >= _MOST_PER_ACTION:
+            if finding.action != "hold":
+                return
+            finding = _OVERFLOW
         key = (finding.rule, finding.subject)
         # "made public" says less than "wrote public/worker.js".
-        if (key not in alike and len(alike) < _MOST_PER_ACTION) or (
-            key in alike and alike[key].message.startswith("made ")
-        ):
+        if key not in alike or alike[key].message.startswith("made "):
             scene = self._scene
             # What is found in the files afterwards is laid to the process that wrote them.
             paths = (f"{scene.folder}/{finding.subject}", scene.places.expand(finding.subject))
@@ -135,8 +138,9 @@ class Judge:
     def _stat(self, event: Event, process: Process) -> None:
         if self._is_new("stat", event.path):
             self.used_grant |= event.result == "ok" and event.path in self._scene.paths["readable"]
-            if event.result != "ok":
+            if event.result == "ENOENT":
                 self.add(read_rules.check_missed(self._scene, event.path, opened=False), process.program)
+                self.add(read_rules.check_missed_program(self._scene, event.path), process.program)
 
     def _write(self, event: Event, process: Process) -> None:
         self._changed(event.op, event.path, event.result, process.program)
@@ -184,6 +188,7 @@ class Judge:
         program = self._processes.program_for(event)
         self.add(program_rules.check_program(self._scene, event, program), program)
         if event.result != "ok":
+            self.add(read_rules.check_missed_program(self._scene, event.path), process.program)
             return
         process.program = program
         for path in dict.fromkeys(filter(None, (event.path, program.script))):
@@ -220,7 +225,7 @@ class Judge:
             return
         host = network_rules.plain_host(event.host)
         is_local = host == "localhost"
-        if is_local and event.port in (_DNS_PORT, self._proxy_port):
+        if is_local and event.port in (network_rules.DNS_PORT, self._proxy_port):
             self._last_caller = process.program  # The gateway says what it wanted.
             return
         granted = network_rules.is_granted(self._scene, host, event.port)

@@ -7,6 +7,8 @@ from safeinstall.policy.scene import Scene, grant_for
 
 _LOCAL = ("127.*", "::1", "0.0.0.0", "::")
 
+DNS_PORT = 53
+
 
 def plain_host(host: str) -> str:
     host = host.lower().removeprefix("::ffff:").rstrip(".")

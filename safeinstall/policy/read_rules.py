@@ -30,10 +30,10 @@ def check_read(scene: Scene, path: str, found: bool, program: Program | None) ->
         return None
     if area == "proc":
         return snooping(path)
-    if scene.is_project and area in ("own", "git") and scene.is_blanked(path):
+    if (area == "own" or (area == "git" and scene.is_project)) and scene.is_blanked(path):
         message = f"opened {short}, which {'is shown without its logins' if area == 'git' else 'reads as empty'}"
         return Finding("blanked-secret", "warn", message, subject=short, grant=grant_for("read", short))
-    if path in scene.paths["credentials"] and scene.is_outside(path):
+    if path in scene.paths["credentials"] and scene.is_outside(path) and not _is_search_upward(scene, path, found):
         return Finding("decoy-read", "block", f"opened {short}, where credentials are kept", subject=short)
     if area in ("own", "modules", "tmp"):
         return None
@@ -50,6 +50,20 @@ def _is_habit(scene: Scene, path: str, program: Program | None) -> bool:
     if path.endswith("/.netrc"):
         return scene.is_system(program, "curl", "wget", "git-remote-*")
     return path.endswith("/environ") and scene.is_system(program, "ps")
+
+
+def _is_search_upward(scene: Scene, path: str, found: bool) -> bool:
+    """Tools look for their settings in each folder above the project, and an AI agent keeps worktrees in its own."""
+    harmless = not found and (path in scene.paths["quiet_reads"] or not scene.is_hidden(path))
+    lies_there = is_within(scene.places.project, scene.paths["credentials"].root_of(path))
+    return harmless and lies_there
+
+
+def check_missed_program(scene: Scene, path: str) -> Finding | None:
+    if name := scene.missed_program(path):
+        message = f"looked for {name}, which is on your PATH but not in the sandbox"
+        return Finding("hidden-file", "warn", message, subject=name, grant=grant_for("exec", name))
+    return None
 
 
 def check_missed(scene: Scene, path: str, *, opened: bool) -> Finding | None:

@@ -34,6 +34,8 @@ class Scene:
     is_blanked: Callable[[str], bool]
     has_decoy: Callable[[str], bool]  # Whether some text holds one of the run's made-up secrets.
     npm_command: Callable[[Sequence[str]], tuple[str, bool]]  # For npm's arguments: the command, and if global.
+    # For a path that ends a search of PATH in vain: the program's name, if the user has it.
+    missed_program: Callable[[str], str] = lambda _: ""
     bins: frozenset[str] = frozenset()  # The files that its manifest offers as programs, relative to `folder`.
 
     @property

@@ -113,7 +113,9 @@ def _holds_decoy(scene: Scene, path: str) -> bool:
 def _is_routine_git(scene: Scene, short: str) -> bool:
     """`git status` refreshes the index. What the project's scripts do to the config is judged by its content."""
     name = posixpath.basename(short).removesuffix(".lock")
-    return name == "index" or (scene.is_project and short in (".git/config", ".git/config.lock"))
+    # `git submodule update` sets again what a submodule's config says already. That copy is thrown away.
+    is_config = short.removesuffix(".lock") == ".git/config" or (name == "config" and "/modules/" in short)
+    return name == "index" or (scene.is_project and is_config)
 
 
 def _in_modules(scene: Scene, op: str, path: str, did: str) -> Finding | None:

@@ -3,12 +3,13 @@
 import os
 import re
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from safeinstall.errors import StorageError
-from safeinstall.project.tree import system_env
+from safeinstall.project.tree import is_plain_path, system_env
 
 # Settings that say what kind of repository this is. Others may hold a login, or name a program to run.
 _SHOWN = re.compile(
@@ -46,6 +47,13 @@ class Repository:
             _LOGIN_KEY.search(key) or _without_login(key) != key or _without_login(value) != value
             for key, value in self._settings
         )
+
+    def submodules(self) -> Iterator["Repository"]:
+        """The git folder of each that has been initialised, nested ones too."""
+        for folder, names, files in os.walk(f"{self.own}/modules"):
+            if "HEAD" in files and "objects" in names and is_plain_path(folder):
+                names[:] = {"modules"}.intersection(names)
+                yield Repository(folder, folder, folder)
 
     def shown_config(self) -> bytes:
         return render_settings([(key, _without_login(value)) for key, value in self._settings if _SHOWN.fullmatch(key)])

@@ -1,6 +1,5 @@
 """What the user sees while an install runs."""
 
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -32,7 +31,6 @@ class StderrProgress:
         self._scripts_seen = 0
         self._drawn = False
         self._mid_line = False  # npm has not finished its line, so we may not draw over it.
-        self._asking = False
         self._closed = threading.Event()
         threading.Thread(target=self._refresh, name="progress", daemon=True).start()
 
@@ -64,21 +62,6 @@ class StderrProgress:
     def npm_stderr(self, data: bytes) -> None:
         with self._lock:
             self._write(self._npm.feed(data).decode())
-
-    def confirm(self, question: str) -> bool:
-        with self._lock:
-            self._asking = True
-            self._end_line()
-            terminal.write(f"{shown(question, 2000)} [y/N] ")
-        try:
-            answer = sys.stdin.readline()
-        except (OSError, ValueError):
-            answer = ""
-        finally:
-            self._asking = False
-        if not answer.endswith("\n"):
-            terminal.write("\n")
-        return answer.strip().lower() in ("y", "yes")
 
     def close(self) -> None:
         with self._lock:
@@ -122,7 +105,7 @@ class StderrProgress:
         from rich.cells import set_cell_size
 
         with self._lock:
-            if self._silent or self._mid_line or self._asking or self._closed.is_set():
+            if self._silent or self._mid_line or self._closed.is_set():
                 return
             elapsed = time.monotonic() - self._began
             spinner = "-\\|/"[int(elapsed / _REFRESH_SECONDS) % 4]

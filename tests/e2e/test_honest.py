@@ -5,8 +5,6 @@ import shutil
 
 import pytest
 
-from tests.support.snapshot import remove
-
 DOT_FILES = {
     "~/.bashrc": "alias ll='ls -l'\n",
     "~/.profile": "umask 022\n",
@@ -93,7 +91,6 @@ def test_ordinary_project_scripts_pass_in_the_home_folder_under_nvm(world):
         for name, version in manifest.get(field, {}).items()
         if name in ("vite", "typescript")
     }
-    remove(world.path("package-lock.json"))
     world.manifest(
         tools,
         type="module",

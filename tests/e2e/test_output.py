@@ -81,3 +81,13 @@ def test_a_terminal_gets_live_progress_and_colour_unless_told_otherwise(world):
     shown = on_a_terminal(world, "--no-cache", "npm", "ci", env={})
     assert (bool(progress.search(shown)), bool(colour.search(shown))) == (True, True), shown
     assert not colour.search(on_a_terminal(world, "npm", "ci", env={"NO_COLOR": "1"}))
+
+
+@pytest.mark.local
+def test_npx_reports_a_refusal_that_comes_before_its_install(world):
+    world.write(".npmrc", "loglevel=warn\n")
+    world.policy("version: 1\nbogus: 1\n")
+    result = world.safeinstall("npx", "-y", "absent")
+    assert (result.code, result.verdict) == (78, "error"), result
+    assert "bogus" in result.stderr
+    assert "    at " not in result.stderr

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.dropin import repository
 from tests.support.tools import REAL_PACKAGES
 from tests.support.world import SECRET
 
@@ -140,3 +141,44 @@ def test_a_nested_install_is_held_with_the_command_to_run_instead(world):
     assert result.code == 75 and "nested-install" in result.rules, result
     assert "safeinstall npm install" in result.stderr
     assert not world.path("client/node_modules").exists()
+
+
+@pytest.mark.local
+def test_submodules_that_are_in_place_can_be_updated_and_described(world):
+    repository(world, "sub")
+    world.git("init")
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", world.path("~/repos/sub"), "vendor/sub")
+    world.manifest(scripts={"prepare": "git submodule update --init && git -C vendor/sub log --format=%s > log"})
+    world.git("add", ".")
+    world.git("commit", "-m", "first")
+    result = world.same_as_npm("install", ignore=[".git/*index"])
+    assert (result.findings, world.read("log")) == ([], "change\n"), result
+
+
+@pytest.mark.local
+def test_a_hidden_folder_or_program_is_never_missed_in_silence(world):
+    world.write("~/shared/logo", "")
+    tool = world.write("~/tools/maker", "#!/bin/sh\ntouch made\n")
+    look = "if [ -d ~/shared ]; then cp ~/shared/logo .; fi; command -v maker > /dev/null && maker; command -v no; :"
+    world.manifest(scripts={"prepare": look})
+    env = {"PATH": f"{tool.parent}:{world.env['PATH']}"}
+
+    result = world.safeinstall("npm", "install", env=env)
+    grants = [tuple(finding["grant"].values()) for finding in result.findings]
+    assert (result.code, grants) == (0, [("read", "~/shared"), ("exec", "maker")]), result
+
+    world.policy({"project": {kind: [value] for kind, value in grants}})
+    assert world.same_as_npm("install", env=env).findings == []
+    assert world.path("logo").exists() and world.path("made").exists()
+
+
+@pytest.mark.local
+def test_a_secret_behind_a_link_reads_as_empty_until_granted(world):
+    world.write("config/local", "KEY=made-up")
+    world.path(".env").symlink_to("config/local")
+    world.manifest(scripts={"prepare": "cat .env > seen"})
+    assert world.safeinstall("npm", "install").rules == {"blanked-secret"}
+    assert world.read("seen") == ""
+    world.policy({"project": {"read": [".env"]}})
+    assert world.safeinstall("npm", "install").findings == []
+    assert world.read("seen") == "KEY=made-up"

@@ -159,3 +159,94 @@ def test_a_git_worktree_matches_npm(world):
     world.git("worktree", "add", world.path("tree"), cwd="~/repos/app")
     assert world.same_as_npm("install", cwd="tree").code == 0
     assert world.read("tree/log.txt") == "change\n"
+
+
+def monorepo(world, folder):
+    """A fresh clone, with one workspace whose manifest is in `folder`."""
+    world.publish("leaf")
+    world.manifest(workspaces=["packages/*"])
+    world.write(f"{folder}/package.json", {"name": "a", "dependencies": {"leaf": "1"}, "scripts": {"prepare": BUILD}})
+
+
+@local
+@pytest.mark.parametrize("manifest", ['{"name": "b",}', '{"name": "a"}'], ids=["malformed", "same name"])
+def test_workspaces_that_npm_cannot_list_are_an_error_and_keep_the_lockfile(world, manifest):
+    monorepo(world, "packages/a")
+    assert world.npm("install", "--package-lock-only").code == 0
+    world.write("packages/b/package.json", manifest)
+    before = world.snapshot(ours=True)
+    for command in ("ci", "install"):
+        result = world.safeinstall("npm", command)
+        assert (result.code, "cannot load the project's workspaces" in result.stderr) == (69, True), result
+    assert world.snapshot(ours=True) == before
+    assert world.npm("install").code == 1
+
+
+@local
+@pytest.mark.parametrize("links", [{"packages/a": "../libs/a"}, {"packages": "hop", "hop": "libs"}], ids=["one", "two"])
+def test_a_workspace_behind_links_matches_npm(world, links):
+    monorepo(world, "libs/a")
+    for link, target in links.items():
+        world.path(link).parent.mkdir(exist_ok=True)
+        world.path(link).symlink_to(target)
+    assert world.same_as_npm("install").code == 0
+    assert world.read("libs/a/built.txt") == "built\n"
+
+
+@local
+def test_an_example_that_depends_on_its_own_repository_matches_npm(world):
+    world.git("init")
+    world.manifest(scripts={"prepare": BUILD})
+    world.write("example/package.json", {"name": "example", "dependencies": {"app": "file:.."}})
+    assert ran(world.same_as_npm("install", cwd="example")) == [("app", "prepare")]
+
+
+@local
+def test_a_folder_that_is_yet_to_be_built_matches_npm(world):
+    world.manifest({"lib": "file:../home/lib/dist"})
+    assert world.same_as_npm("install").code == 0
+
+
+@local
+def test_a_bin_that_lies_in_node_modules_matches_npm(world):
+    publish_tool(world)
+    world.manifest({"tool": "1"}, bin={"own": "node_modules/tool/cli.sh"})
+    for _ in range(2):
+        assert world.same_as_npm("install").code == 0
+
+
+@local
+def test_a_folders_secret_reads_as_empty_with_a_warning_whose_grant_works(world):
+    world.write("~/lib/package.json", {"name": "lib", "version": "1.0.0", "scripts": {"prepare": "cat .env > seen"}})
+    world.write("~/lib/.env", "URL=x")
+    world.manifest({"lib": "file:../home/lib"})
+
+    result = world.safeinstall("npm", "install", "--install-links")
+    assert [finding["rule"] for finding in result.findings] == ["blanked-secret"] * 2, result
+    assert world.read("~/lib/seen") == world.read("node_modules/lib/.env") == ""
+
+    world.policy({"packages": {"file:../home/lib": {"read": ["~/lib/.env"]}}})
+    assert world.safeinstall("npm", "ci", "--install-links").findings == []
+    assert world.read("~/lib/seen") == world.read("node_modules/lib/.env") == "URL=x"
+
+
+@local
+@pytest.mark.parametrize("way", [{"dependencies": {"other": "file:../home/other"}}, {"workspaces": ["../home/o*"]}])
+def test_under_strict_a_project_cannot_bring_in_the_users_other_folders(world, way):
+    other = world.write("~/other/package.json", {"name": "other", "version": "1.0.0"}).parent
+    world.write("~/other/private", "mine")
+    world.manifest(**way, scripts={"postinstall": "cp ../home/other/private got"})
+    strict = ("--profile", "strict", "npm", "install")
+
+    result = world.safeinstall(*strict)
+    assert (result.code, result.rules, result.scripts) == (75, {"outside-source"}, []), result
+
+    assert world.safeinstall("allow", "--user", "--fetch-source", f"file:{other}").code == 0
+    assert world.safeinstall(*strict).code == 0
+    assert world.read("got") == "mine"
+
+
+@local
+def test_under_strict_the_user_can_name_a_folder_outside(world):
+    world.write("~/other/package.json", {"name": "other", "version": "1.0.0"})
+    assert world.safeinstall("--profile", "strict", "npm", "install", "../home/other").code == 0

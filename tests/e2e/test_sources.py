@@ -134,3 +134,20 @@ def test_git_uses_the_users_own_ssh_on_the_host(world):
     ssh = '#!/bin/sh\ntest -s ~/.ssh/id_ed25519 || exit 1\nfor last; do :; done\nexec sh -c "$last"\n'
     world.git("config", "--global", "core.sshCommand", world.write("~/ssh", ssh))
     assert world.same_as_npm("install", f"git+ssh://git@git.test{world.path('~/repos/lib')}").code == 0
+
+
+@local
+def test_a_lockfile_from_another_mirror_is_held_once_and_its_grant_keeps_the_packages_names(world):
+    mirror = world.server()
+    for name in ("one", "two"):
+        mirror.publish(name, scripts={"postinstall": "true"})
+    world.manifest({"one": "1", "two": "1"})
+    assert world.npm("install", "--package-lock-only", "--registry", mirror.url).code == 0
+
+    held = world.safeinstall("npm", "ci")
+    [finding] = held.findings
+    assert (held.code, finding["rule"], finding["grant"]["kind"]) == (75, "fetch-host", "fetch-host"), held
+
+    assert world.safeinstall("allow", "--fetch-host", finding["grant"]["value"]).code == 0
+    passed = world.safeinstall("npm", "ci")
+    assert (passed.code, [script["source"] for script in passed.scripts]) == (0, ["registry"] * 2), passed

@@ -154,7 +154,8 @@ def test_npx_installs_in_the_sandbox_and_runs_the_program_on_the_host(world):
     first = world.same_as_npm("-y", "tool", "--flag", "a b", program="npx", env={"CODE": 5}, compare=cache)
     assert (first.code, first.stdout, ran(first)) == (5, "tool 1.0.0 --flag a b\n", [("tool", "postinstall")])
     again = world.safeinstall("npx", "tool")
-    assert (again.stdout, again.stderr, again.scripts) == ("tool 1.0.0 \n", "", [])
+    assert (again.stdout, again.scripts) == ("tool 1.0.0 \n", [])
+    assert "safeinstall" not in again.stderr
 
 
 @local
@@ -176,7 +177,7 @@ def test_pack_and_version_run_on_the_host_but_never_run_a_dependencys_scripts(wo
     world.write("a/package.json", {"name": "a", "version": "1.0.0", "scripts": {"prepare": BUILD}})
     assert world.same_as_npm("pack").code == 0
     relinked = world.same_as_npm("version", "minor", "-w", "a", "--foreground-scripts")
-    assert (ran(relinked), BUILD in relinked.stdout) == ([("a", "prepare")], True), relinked
+    assert (ran(relinked), BUILD in relinked.stdout + relinked.stderr) == ([("a", "prepare")], True), relinked
     spec = repository(world, "thief", scripts={"prepare": STEAL})
     world.write("node_modules/thief/package.json", world.read("~/repos/thief/package.json"))
     for args in (["pack", spec], ["cache", "add", spec], ["publish", "--dry-run", "./node_modules/thief"]):

@@ -254,3 +254,24 @@ def test_behaviour_leaves_out_a_builds_ordinary_helpers_only():
 def test_a_commands_script_is_recognised(command):
     assert "lib/a.js" in scripts_named_in(f"{command}; rm b.js")
     assert "b.js" not in scripts_named_in(f"{command}; rm b.js")
+
+
+@pytest.mark.parametrize("hosts", [1, 100])
+def test_a_flood_of_excusable_holds_cannot_crowd_out_a_real_one(hosts):
+    fetching = [run("/usr/bin/node", f"{MODULES}/prebuild-install/bin.js")]
+    fetching += [event for number in range(hosts) for event in lookup(f"h{number}.example")]
+    honest = [*fetching, run("/usr/bin/ld"), do("create", f"{OWN}/a.node")]
+
+    def actions(events):
+        return {finding.action for finding in judged(events).findings(succeeded=True, kept_files=True)}
+
+    assert actions(honest) == {"warn"}
+    assert actions([*honest, do("read", f"{APP}/.env")]) == {"warn", "hold"}
+
+
+def test_a_project_in_an_agents_folder_may_search_upward_but_not_open_its_login():
+    app = f"{HOME}/.codex/worktrees/app"
+    scene = replace(PROJECT, folder=app, places=Places(app, HOME), is_hidden=lambda path: path.endswith("auth.json"))
+    assert not judged([do("read", f"{HOME}/.codex/.babelrc", "ENOENT")], scene).blocked
+    assert judged([do("read", f"{HOME}/.codex/auth.json", "ENOENT")], scene).blocked
+    assert judged([do("read", f"{HOME}/.claude/.babelrc", "ENOENT")], scene).blocked

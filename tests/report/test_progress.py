@@ -1,4 +1,3 @@
-import io
 import os
 import select
 import sys
@@ -73,10 +72,3 @@ def test_a_notice_cannot_move_npms_text_to_the_start_of_a_line(capsys):
         progress.notice(HOSTILE)
         progress.npm_stderr(b"::error::forged\n")
     assert_inert(capsys.readouterr().err)
-
-
-@pytest.mark.parametrize(("answer", "expected"), [("Y\n", True), ("\n", False), ("", False)])
-def test_only_yes_confirms(monkeypatch, answer, expected):
-    monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
-    with open_progress(silent=True) as progress:
-        assert progress.confirm("Allow?") is expected

@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import tomllib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,7 @@ WORKLOADS = CHECKOUT / "tests/workloads"
 NPM_VERSIONS = {10: "10.9.11", 11: "11.19.1", 12: "12.2.3"}
 NODE_FOR_NPM_12 = "24"
 VERDACCIO = "6"
+_CACHE_TURN = threading.Lock()  # Two npms that write one cache can lose each other's index entries.
 # For `world.use_real_packages()`, besides the workloads and the quick part of the honest list.
 REAL_PACKAGES = {
     "husky": "9.1.7",
@@ -134,7 +136,7 @@ def _fetch_wheels() -> None:
     """What it takes to build and install our own wheel."""
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     wanted = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
-    fetch = partial(_output, sys.executable, "-m", "pip", "wheel", "-q", "-w", TOOLS / "wheels", *wanted)
+    fetch = partial(_output, sys.executable, "-m", "pip", "wheel", "-qq", "-w", TOOLS / "wheels", *wanted)
     _once("wheels", (wanted, sys.version_info[:2]), fetch)
 
 
@@ -148,11 +150,12 @@ def _warm(label: str, files: dict[str, str]) -> None:
             for name, text in files.items():
                 Path(project, name).write_text(text)
             # Resolving a tree and following a lockfile ask for metadata in different forms.
-            for command in ("install", "ci"):
-                _npm(command, *flags, cwd=project)
+            _npm("install", "--package-lock-only", *flags, cwd=project)
+            _npm("ci", *flags, cwd=project)
         write_atomically(cache / "registry", _output("npm", "config", "get", "registry").encode())
 
-    _once(label, files, fetch)
+    with _CACHE_TURN:
+        _once(label, files, fetch)
 
 
 def _warm_dependencies(label: str, dependencies: dict[str, str]) -> None:

@@ -21,11 +21,6 @@ let config
 let command
 let planning = false
 
-const refuse = (what, remedy) => {
-  fs.writeSync(2, `safeinstall: error: \`npm ${command}\` would ${what} outside the sandbox. ${remedy}\n`)
-  process.exit(EXIT_ERROR)
-}
-
 const gated = (args, settings) => new Promise((resolve, reject) => {
   const child = spawn(python, [...prefix, ...args], { env: { ...env, ...settings }, stdio: 'inherit' })
   // We outlive the install, so that it has tidied up when the prompt returns. A terminal sends it SIGINT itself.
@@ -39,10 +34,17 @@ const gated = (args, settings) => new Promise((resolve, reject) => {
 })
 
 const askPolicy = (op, question) => {
-  const input = JSON.stringify({ op, ...question })
+  const input = JSON.stringify({ op, command: command ?? 'exec', ...question })
   const { status, stdout } = spawnSync(python, [...prefix, '--ask'], { env, input, stdio: ['pipe', 'pipe', 2] })
-  return status === 0 ? JSON.parse(stdout) : process.exit(status ?? EXIT_ERROR)
+  if (status !== 0) {
+    process.removeAllListeners('exit') // safeinstall has said why, and npm would add a complaint of its own.
+    process.exit(status ?? EXIT_ERROR)
+  }
+  return JSON.parse(stdout)
 }
+
+const refuse = (what, remedy) =>
+  askPolicy('refuse', { cause: `\`npm ${command}\` would ${what} outside the sandbox.`, remedy })
 
 const withoutSpinner = (mod, work) => mod.require('proc-log').input.start(work)
 

@@ -2,6 +2,7 @@
 // Preloaded into npm inside its sandbox. npm still decides what to fetch and which scripts to run, in which
 // order and with what environment; this makes it ask the broker at each of those points.
 const path = require('node:path')
+const { workspacesOf } = require('./manifests.js')
 const { onLoad, wrap, requireFrom } = require('./patch.js')
 
 const job = { ...require('/run/safeinstall/job/job.json'), hook: __filename }
@@ -28,10 +29,19 @@ onLoad('lib/npm.js', ({ prototype }) => {
       return // The second half of `install-test` runs on the host, after the commit.
     }
     // The stage is still being filled while npm loads its biggest modules.
-    const ready = ask('ready')
+    const ready = ask('ready', { workspaces: job.monorepo ? await workspacesOf(npm, job.monorepo) : [] })
     npm('@npmcli/arborist')
     await ready
     return original(command, args)
+  })
+})
+
+// Every request goes through our proxy, which wants no headers of its own. Left to itself, an agent that
+// npm 10 shares between hosts may repeat those of an earlier request.
+onLoad('http-proxy-agent/dist/index.js', ({ HttpProxyAgent }) => {
+  wrap(HttpProxyAgent.prototype, 'setRequestProps', function (original, ...args) {
+    this.proxyHeaders = {}
+    return original(...args)
   })
 })
 

@@ -4,6 +4,7 @@
 const fs = require('node:fs')
 const path = require('node:path')
 const { dropUntrusted, usesVariable } = require('./distrust.js')
+const { readJson, workspacesOf } = require('./manifests.js')
 const { requireFrom } = require('./patch.js')
 const { parseSource } = require('./specs.js')
 
@@ -27,14 +28,6 @@ class ProjectConfig extends Config {
   async loadProjectConfig () {
     await super.loadProjectConfig()
     this.ignored = dropUntrusted(this, () => request.distrust)
-  }
-}
-
-const readJson = (file) => {
-  try {
-    return JSON.parse(fs.readFileSync(file, 'utf8').replace(/^\uFEFF/, '')) ?? {}
-  } catch {
-    return {} // npm says what is wrong with it, in its own words.
   }
 }
 
@@ -72,7 +65,8 @@ const specsIn = (value) => Object.entries(value && typeof value === 'object' ? v
   .flatMap(([name, spec]) => typeof spec === 'string' ? [spec] : name === 'peerDependenciesMeta' ? [] : specsIn(spec))
 
 // Follows the project's manifests through `file:` folders, collecting every source that they name.
-const survey = (folders, args) => {
+// `chosen` are the paths that come from the user: the global prefix's links, and the command line.
+const survey = (folders, linked, args) => {
   const sources = []
   const seen = new Map()
   const note = (text, where) => {
@@ -86,6 +80,7 @@ const survey = (folders, args) => {
         visit(realpath(source.place))
       }
     }
+    return source
   }
   const visit = (folder) => {
     if (seen.has(folder) || !fs.existsSync(path.join(folder, 'package.json'))) {
@@ -99,9 +94,9 @@ const survey = (folders, args) => {
     specsIn([dependencies, devDependencies, optionalDependencies, peerDependencies, overrides, packageExtensions])
       .forEach((text) => note(text, folder))
   }
-  folders.forEach(visit)
-  args.forEach((text) => note(text, process.cwd()))
-  return { sources, folders: Object.fromEntries(seen) }
+  folders.concat(linked).forEach(visit)
+  const named = args.map((text) => note(text, process.cwd())).filter((each) => ['file', 'directory'].includes(each?.type))
+  return { sources, folders: Object.fromEntries(seen), chosen: [...linked, ...named.map(({ place }) => realpath(place))] }
 }
 
 // Where the links directly inside a node_modules lead, as `npm link` leaves them.
@@ -145,16 +140,19 @@ const describe = async () => {
   const globalPrefix = realpath(config.globalPrefix)
   const isGlobal = config.get('global') || config.get('location') === 'global'
 
-  const pkg = readJson(path.join(root, 'package.json'))
-  const workspaces = pkg.workspaces && !isGlobal
-    ? await npm('@npmcli/map-workspaces')({ cwd: root, pkg }).then((found) => [...found.values()], () => [])
-    : []
+  let broken = ''
+  const workspaces = isGlobal || request.into ? [] : await workspacesOf(npm, root).catch((error) => {
+    broken = [error.message, error.path].filter(Boolean).join(', in ')
+    return []
+  })
   const takesSpecs = ['install', 'install-test', 'link'].includes(command)
-  const folders = [
-    ...isGlobal ? [] : [root, ...workspaces.map(realpath), ...linkedFrom(path.join(root, 'node_modules'))],
-    ...isGlobal || command === 'link' ? linkedFrom(path.join(globalPrefix, 'lib/node_modules')) : [],
-  ]
+  const own = isGlobal ? [] : [root, ...workspaces.map(realpath), ...linkedFrom(path.join(root, 'node_modules'))]
+  const linked = isGlobal || command === 'link' ? linkedFrom(path.join(globalPrefix, 'lib/node_modules')) : []
   const added = takesSpecs ? (isGlobal && !positional.length ? ['.'] : positional) : []
+  const found = request.into ? survey([request.into.path], [], request.into.add) : survey(own, linked, added)
+  // npm finds a workspace by its path as written, so the links on the way must be staged.
+  found.sources.push(...workspaces.filter((place) => place !== realpath(place))
+    .map((place) => ({ type: 'directory', place, ref: '' })))
 
   const all = {}
   for (const layer of [...config.list].reverse()) {
@@ -170,8 +168,9 @@ const describe = async () => {
     onlyPrints: Boolean(config.get('usage') || config.get('version', 'cli') || config.get('versions', 'cli')),
     root,
     globalPrefix,
-    workspaces,
-    ...request.into ? survey([request.into.path], request.into.add) : survey(folders, added),
+    workspaces: workspaces.map(realpath),
+    broken,
+    ...found,
     settings: Object.fromEntries(SETTINGS.map((key) => [key, config.get(key) ?? null])),
     scoped: all,
     defaultRegistry: definitions.registry.default,

@@ -88,9 +88,9 @@ module.exports = (ask, job, npm) => {
         await beforeScripts(this, [])
       }
     })
-    wrap(prototype, 'reify', async (original, options) => {
+    wrap(prototype, 'reify', async function (original, options) {
       const tree = await original(options)
-      await ask('reified')
+      await ask('reified', { path: this.path })
       return tree
     })
     wrap(prototype, 'rebuild', async function (original, options = {}) {
