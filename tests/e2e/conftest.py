@@ -10,6 +10,7 @@ from tests.support.world import World
 def world(request, tmp_path):
     with World(*request.param) as world:
         world.visible.append(tmp_path)
+        world.use_warm_state()
         yield world
 
 

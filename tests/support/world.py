@@ -1,6 +1,7 @@
 """One test's own home, project and registry, and the commands that run in them."""
 
 import fnmatch
+import functools
 import json
 import os
 import pwd
@@ -160,6 +161,11 @@ class World:
         self.use_real_packages()
         shutil.copytree(tools.WORKLOADS / name, self.project, dirs_exist_ok=True)
 
+    def use_warm_state(self) -> None:
+        """Start as a user who has installed before, which spares each test the work of a first run."""
+        for path, data in _warm_state(self.backend).items():
+            self.write(path, data, mode=0o600)
+
     def use_ordinary_user(self) -> None:
         """Run commands as somebody who isn't root, and who owns the world."""
         if os.getuid() == 0:
@@ -268,6 +274,18 @@ class World:
         cache = Path(self.env["XDG_CACHE_HOME"], "safeinstall")
         stages = [*self.root.rglob(".safeinstall-stage*"), *cache.glob("*/*stage*")]
         return [*map(str, stages), *(f"{pid}: {line}" for pid, line in processes_under(self.root).items())]
+
+
+@functools.cache
+def _warm_state(backend: str) -> dict[str, bytes]:
+    """What a first run works out and keeps: compiled filters, parsed profiles and facts about the image."""
+    with World(backend) as world:
+        world.manifest(scripts={"install": "true"})
+        result = world.safeinstall("npm", "install")
+        assert result.code == 0, result
+        state = Path(world.env["XDG_STATE_HOME"], "safeinstall")
+        files = (path for folder in ("seccomp", "profiles", "images") for path in state.glob(f"{folder}/*"))
+        return {f"~/{path.relative_to(world.home)}": path.read_bytes() for path in files}
 
 
 def _engine_env(backend: str) -> dict[str, str]:

@@ -5,6 +5,8 @@ const path = require('node:path')
 const { workspacesOf } = require('./manifests.js')
 const { onLoad, wrap, requireFrom } = require('./patch.js')
 
+require('./quick-fs.js')
+
 const job = { ...require('/run/safeinstall/job/job.json'), hook: __filename }
 const npm = requireFrom(job.npm)
 const ask = require('./broker.js')(job.port)
