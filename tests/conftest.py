@@ -9,9 +9,10 @@ pytest.register_assert_rewrite("tests.support.world", "tests.support.processes")
 BACKENDS = ("bubblewrap", "docker", "podman")
 MARKERS = (
     "promise: guards a promise of the threat model, so it runs on podman as well as bubblewrap and docker",
-    "every_npm: runs on npm 10, 11 and 12 under bubblewrap; containers use the machine's Node and npm",
+    "every_npm: runs on npm 10, 11 and 12; where docker is tested, it takes npm 11",
     "containers: concerns the container backend, so it runs on docker and podman only",
-    "local: does not depend on the backend, so it runs on bubblewrap only",
+    "local: hardly depends on the backend, so it runs on docker only with --everywhere",
+    "bubblewrap: concerns that backend, so it runs on no other",
 )
 
 
@@ -22,6 +23,7 @@ def pytest_addoption(parser):
         choices=BACKENDS,
         help="run end-to-end tests on this backend; may be repeated (default: bubblewrap)",
     )
+    parser.addoption("--everywhere", action="store_true", help="run the tests marked `local` on docker too")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -160,6 +160,7 @@ def _spec(context: Context, toolchain: Toolchain, downloads: Downloads, access: 
     return Spec(
         argv=(
             backend.node,
+            "--max-semi-space-size=64",  # Unpacking makes much short-lived garbage.
             *environment.node_flags(invocation),
             "--require",
             f"{JS}/hook.js",

@@ -12,11 +12,13 @@ from safeinstall.install.global_links import LINK_PREFIX, GlobalLinks
 from safeinstall.install.layout import MANIFESTS, Layout
 from safeinstall.install.packages import Packages
 from safeinstall.npm.invocation import Invocation
+from safeinstall.npm.lockfile import read_json, table
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.model import Policy
 from safeinstall.project.modules import Modules
 from safeinstall.project.stage import Stage, Treatment
 from safeinstall.project.tree import is_plain_path
+from safeinstall.registry.releases import INSTALL_EVENTS
 from safeinstall.sandbox.spec import Mount
 
 
@@ -114,12 +116,22 @@ class Staging:
 
     def fill_modules(self) -> None:
         # `rebuild` changes the mode of every bin, and runs scripts all over the tree.
-        private = self._invocation.command == "rebuild"
+        private = self._invocation.command == "rebuild" or self._expects_project_script()
         for modules in self._modules:
             emptied = self._fresh and os.path.dirname(modules.real) in self._layout.own_folders
             modules.fill(empty=emptied, private=private)
         if "/node_modules/" in self._invocation.cwd + "/" and is_within(self._invocation.cwd, self._layout.root):
             os.makedirs(self._stage.path(self._invocation.cwd), exist_ok=True)
+
+    def _expects_project_script(self) -> bool:
+        """Those may write all of node_modules. A wrong guess only costs time: links are replaced before any runs."""
+        invocation, layout = self._invocation, self._layout
+        if invocation.settings["ignore-scripts"] or invocation.is_global or self._policy.project.skip:
+            return False
+        is_bare = invocation.command == "install" and not invocation.positional
+        folders = layout.own_folders - (set() if is_bare else {layout.project})
+        scripts = (table(read_json(f"{folder}/package.json"), "scripts") for folder in folders)
+        return any(each.get(event) for each in scripts for event in (*INSTALL_EVENTS, "prepare"))
 
     def add_sources(self, folder: str) -> None:
         with self._lock:

@@ -43,6 +43,7 @@ def for_npm(invocation: Invocation, *, home: str, path: str) -> dict[str, str]:
     return {name: value for name, value in user.items() if _setting(name) or matches(name, _FOR_NPM)} | {
         "HOME": home,
         "PATH": path,
+        "NODE_DISABLE_COMPILE_CACHE": "1",  # npm would fill it on every run, in a /tmp that is thrown away.
     }
 
 

@@ -12,6 +12,7 @@ from safeinstall.errors import StorageError
 from safeinstall.project.tree import copy_file, is_folder, keeping_times, status_of, walk
 
 OUR_PREFIX = ".safeinstall"
+_MOST_THREADS = 4
 
 
 class Modules:
@@ -30,14 +31,23 @@ class Modules:
     def fill(self, *, empty: bool, private: bool) -> None:
         with os.scandir(self.real) as entries:
             found = [entry for entry in entries if not entry.name.startswith(OUR_PREFIX)]
-        for entry in found:
-            self._found[entry.name] = _outline(entry.path)
-            if empty:
-                self.size += 25
-                continue
+        self._found = {entry.name: _outline(entry.path) for entry in found}
+
+        def stage(entry: os.DirEntry[str]) -> None:
             # A file directly in node_modules is npm's own record, which it does rewrite in place.
             self._watched[entry.name] = self._clone(entry, share=not private and entry.is_dir(follow_symlinks=False))
             self._stamps[entry.name] = self._stamp(entry.name)
+
+        if empty:
+            self.size += 25 * len(found)
+        elif private:  # Copying is mostly the kernel's work, so threads help. Linking is too quick for that.
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
+                list(pool.map(stage, found))
+        else:
+            for entry in found:
+                stage(entry)
         status = os.stat(self.real)
         os.utime(self.staged, ns=(status.st_atime_ns, status.st_mtime_ns))
 

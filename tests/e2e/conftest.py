@@ -5,6 +5,8 @@ import pytest
 from tests.support.tools import NPM_VERSIONS
 from tests.support.world import World
 
+NPM_ON_DOCKER = 11
+
 
 @pytest.fixture
 def world(request, tmp_path):
@@ -14,26 +16,39 @@ def world(request, tmp_path):
         yield world
 
 
-def pytest_generate_tests(metafunc):
-    if "world" not in metafunc.fixturenames:
-        return
-    markers = {marker.name for marker in metafunc.definition.iter_markers()}
-    settings = [("bubblewrap", npm) for npm in (NPM_VERSIONS if "every_npm" in markers else [None])]
-    if "local" not in markers:
-        settings.append(("docker", None))
-        if "promise" in markers:
-            settings.append(("podman", None))
+def settings_for(markers, backends, everywhere):
+    """Pairs of a backend and an npm. None is the machine's npm."""
     if "containers" in markers:
-        settings = [("docker", None), ("podman", None)]
-    ids = [f"{backend}-npm{npm}" if npm else backend for backend, npm in settings]
-    metafunc.parametrize("world", settings, ids=ids, indirect=True)
+        return [("docker", None), ("podman", None)]
+    on_docker = "docker" in backends and "bubblewrap" not in markers
+    if "every_npm" in markers:
+        settings = [("docker", NPM_ON_DOCKER)] if on_docker else []
+        moved = on_docker and not everywhere and "promise" not in markers
+        settings += [("bubblewrap", npm) for npm in NPM_VERSIONS if not (moved and npm == NPM_ON_DOCKER)]
+    else:
+        settings = [("bubblewrap", None)]
+        if on_docker and (everywhere or "local" not in markers):
+            settings.append(("docker", None))
+    if "promise" in markers and not markers & {"local", "bubblewrap"}:
+        settings.append(("podman", None))
+    return settings
+
+
+def chosen_backends(config):
+    return config.getoption("--backend") or ["bubblewrap"]
+
+
+def pytest_generate_tests(metafunc):
+    if "world" in metafunc.fixturenames:
+        markers = {marker.name for marker in metafunc.definition.iter_markers()}
+        settings = settings_for(markers, chosen_backends(metafunc.config), metafunc.config.getoption("--everywhere"))
+        ids = [f"{backend}-npm{npm}" if npm else backend for backend, npm in settings]
+        metafunc.parametrize("world", settings, ids=ids, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
-    chosen = config.getoption("--backend") or ["bubblewrap"]
-
     def wanted(item):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        return "world" not in parameters or parameters["world"][0] in chosen
+        return "world" not in parameters or parameters["world"][0] in chosen_backends(config)
 
     items[:] = filter(wanted, items)

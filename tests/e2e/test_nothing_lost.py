@@ -156,6 +156,17 @@ def test_untouched_packages_keep_their_inodes_and_npm_trusts_its_hidden_lockfile
 
 
 @pytest.mark.local
+def test_a_project_script_that_staging_did_not_expect_cannot_write_the_users_packages(world):
+    world.publish("kept")
+    assert world.npm("install", "kept").code == 0
+    world.manifest({"kept": "^1.0.0"}, scripts={"preprepare": "echo x >> node_modules/kept/index.js; false"})
+    old = world.snapshot()
+    assert (world.safeinstall("npm", "install").code, world.snapshot()) == (1, old)
+    assert world.npm("install").code == 1
+    assert world.snapshot() != old
+
+
+@pytest.mark.local
 def test_nothing_that_a_script_or_npm_can_write_is_the_users_file(world):
     """The stage starts as hard links. A root script's writes are in test_promises.py."""
     world.publish("kept", scripts={"install": "echo again >> index.js"})
