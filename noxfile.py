@@ -54,6 +54,12 @@ def honest(session: nox.Session) -> None:
 
 
 @nox.session
+def upgrades(session: nox.Session) -> None:
+    """Count the real upgrades that pass the behaviour lock unattended."""
+    run_module(session, "tests.honest_upgrades", *session.posargs)
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """Time safeinstall against plain npm. Arguments: [ROW...] [--pairs N]."""
     with engines(session):

@@ -8,7 +8,7 @@ import pytest
 from tests.support.snapshot import clone, snapshot
 from tests.support.world import SAFEINSTALL
 
-pytestmark = pytest.mark.local
+pytestmark = pytest.mark.bubblewrap  # An engine cannot see our private mounts.
 
 
 def with_mounts(world, mounts, *args):

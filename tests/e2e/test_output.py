@@ -26,7 +26,7 @@ def test_each_verdict_has_its_exit_code_and_its_report(world, verdict, code):
     result = world.safeinstall("--report", "../out/report.json", "npm", "install", "tool", "--json")
 
     report = json.loads(world.read("../out/report.json"))
-    assert (result.code, report["schema"], report["verdict"], report["backend"]) == (code, 1, verdict, "bubblewrap")
+    assert (result.code, report["schema"], report["verdict"], report["backend"]) == (code, 1, verdict, world.backend)
     [script] = report["scripts"]
     wanted = {"package": "tool", "version": "1.0.0", "event": "postinstall", "command": command, "cached": False}
     assert wanted.items() <= script.items()

@@ -143,7 +143,7 @@ def test_a_nested_install_is_held_with_the_command_to_run_instead(world):
     assert not world.path("client/node_modules").exists()
 
 
-@pytest.mark.local
+@pytest.mark.bubblewrap  # The image lacks gettext, which git looks for, and that is a warning.
 def test_submodules_that_are_in_place_can_be_updated_and_described(world):
     repository(world, "sub")
     world.git("init")

@@ -90,7 +90,7 @@ def test_a_script_runs_again_when_something_that_it_looked_at_changes(world):
     assert hits(world, "npm", "install", "--prefer-offline") == {"steady"}
 
 
-@pytest.mark.local
+@pytest.mark.bubblewrap  # The tests have no image for a second Node.
 def test_a_script_runs_again_with_another_environment_path_node_or_toolchain(world):
     headers = world.write("~/headers/include/node/node_api.h", "one")
     world.npmrc({"nodedir": headers.parents[2]})

@@ -126,6 +126,7 @@ exec "$@"
     return shims
 
 
+@pytest.mark.bubblewrap  # The tests have no image for a second Node.
 @pytest.mark.parametrize("kind", ["nvm", "volta", "asdf", "mise"])
 def test_a_version_managers_choice_of_node_and_npm_is_kept(world, kind):
     env = shimmed(world, behind=f"{_version_manager(world, kind)}:{world.env['PATH']}")
