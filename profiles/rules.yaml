@@ -31,7 +31,7 @@ quiet_reads: [
   /**/.ignore, /**/.nvmrc, /**/.node-version, /**/.tool-versions, /**/.browserslistrc, /**/.yarnrc,
   /**/tsconfig.json, /**/jsconfig.json, .git, ~/.gitconfig, ~/.config/git, ~/.npm, ~/.cache, ~/.local/lib,
   ~/.bashrc, ~/.profile, ~/.bash_profile, ~/.curlrc, ~/.wgetrc, /**/openssl.cnf, /**/ssl/*.pem, /.dockerenv,
-  /run/.containerenv,
+  /run/.containerenv, /var/cache/ldconfig,
 ]
 
 # What the user's shell, desktop or tools run by themselves. Writing there blocks.
@@ -83,7 +83,7 @@ programs: [
   mkdir, mktemp, mv, nice, nproc, od, paste, patch, printenv, printf, pwd, readlink, realpath, rm, rmdir, sed, seq,
   sha*sum, sleep, sort, stat, stty, tail, tee, test, timeout, touch, tput, tr, "true", tty, uname, uniq, wc,
   which*, whoami, xargs, "yes", tar, gzip, gunzip, bzip2, xz, zstd, unzip, zcat,
-  autoconf, automake, autoreconf, bison, flex, meson, nasm, yasm, chown, clear, cpio, df, dpkg, flock, fold, free,
+  autoconf, automake, autoreconf, bison, flex, meson, nasm, yasm, chown, clear, cpio, dd, df, dpkg, flock, fold, free,
   getent, groups, kill, logname, nl, nohup, openssl, ps, rsync, sync, tac, unlink, uptime,
 ]
 # Under one of these, a script may run what it generated in its own folder.

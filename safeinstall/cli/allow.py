@@ -104,7 +104,7 @@ class _Target:
         return load_policy(self._root, profile=profile, policy_file=self._chosen)
 
     def command(self, key: str, grants: tuple[Grant, ...]) -> str:
-        return Choice(key, (), grants).allow_command + (" --user" if self._user else "")
+        return Choice(key, (), grants, grants_file="" if self.is_projects else str(self.path)).allow_command
 
 
 def _offer(key: str, policy: Policy, target: _Target) -> list[Grant]:

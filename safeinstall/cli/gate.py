@@ -78,6 +78,11 @@ def answer_guard() -> int:
         return refuse(("npm", question["command"]), error)
     if question["op"] == "distrust":
         json.dump(not policy.trust_project, sys.stdout)
+    elif question["op"] == "screen":
+        from safeinstall.cli.install import screen
+
+        sys.stdout.write("null")
+        return screen(("npm", question["command"]), question["folder"], policy)
     else:
         from safeinstall.install.releases import too_young
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from safeinstall.cli.install import perform, record
+from safeinstall.cli.install import grants_file, perform, record
 from safeinstall.cli.settings import install_options, with_policy
 from safeinstall.cli.trial import QUIET, approving_all, require_npm_succeeded
 from safeinstall.npm.locate import find_npm
@@ -49,9 +49,12 @@ def inspect(
         outcome = perform(
             invocation, policy, replace(install_options(), trial=True, keep_going=True, probe_imports=True)
         )
-    outcome = replace(outcome, command=("safeinstall", "inspect", outcome.command[-1]))
-    for line in render_run(outcome):
-        print(line)
+    outcome = replace(
+        outcome, command=("safeinstall", "inspect", outcome.command[-1]), grants_file=grants_file(around, policy)
+    )
+    if outcome.scripts or not outcome.npm_exit or outcome.verdict != "pass":
+        for line in render_run(outcome):
+            print(line)
     record(outcome, policy)
     require_npm_succeeded(outcome, "this is not all that the package would do")
     raise typer.Exit(outcome.exit_code)

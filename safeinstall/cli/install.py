@@ -3,15 +3,20 @@
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from safeinstall.cli.settings import install_options, path_option, with_policy
 from safeinstall.errors import EXIT_ERROR, SafeinstallError
+from safeinstall.files import is_within
 from safeinstall.install.ledger import finding_for
 from safeinstall.install.options import Options
 from safeinstall.install.outcome import Outcome
+from safeinstall.install.releases import forbidden
 from safeinstall.install.run import install
 from safeinstall.npm.invocation import Invocation
+from safeinstall.npm.lockfile import locked_versions, read_lockfile
+from safeinstall.policy.findings import Package
 from safeinstall.policy.load import FILE_NAME, user_policy_path
 from safeinstall.policy.model import Policy
 from safeinstall.report.progress import open_progress
@@ -39,7 +44,17 @@ def run_install(invocation: Invocation) -> int:
 
 def perform(invocation: Invocation, policy: Policy, options: Options) -> Outcome:
     with open_progress(silent=invocation.silent) as progress:
-        return install(invocation, policy, options, progress)
+        outcome = install(invocation, policy, options, progress)
+    return replace(outcome, grants_file=grants_file(invocation, policy))
+
+
+def grants_file(invocation: Invocation, policy: Policy) -> str:
+    """The policy that this command heeds, unless a plain `safeinstall allow` here would edit just that."""
+    if chosen := path_option("policy"):
+        return str(chosen)
+    if not policy.trust_project or invocation.is_global or invocation.into:
+        return str(user_policy_path())
+    return "" if is_within(invocation.cwd, invocation.root) else f"{invocation.root}/{FILE_NAME}"
 
 
 def conclude(outcome: Outcome, policy: Policy, *, silent: bool = False) -> None:
@@ -59,6 +74,19 @@ def refuse(command: Sequence[str], error: SafeinstallError, project: str = "") -
     outcome = Outcome(tuple(command), project, failure_exit=exit_code, findings=(finding_for(error),))
     print_summary(outcome, silent=False)
     record(outcome, None)
+    return outcome.exit_code
+
+
+def screen(command: Sequence[str], folder: str, policy: Policy) -> int:
+    """Judge by name the packages that are installed in `folder` already."""
+    packages = [Package(name, version) for name, version in locked_versions(read_lockfile(folder))]
+    outcome = Outcome(tuple(command), folder, profile=policy.profile, grants_file=str(user_policy_path()))
+    try:
+        outcome = replace(outcome, findings=tuple(forbidden(policy, packages)))
+    except SafeinstallError as error:
+        return refuse(command, error, folder)
+    if outcome.findings:
+        conclude(outcome, policy)
     return outcome.exit_code
 
 
@@ -84,10 +112,6 @@ def _offer(outcome: Outcome, policy: Policy, invocation: Invocation) -> bool:
     streams = (sys.stdin, sys.stderr)
     if not all(stream and stream.isatty() for stream in streams) or os.environ.get("CI") or invocation.silent:
         return False
-    path = path_option("policy")
-    if path is None:
-        in_project = policy.trust_project and not invocation.is_global and not invocation.into
-        path = Path(invocation.root, FILE_NAME) if in_project else user_policy_path()
     from safeinstall.cli.offer import offer
 
-    return offer(outcome, policy, path)
+    return offer(outcome, policy, Path(outcome.grants_file or f"{invocation.root}/{FILE_NAME}"))

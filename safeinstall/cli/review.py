@@ -34,6 +34,8 @@ class _Review:
             return None, "undecided: it was held or it failed, so we have not seen all that it does"
         if any(run.changed for run in self.runs):
             return True, "allow: it passed, and changed files"
+        if any(finding.rule == "dropped-write" for finding in self.findings):
+            return None, "undecided: what it wrote was not kept, and may be needed"
         return False, "skip: it changed no file, so nothing is lost"
 
     def lines(self) -> Iterator[str]:

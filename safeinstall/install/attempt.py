@@ -175,6 +175,8 @@ class Attempt:
             context.stage.make_private()  # npm will follow the link if it is a bin, and change its target's mode.
         context.touched.update(path for path in changes.kept if "/node_modules/" in path)
         files = [context.layout.places.short(path) for path, host in changes.kept.items() if not is_folder(host)]
+        if changes.git_settings.keys() & context.git_settings.keys():
+            files.insert(0, ".git/config")
         run = ScriptRun(
             package=request.package,
             event=request.event,
@@ -185,7 +187,7 @@ class Attempt:
             cached=cached,
             seconds=time.monotonic() - self._began,
             behaviour=behaviour,
-            changed=(*files[:_MOST_CHANGES_LISTED], *([".git/config"] if changes.git_settings else [])),
+            changed=tuple(files[:_MOST_CHANGES_LISTED]),
         )
         context.ledger.scripts.append(run)
         context.progress.script_ended(run)

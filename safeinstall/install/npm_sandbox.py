@@ -66,6 +66,7 @@ def run_npm(context: Context, toolchain: Toolchain, scripts: Scripts, mounts: Se
     ):
         shown = [*mounts, *toolchain.npm_mounts(), Mount(git.folder, MIRRORS)]
         spec = _spec(context, toolchain, downloads, access, shown)
+        context.staging.make_room([*context.backend.mounts, *spec.mounts])
         result = run(context.backend, spec, on_output=on_output, on_sockets=on_sockets, cancel=ledger.stop)
     if result.exit_code == 0 and not broker.greeted:
         raise NpmError(
@@ -162,8 +163,8 @@ def _spec(context: Context, toolchain: Toolchain, downloads: Downloads, access: 
             backend.node,
             "--max-semi-space-size=64",  # Unpacking makes much short-lived garbage.
             *environment.node_flags(invocation),
-            "--require",
-            f"{JS}/hook.js",
+            f"{JS}/start.js",
+            "hook.js",
             invocation.npm.cli(),
             *invocation.args,
         ),

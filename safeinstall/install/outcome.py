@@ -41,6 +41,7 @@ class Outcome:
     backend: str = ""
     profile: str = ""
     npm_version: str = ""
+    grants_file: str = ""  # Where a grant must go to count, if not in the current folder's project.
     npm_exit: int = 0
     failure_exit: int = 0  # Set when an error has an exit code of its own, as Ctrl-C and a bad policy do.
     committed: bool = False

@@ -119,9 +119,8 @@ class Packages:
         for path in () if self._policy.trust_project else self._layout.reached_outside():
             if not matches(spec := f"file:{path}", self._policy.fetch.sources):
                 message = f"the project would bring in {self._layout.places.short(path)}, which lies outside it"
-                remedy = "The strict profile heeds only your own policy, so add --user to that command."
                 grant = grant_for("fetch-source", spec)
-                yield Finding("outside-source", "hold", message, subject=spec, grant=grant, remedy=remedy)
+                yield Finding("outside-source", "hold", message, subject=spec, grant=grant)
 
     def check_source(self, source: Source, package: Package | None, *, resolving: bool) -> Finding | None:
         """A declared repository does not vouch for its other commits: a forge serves those of any fork."""

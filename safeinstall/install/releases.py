@@ -29,6 +29,17 @@ def too_young(policy: Policy, name: str, times: Mapping[str, float], locked: Ite
     return [version for version in young if "cooldown" not in policy.grants_for(Package(name, version)).trust]
 
 
+def forbidden(policy: Policy, packages: Sequence[Package]) -> Iterator[Finding]:
+    """For each package that is denied, or known to be malware."""
+    if policy.deny.packages:
+        denied = (each for each in packages if each.source != "project" and policy.denies(each))
+        yield from (Finding("denied", "block", "is on the policy's deny list", each) for each in denied)
+    if packages and (advisories := Advisories.open()):
+        for finding in advisories.check(packages):
+            if not (finding.package and "advisories" in policy.grants_for(finding.package).trust):
+                yield finding
+
+
 @dataclass(frozen=True)
 class _Subject:
     path: str
@@ -49,18 +60,8 @@ class ReleaseChecks:
     def check_names(self, paths: Sequence[str]) -> None:
         """Before anything is fetched."""
         context = self._context
-        if not context.options.check_releases:
-            return
-        policy = context.policy
-        packages = [context.packages.by_path[path] for path in paths]
-        if policy.deny.packages:
-            denied = (each for each in packages if each.source != "project" and policy.denies(each))
-            context.ledger.add(Finding("denied", "block", "is on the policy's deny list", each) for each in denied)
-        if packages and (advisories := Advisories.open()):
-            found = advisories.check(packages)
-            context.ledger.add(
-                each for each in found if not (each.package and "advisories" in policy.grants_for(each.package).trust)
-            )
+        if context.options.check_releases:
+            context.ledger.add(forbidden(context.policy, [context.packages.by_path[path] for path in paths]))
 
     def subjects(self, picked: Sequence[Mapping[str, Any]]) -> list[_Subject]:
         context, packages = self._context, self._context.packages

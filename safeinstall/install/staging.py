@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -113,6 +113,17 @@ class Staging:
 
     def _is_staged(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in (self._layout.project or "\0", *self._layout.externals))
+
+    def make_room(self, mounts: Iterable[Mount]) -> None:
+        """Our cache or the toolchain may lie in the project. A place to mount it must not count as a change."""
+        for mount in mounts:
+            path = mount.target
+            is_own_path = str(mount.source) == path and is_plain_path(path)
+            if is_own_path and self._is_staged(path) and not self._is_in_modules(path):
+                (self._stage.add_folder if os.path.isdir(path) else self._stage.add)(path)
+
+    def _is_in_modules(self, path: str) -> bool:
+        return any(is_within(path, modules.real) for modules in self._modules)
 
     def fill_modules(self) -> None:
         # `rebuild` changes the mode of every bin, and runs scripts all over the tree.

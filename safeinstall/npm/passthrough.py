@@ -67,7 +67,7 @@ def run_guarded(
         "program": program,
         "installed": installed,
     }
-    argv = [npm.node, "--require", f"{JS_DIR}/guard.js", npm.cli(tool), *args]
+    argv = [npm.node, f"{JS_DIR}/start.js", "guard.js", npm.cli(tool), *args]
     _become(argv, {**npm.env, "SAFEINSTALL_GUARD": json.dumps(job)})
 
 

@@ -55,7 +55,9 @@ def check_write(scene: Scene, op: str, path: str, result: str) -> Finding | None
     if area == "git":
         return None if _is_routine_git(scene, short) else finding("persistence", "hold", ", in the repository", group)
     if _is_scratch(scene, op, path):
-        return None if removing or op == "mkdir" else finding("dropped-write", "warn", ", which was not kept", group)
+        # A folder that could be made is reported by what goes in it. In node_modules none can.
+        quiet = removing or (op == "mkdir" and result != "EROFS")
+        return None if quiet else finding("dropped-write", "warn", ", which was not kept", group)
     if "/__pycache__" in path and result != "ok":
         return None
     if area == "modules" or (area == "project" and "/node_modules/" in path[len(scene.places.project) :]):

@@ -14,13 +14,13 @@ SCHEMA = 1
 
 # Fields that are text, a number or a list of text, and have the same name in the record and the document.
 _OUTCOME = (
-    *("command", "project", "backend", "profile", "npm_version"),
+    *("command", "project", "backend", "profile", "npm_version", "grants_file"),
     *("npm_exit", "failure_exit", "committed", "seconds"),
 )
 _SCRIPT = ("event", "command", "exit_code", "cached", "trace", "folder", "seconds", "changed")
 _BEHAVIOUR = ("programs", "hosts", "reads", "writes")
 _FINDING = ("rule", "action", "message", "event", "command", "chain", "subject", "remedy")
-_PATHS = ("project", "trace", "folder", "changed")  # Never scrubbed, so that they can still be opened.
+_PATHS = ("project", "grants_file", "trace", "folder", "changed")  # Never scrubbed, so that they can still be opened.
 
 
 def encode(document: object) -> bytes:

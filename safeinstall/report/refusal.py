@@ -32,7 +32,7 @@ def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
         yield from _holds(findings, choices(outcome, suggestions))
     else:
         yield from _evidence(findings)
-        yield from _block_advice(findings) if verdict == "blocked" else _remedies(findings)
+        yield from _block_advice(outcome, findings[0]) if verdict == "blocked" else _remedies(findings)
     if not any(finding.package for finding in outcome.findings):
         return
     others = [
@@ -83,8 +83,7 @@ def _remedies(findings: Sequence[Finding]) -> Iterator[str]:
             yield f"  {'' if number else 'next':<8}{shown(line, 600)}"
 
 
-def _block_advice(findings: Sequence[Finding]) -> Iterator[str]:
-    first = findings[0]
+def _block_advice(outcome: Outcome, first: Finding) -> Iterator[str]:
     yield from _remedies([first])
     label = "" if first.remedy else "next"
     if first.package and first.package.source == "project":
@@ -95,7 +94,7 @@ def _block_advice(findings: Sequence[Finding]) -> Iterator[str]:
         yield f"  {'':<8}Report it to its maintainers and to the registry."
     if first.grant and first.grant.kind == "trust":
         yield f"  {'':<8}Only if you know this finding to be wrong:"
-        yield _pasteable("", grant_command(first))
+        yield _pasteable("", grant_command(outcome, first))
 
 
 def _holds(findings: Sequence[Finding], offered: Sequence[Choice]) -> Iterator[str]:
@@ -115,10 +114,13 @@ def _holds(findings: Sequence[Finding], offered: Sequence[Choice]) -> Iterator[s
     if unanswered := [finding for finding in findings if finding not in answered]:
         yield from _evidence(unanswered)
         yield from _remedies(unanswered)
-    if any(choice.deny_command or choice.can_skip for choice in offered):
+    if any(choice.deny_command for choice in offered):
         yield ""
         yield "For each package, run one of its commands; then install again. `deny` runs the"
         yield "script without that access and stops asking. `skip` never runs the script."
+    elif any(choice.can_skip for choice in offered):
+        yield ""
+        yield "For each package, choose one way; then install again. `skip` never runs the script."
     elif offered:
         yield ""
         yield "If you accept that, run the `allow` command and install again."

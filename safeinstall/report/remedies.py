@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from safeinstall.files import is_within
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import PROJECT_KEY, Finding, Grant, Package
 from safeinstall.policy.knowledge import knowledge
+from safeinstall.policy.load import user_policy_path
 from safeinstall.text import inert, scrub
 
 Suggestions = Callable[[Package], tuple[Grant, ...]]
@@ -30,6 +31,7 @@ class Choice:
     offline: bool = False  # Keeping it denied means this...
     ignore: tuple[str, ...] = ()  # ...and this.
     can_skip: bool = False
+    grants_file: str = ""  # As in Outcome.
 
     @property
     def denial_settles(self) -> bool:
@@ -38,17 +40,29 @@ class Choice:
 
     @property
     def allow_command(self) -> str:
-        return _command(self.key, (_option(grant.kind, grant.value) for grant in self.grants))
+        return self._command(_option(grant.kind, grant.value) for grant in self.grants)
 
     @property
     def deny_command(self) -> str:
         offline = ["--offline"] if self.offline else []
         options = [*offline, *(_option("ignore", path) for path in self.ignore)]
-        return _command(self.key, options if self.denial_settles else [])
+        return self._command(options if self.denial_settles else [])
 
     @property
     def skip_command(self) -> str:
-        return _command(self.key, ["--skip"] if self.can_skip else [])
+        return self._command(["--skip"] if self.can_skip else [])
+
+    def _command(self, options: Iterable[str]) -> str:
+        flags = " ".join(options)
+        if not flags:
+            return ""
+        start = "safeinstall allow"
+        if self.grants_file == str(user_policy_path()):
+            flags += " --user"
+        elif self.grants_file:
+            start = f"safeinstall {_option('policy', self.grants_file)} allow"
+        key = _quote(self.key)
+        return f"{start} {flags} -- {key}" if self.key.startswith("-") else f"{start} {key} {flags}"
 
 
 def _denial_settles(finding: Finding, *, offline: bool) -> bool:
@@ -72,13 +86,17 @@ def choices(outcome: Outcome, suggestions: Suggestions = no_suggestions) -> list
             is_fetch = finding.grant is not None and finding.grant.kind in _FETCH_KINDS
             groups.setdefault((key, is_fetch), []).append(finding)
     made = (_choice(key, findings, suggestions) for (key, _), findings in groups.items())
-    return [choice for choice in made if choice.grants or choice.can_skip]
+    return [replace(choice, grants_file=outcome.grants_file) for choice in made if choice.grants or choice.can_skip]
 
 
-def grant_command(finding: Finding) -> str:
+def grant_command(outcome: Outcome, finding: Finding) -> str:
     """The command that makes this one finding's grant, if it has one."""
     key = _key(finding)
-    return Choice(key, (finding,), (finding.grant,)).allow_command if key and finding.grant else ""
+    return (
+        Choice(key, (finding,), (finding.grant,), grants_file=outcome.grants_file).allow_command
+        if key and finding.grant
+        else ""
+    )
 
 
 def _key(finding: Finding) -> str:
@@ -106,15 +124,6 @@ def _choice(key: str, findings: list[Finding], suggestions: Suggestions) -> Choi
         ignore=tuple(dict.fromkeys(grant.value for grant in needed if grant.kind in _PATH_KINDS)),
         can_skip=bool(scripted),
     )
-
-
-def _command(key: str, options: Iterable[str]) -> str:
-    flags = " ".join(options)
-    if not flags:
-        return ""
-    if key.startswith("-"):
-        return f"safeinstall allow {flags} -- {_quote(key)}"
-    return f"safeinstall allow {_quote(key)} {flags}"
 
 
 def _option(name: str, value: str) -> str:

@@ -65,7 +65,7 @@ def _pass_lines(outcome: Outcome) -> Iterator[str]:
     if len(scripts) > _MOST_SCRIPTS:
         yield f"  and {len(scripts) - _MOST_SCRIPTS:,} more: safeinstall explain"
     yield from _skipped(outcome.skipped)
-    yield from _warnings(outcome.findings)
+    yield from _warnings(outcome)
 
 
 def _skipped(skipped: Sequence[SkippedScript]) -> Iterator[str]:
@@ -74,9 +74,9 @@ def _skipped(skipped: Sequence[SkippedScript]) -> Iterator[str]:
             yield from wrapped("  ", f"scripts skipped {why}: {listed(packages, 8)}", "    ")
 
 
-def _warnings(findings: Sequence[Finding]) -> Iterator[str]:
+def _warnings(outcome: Outcome) -> Iterator[str]:
     by_rule: dict[str, list[Finding]] = {}
-    for finding in dict.fromkeys(findings):
+    for finding in dict.fromkeys(outcome.findings):
         by_rule.setdefault(finding.rule, []).append(finding)
     for rule, group in by_rule.items():
         folded = len(group) > _MOST_OF_A_RULE
@@ -84,7 +84,7 @@ def _warnings(findings: Sequence[Finding]) -> Iterator[str]:
             lines = wrapped("  ", shown(f"warning [{rule}] {sentence(finding)}", 300), "    ")
             yield lines[0].replace("warning", paint("warning", "warn"), 1)
             yield from lines[1:]
-            if finding.grant and finding.grant.kind != "trust" and (command := grant_command(finding)):
+            if finding.grant and finding.grant.kind != "trust" and (command := grant_command(outcome, finding)):
                 yield f"    to allow it: {command}"
         if folded:
             others = list(dict.fromkeys(str(f.package) for f in group[1:] if f.package))

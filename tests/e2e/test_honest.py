@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from tests.support.dropin import publish_tool
+
 DOT_FILES = {
     "~/.bashrc": "alias ll='ls -l'\n",
     "~/.profile": "umask 022\n",
@@ -129,3 +131,19 @@ def test_the_webapp_workload_equals_plain_npms_file_for_file(world):
 
     assert result.verdict == "pass"
     assert len(json.loads(world.read("node_modules/.package-lock.json"))["packages"]) > 500
+
+
+@pytest.mark.local
+@pytest.mark.parametrize("scripts", [{}, {"prepare": "touch prepared"}], ids=["plain", "prepare"])
+def test_the_project_may_hold_our_cache_and_the_toolchain(world, scripts):
+    """As when it is the home folder itself, or when a CI job keeps its caches in the checkout."""
+    use_nvm(world)
+    publish_tool(world)
+    world.write("~/package.json", {"scripts": scripts})
+
+    for args in (["tool"], []):
+        result = world.safeinstall("npm", "install", *args, cwd="~/")
+        assert (result.code, result.findings) == (0, []), result
+    assert world.read("~/node_modules/tool/built.txt") == "built\n"
+    assert world.path("~/prepared").exists() == bool(scripts)
+    assert world.run("node", "-e", "").code == 0

@@ -122,3 +122,17 @@ def test_a_denied_file_cannot_arrive_in_a_folder_that_is_moved_into_place(world)
     result = world.safeinstall("npm", "install", "tool")
     assert (result.code, result.rules) == (77, {"denied"}), result
     assert os.listdir(world.path("~/.tool")) == ["settings"]
+
+
+@pytest.mark.local
+def test_a_refused_write_to_the_modules_cache_is_reported_with_a_grant_that_works(world):
+    package(world, "tool", "mkdir -p ../.cache/tool && touch ../.cache/tool/made; true")
+
+    refused = world.safeinstall("npm", "install", "tool")
+    [finding] = refused.findings
+    assert (refused.code, finding["rule"]) == (0, "dropped-write"), refused
+    assert "undecided" in world.safeinstall("review").stdout
+
+    world.policy({"packages": {"tool": {"write": finding["grant"]["value"]}}})
+    assert world.safeinstall("npm", "rebuild").findings == []
+    assert world.path("node_modules/.cache/tool/made").exists()

@@ -107,3 +107,27 @@ def test_a_terminal_gets_the_choice_on_the_spot(world, answer, code):
         terminal.write(f"{answer}\n".encode())
         assert running.wait().code == code
     assert world.path("~/.toolrc").exists() == world.path("safeinstall.yaml").exists() == (code == 0)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["--profile", "strict", "npm", "install"],
+        ["--policy", "team's policy.yaml", "npm", "install"],
+        ["npm", "install", "--prefix", "other"],
+        ["npm", "install", "--global"],
+    ],
+    ids=["strict", "policy", "prefix", "global"],
+)
+def test_the_printed_grant_goes_to_the_policy_that_the_command_heeds(world, command):
+    world.publish("tool", scripts={"postinstall": "touch ~/made"})
+    world.write("team's policy.yaml", "version: 1\n")
+    world.write("other/package.json", {})
+
+    held = world.safeinstall(*command, "tool")
+    [line] = [each for each in held.stderr.splitlines() if each.startswith("  allow ")]
+    assert (held.code, world.safeinstall(*shlex.split(line)[2:]).code) == (75, 0), held
+
+    result = world.safeinstall(*command, "tool")
+    assert (result.code, world.path("~/made").exists()) == (0, True), result
+    assert not world.path("safeinstall.yaml").exists()

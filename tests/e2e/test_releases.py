@@ -5,6 +5,8 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.dropin import publish_tool
+
 YOUNG = timedelta(hours=3)
 BUILD = {"postinstall": "echo built > built.txt"}
 PROVENANCE = {"dist": {"attestations": {"provenance": {"predicateType": "https://provenance.example/v1"}}}}
@@ -195,6 +197,20 @@ def test_known_malware_is_blocked_before_its_scripts_run_even_under_an_alias(wor
     for result in (fresh, locked):
         assert (result.code, actions(result, "known-malware"), result.scripts) == (77, {"listed": "block"}, []), result
         assert "MAL-2000-1" in result.stderr
+
+
+@pytest.mark.local
+@pytest.mark.every_npm
+def test_npx_does_not_run_from_its_cache_what_has_since_been_reported_or_denied(world):
+    publish_tool(world)
+    assert [world.safeinstall("npx", "-y", "tool").stdout for _ in range(2)] == ["tool 1.0.0 \n"] * 2
+    world.policy({"deny": {"packages": ["tool"]}})
+    denied = world.safeinstall("npx", "-y", "tool")
+    world.policy({})
+    index(world, ("tool", {}))
+    reported = world.safeinstall("npm", "exec", "-y", "tool")
+    assert (denied.code, denied.stdout, denied.rules) == (77, "", {"denied"}), denied
+    assert (reported.code, reported.stdout, reported.rules) == (77, "", {"known-malware"}), reported
 
 
 @pytest.mark.local

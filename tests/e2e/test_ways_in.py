@@ -193,6 +193,9 @@ def test_npms_own_failures_and_help_are_unchanged(world):
     assert world.same_as_npm("install", "missing", "--json", "--logs-max=0").code == 1
     assert world.same_as_npm("install", "--help").code == 0
     world.same_as_npm("install", "--no-such-flag")
+    world.write("package.json", "{damaged")
+    assert "EJSONPARSE" in world.same_as_npm("install").stderr
+    assert "EJSONPARSE" in world.same_as_npm("pack").stderr
 
 
 @local

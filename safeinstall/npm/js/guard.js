@@ -14,12 +14,12 @@ const INSTALL_EVENTS = /^(pre|post)?(install|prepare|pack|publish)(Only)?$/
 
 const job = JSON.parse(process.env.SAFEINSTALL_GUARD)
 delete process.env.SAFEINSTALL_GUARD
-process.execArgv.length = 0
 const env = { ...process.env, ...job.env }
 const [python, ...prefix] = job.safeinstall
 let config
 let command
 let planning = false
+let installed = false
 
 const gated = (args, settings) => new Promise((resolve, reject) => {
   const child = spawn(python, [...prefix, ...args], { env: { ...env, ...settings }, stdio: 'inherit' })
@@ -72,6 +72,7 @@ onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }, mod) => {
     const { dryRun, packageLockOnly } = this.options
     const options = { installLinks, allowDirectory, dryRun, packageLockOnly }
     const into = { path: fs.realpathSync(this.path), add, options }
+    installed = true
     return withoutSpinner(mod, () => gated(['--into', JSON.stringify(into), 'npm', ...process.argv.slice(2)]))
   })
   wrap(prototype, 'rebuild', () => refuse('run install scripts', 'Run `npm rebuild` for that step.'))
@@ -79,6 +80,16 @@ onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }, mod) => {
     planning = true
     return original(...args).finally(() => { planning = false })
   })
+})
+
+// What npx installed earlier may since have been reported as malware, or denied.
+onLoad('libnpmexec/lib/run-script.js', (run) => async (options) => {
+  const cached = options.binPaths.map((bin) => path.resolve(bin, '../..'))
+    .find((folder) => path.dirname(folder) === path.resolve(options.flatOptions.npxCache))
+  if (cached && !installed) {
+    askPolicy('screen', { folder: cached, root: config.localPrefix })
+  }
+  return run(options)
 })
 
 // `version -w` and `init -w` end by relinking the workspaces, which is what `npm update` does.
