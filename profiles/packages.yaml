@@ -88,6 +88,8 @@ packages:
   yorkie: { env: [YORKIE_SKIP_INSTALL], suggest: *hooks }
 
   # Others that touch the project or the home folder.
+  bun:
+    write: [node_modules/@oven] # It moves its binary out of its platform package.
   msw:
     suggest: { write: [public/mockServiceWorker.js] }
   nx:

@@ -65,8 +65,8 @@ def variables_for(
     env = {"JOBS": environment.parallel_jobs(context.policy.limits.memory), **knowledge().fixed_variables}
     env |= environment.for_script(context.invocation, request.env, granted=grants.env, denied=context.policy.deny.env)
     env |= toolchain.variables(grants, request.env)
-    if table(manifest, "optionalDependencies") and not request.is_project:
-        env["NODE_OPTIONS"] = f"--require {JS}/link-or-copy.js {env.get('NODE_OPTIONS', '')}".strip()
+    if (table(manifest, "optionalDependencies") or grants.hosts or grants.write) and not request.is_project:
+        env["NODE_OPTIONS"] = f"--require {JS}/across-mounts.js {env.get('NODE_OPTIONS', '')}".strip()
     if any(map(_needs_proxy, grants.hosts)):
         env |= dict.fromkeys(
             ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PROXY_PORT}"

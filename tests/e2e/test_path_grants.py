@@ -136,3 +136,23 @@ def test_a_refused_write_to_the_modules_cache_is_reported_with_a_grant_that_work
     world.policy({"packages": {"tool": {"write": finding["grant"]["value"]}}})
     assert world.safeinstall("npm", "rebuild").findings == []
     assert world.path("node_modules/.cache/tool/made").exists()
+
+
+def test_what_a_script_moves_or_links_between_mounts_arrives_as_under_npm(world):
+    script = """
+        const fs = require('fs'), from = fs.mkdtempSync(require('os').tmpdir() + '/') + '/'
+        fs.mkdirSync(from + 'folder')
+        for (const name of ['a', 'b', 'folder/c']) fs.writeFileSync(from + name, name, { mode: 0o750 })
+        fs.symlinkSync('c', from + 'folder/link')
+        fs.renameSync('../platform/binary', 'index.js')
+        fs.promises.rename(from + 'folder', 'folder').then(() => fs.promises.link(from + 'b', 'b'))
+        fs.rename(from + 'a', 'a', (moved) => fs.rename(from + 'a', 'again', (missing) =>
+          fs.writeFileSync('results', `${moved} ${missing.code}`)))
+    """
+    world.publish("platform", files={"binary": "#!/bin/sh\n"})
+    needs = {"dependencies": {"platform": "1"}}
+    world.publish("tool", scripts={"install": "node move.js"}, files={"move.js": script}, manifest=needs)
+    world.policy({"packages": {"tool": {"write": "node_modules/platform"}}})
+
+    assert world.same_as_npm("install", "tool").code == 0
+    assert world.read("node_modules/tool/results") == "null ENOENT"
