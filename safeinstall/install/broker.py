@@ -152,7 +152,8 @@ class Broker:
             for key, thorough in wanted.items()
             if key not in known
         ]
-        return {"round": number, "wanted": missing}
+        alone = [path for path in request["building"] if self._scripts.runs_alone(path)]
+        return {"round": number, "wanted": missing, "alone": alone}
 
     def _on_releases(self, request: Message) -> None:
         self._rounds.pop(request["round"])(request["histories"])

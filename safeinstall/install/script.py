@@ -23,6 +23,11 @@ class Scripts:
     def alone(self) -> AbstractContextManager[None]:
         return self._turns.take(alone=True)
 
+    def runs_alone(self, folder: str) -> bool:
+        """Whether a script there might write more than its own unpacked package."""
+        package = self._context.packages.by_path.get(folder)
+        return not package or "/node_modules/" not in folder or bool(self._context.policy.grants_for(package).write)
+
     def abandon(self) -> None:
         """Ends the scripts that are running, and starts no more."""
         self._abandoned.set()

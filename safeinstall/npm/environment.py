@@ -83,4 +83,5 @@ def for_script(
 
 def parallel_jobs(memory: int) -> str:
     """node-gyp compiles one file at a time unless told otherwise."""
+    memory = min(memory, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)
     return str(max(1, min(len(os.sched_getaffinity(0)), memory // _MEMORY_PER_JOB)))

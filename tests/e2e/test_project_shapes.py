@@ -1,11 +1,13 @@
 """Workspaces, folders, tarballs, aliases, bundles and lockfiles, against plain npm."""
 
 import json
+import os
 
 import pytest
 
 from tests.support.dropin import BUILD, STEAL, assert_contained, publish_tool, ran, repository, tarball
 from tests.support.snapshot import remove
+from tests.support.world import SAFEINSTALL
 
 local, every_npm = pytest.mark.local, pytest.mark.every_npm
 
@@ -250,3 +252,23 @@ def test_under_strict_a_project_cannot_bring_in_the_users_other_folders(world, w
 def test_under_strict_the_user_can_name_a_folder_outside(world):
     world.write("~/other/package.json", {"name": "other", "version": "1.0.0"})
     assert world.safeinstall("--profile", "strict", "npm", "install", "../home/other").code == 0
+
+
+@local
+@every_npm
+def test_on_two_cores_scripts_overlap_only_where_their_order_cannot_show(world):
+    def wait_for(path):
+        return f"for i in $(seq 100); do test -e {path} && exit; sleep 0.1; done; false"
+
+    world.publish("a-first", scripts={"install": f"touch begun; {wait_for('../b-stranger/begun')}"})
+    world.publish("b-stranger", scripts={"install": f"touch begun; {wait_for('../a-first/begun')}"})
+    world.publish("c-slow", scripts={"postinstall": "sleep 1; touch built"})
+    world.publish("between", manifest={"dependencies": {"c-slow": "1"}})
+    needs = {"dependencies": {"between": "1"}}
+    world.publish("d-user", scripts={"postinstall": "cp ../c-slow/built ."}, manifest=needs)
+    world.manifest(dict.fromkeys(["a-first", "b-stranger", "d-user"], "1"))
+    two_cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+
+    result = world.run("taskset", "-c", two_cores, SAFEINSTALL, "npm", "install")
+
+    assert (result.code, len(result.scripts)) == (0, 4), result

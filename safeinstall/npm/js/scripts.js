@@ -2,6 +2,7 @@
 // Sends every lifecycle script to the broker, and lets npm start no program but git and itself.
 const childProcess = require('node:child_process')
 const { EventEmitter } = require('node:events')
+const { inTurn } = require('./overlap.js')
 const { onLoad, wrap } = require('./patch.js')
 
 module.exports = (ask, job) => {
@@ -12,7 +13,7 @@ module.exports = (ask, job) => {
     const foreground = stdio === 'inherit'
     const child = Object.assign(new EventEmitter(), { kill: () => {} })
     const request = { cwd, env, event: extra.event, command: [command, ...args].join(' ') }
-    const finished = ask('script', request).then(({ code, signal, stdout, stderr }) => {
+    const finished = inTurn(cwd, () => ask('script', request)).then(({ code, signal, stdout, stderr }) => {
       if (foreground) {
         process.stdout.write(stdout)
         process.stderr.write(stderr)

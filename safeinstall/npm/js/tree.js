@@ -1,5 +1,6 @@
 'use strict'
 // Tells the broker what npm means to install, and from where, before it is fetched and before any script.
+const { overlapping } = require('./overlap.js')
 const { onLoad, wrap } = require('./patch.js')
 const { sourceOf, parseSource } = require('./specs.js')
 const Releases = require('./releases.js')
@@ -75,8 +76,9 @@ module.exports = (ask, job, npm) => {
     }
     unpacked = []
     picked = []
-    const { round, wanted } = await ask('build', request)
+    const { round, wanted, alone } = await ask('build', request)
     await ask('releases', { round, histories: await releases.gather(wanted, arborist.options) })
+    return alone
   }
 
   onLoad('@npmcli/arborist/lib/arborist/index.js', ({ prototype }) => {
@@ -94,8 +96,8 @@ module.exports = (ask, job, npm) => {
       return tree
     })
     wrap(prototype, 'rebuild', async function (original, options = {}) {
-      await beforeScripts(this, [...options.nodes ?? (await this.loadActual()).inventory.values()])
-      return original(options)
+      const nodes = [...options.nodes ?? (await this.loadActual()).inventory.values()]
+      return overlapping(nodes, await beforeScripts(this, nodes), () => original(options))
     })
   })
 
