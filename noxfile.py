@@ -1,5 +1,6 @@
 """The project's checks. They all run in the one .venv that ./quickstart makes."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ import nox
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "tests"]
+WORKERS = f"-n={len(os.sched_getaffinity(0)) + 2}"  # Many tests mostly wait.
 
 
 def run_module(session: nox.Session, *args: str) -> None:
@@ -42,7 +44,7 @@ def tests(session: nox.Session) -> None:
     run_module(session, "tests.support.tools")
     backends = [f"--backend={name}" for name in ("bubblewrap", "docker", "podman")]
     with engines(session):
-        run_module(session, "pytest", "-q", "-n=auto", "--dist=worksteal", *backends, *session.posargs)
+        run_module(session, "pytest", "-q", WORKERS, "--dist=worksteal", *backends, *session.posargs)
     if not session.posargs:
         run_module(session, "tests.honest", "--quick")
 
