@@ -86,7 +86,7 @@ class Attempt:
         """The stored trace is judged again, so that today's policy applies."""
         copy_file(entry.trace, str(self._trace))
         os.utime(self._trace)
-        self._judge.see(read_trace(self._trace))
+        self._judge.see(read_trace(self._trace, repeats=False))  # Only a path's first `stat` is judged.
         entry.restore(self._host)
         changes = Changes({f"{self._request.folder}/{name}": f"{self._host}/{name}" for name in entry.files})
         refusal = self._refusal(self._conclude(Result(0), changes, cached=True))

@@ -18,6 +18,7 @@ from safeinstall.trace.events import Event, Op
 
 MAX_TOTAL_BYTES = 500_000_000
 
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 512
 _RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{9}Z-\d+")
 _OPS = frozenset(get_args(Op))
 _TYPES = {"op": str, "pid": int} | {name: type(value) for name, value in Event._field_defaults.items()}
@@ -78,11 +79,18 @@ def _line(event: Event) -> str:
     return line + "}\n"
 
 
-def read_trace(path: Path) -> Iterator[Event]:
+def read_trace(path: Path, *, repeats: bool = True) -> Iterator[Event]:
+    """Without `repeats`, a `stat` like an earlier one is left out. Those are half of a compile's events."""
     remedy = "Run the install again to record a new one."
+    seen: set[bytes] = set()
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
+                if not repeats and line.startswith(b'{"op":"stat",'):
+                    if (question := line.partition(b',"result":')[2]) in seen:
+                        continue
+                    if len(seen) < _MOST_REMEMBERED and len(question) < _LONGEST_REMEMBERED:
+                        seen.add(question)
                 try:
                     event = _event(line)
                 except (ValueError, TypeError, RecursionError) as error:

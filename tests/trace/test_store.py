@@ -63,3 +63,13 @@ def test_pruning_spares_a_run_in_progress(finished_runs):
     running = [new_run_dir(), new_run_dir()]
     prune_traces(1)
     assert sorted(finished_runs[0].parent.iterdir()) == running
+
+
+def test_only_a_repeated_stat_can_be_left_out(tmp_path):
+    stat, read = Event("stat", 1, path="/a"), Event("read", 1, path="/a")
+    distinct = [stat, read, read, stat._replace(result="ENOENT"), stat._replace(path="/b")]
+    with TraceWriter(tmp_path / "trace") as writer:
+        writer.write([*distinct, stat, stat._replace(pid=2)])
+
+    assert list(read_trace(tmp_path / "trace", repeats=False)) == distinct
+    assert len(list(read_trace(tmp_path / "trace"))) == 7
