@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from safeinstall.cli.settings import install_options, path_option, with_policy
-from safeinstall.errors import EXIT_ERROR, SafeinstallError
+from safeinstall.errors import EXIT_ERROR, SafeinstallError, StorageError
 from safeinstall.files import is_within
 from safeinstall.install.ledger import finding_for
 from safeinstall.install.options import Options
@@ -82,6 +82,8 @@ def screen(command: Sequence[str], folder: str, policy: Policy) -> int:
     packages = [Package(name, version) for name, version in locked_versions(read_lockfile(folder))]
     outcome = Outcome(tuple(command), folder, profile=policy.profile, grants_file=str(user_policy_path()))
     try:
+        if not packages:
+            raise StorageError(f"No lockfile says what npx has in {folder}.", "Delete that folder and try again.")
         outcome = replace(outcome, findings=tuple(forbidden(policy, packages)))
     except SafeinstallError as error:
         return refuse(command, error, folder)

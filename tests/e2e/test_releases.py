@@ -214,6 +214,19 @@ def test_npx_does_not_run_from_its_cache_what_has_since_been_reported_or_denied(
 
 
 @pytest.mark.local
+def test_npx_does_not_run_from_its_cache_what_no_lockfile_accounts_for(world):
+    publish_tool(world)
+    world.npmrc({"package-lock": "false"})
+    assert [world.safeinstall("npx", "-y", "tool").code for _ in range(2)] == [0, 0]
+    [folder] = world.path("~/.npm/_npx").iterdir()
+    world.write(folder / "package-lock.json", {"packages": {}})
+
+    result = world.safeinstall("npx", "-y", "tool")
+
+    assert (result.code, result.stdout, "Delete that folder" in result.stderr) == (69, "", True), result
+
+
+@pytest.mark.local
 def test_withdrawn_records_other_versions_and_exceptions_do_not_block(world):
     for name in ("cleared", "excepted"):
         world.publish(name)
