@@ -24,7 +24,8 @@ def main(args: list[str] | None = None, env: dict[str, str] | None = None) -> No
 
 
 def fail(error: SafeinstallError) -> None:
-    from safeinstall.text import inert, scrub
+    from safeinstall.core.redactor import scrub
+    from safeinstall.text import inert
 
     print(f"safeinstall: error: {inert(scrub(error.cause))}\n  {inert(scrub(error.remedy))}", file=sys.stderr)
     sys.exit(error.exit_code)

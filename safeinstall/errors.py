@@ -46,7 +46,7 @@ class TraceError(SafeinstallError):
     rule = "incomplete-trace"
 
 
-class NpmError(SafeinstallError):
+class ManagerError(SafeinstallError):
     """npm is missing, or is asked for something that we cannot gate."""
 
     rule = "unsupported"

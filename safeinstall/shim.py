@@ -25,8 +25,8 @@ exit 69
 def _start() -> None:
     sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     from safeinstall.errors import SafeinstallError
-    from safeinstall.npm.locate import find_npm
-    from safeinstall.npm.passthrough import is_everyday, original_environment, run_plain
+    from safeinstall.managers.npm.locate import find_npm
+    from safeinstall.managers.npm.passthrough import is_everyday, original_environment, run_plain
 
     tool, *args = sys.argv[1:]
     env = None

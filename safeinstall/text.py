@@ -116,19 +116,3 @@ class InertStream:
         first = "" if self._mid_line else self._prefix
         self._mid_line = not text.endswith("\n")
         return first + text[:-1].replace("\n", "\n" + self._prefix) + text[-1]
-
-
-def scrub(text: str) -> str:
-    """`text` without the credentials that URLs and npm settings can carry."""
-    if "://" not in text and "_" not in text:
-        return text
-    # The `git@` of an SSH address is no secret, and the address does not work without it.
-    text = re.sub(r"://(?!(?<=ssh://)git@)[^\s/\\?#\"]*@", "://", text)
-    return re.sub(
-        r"""(?i)(_(?:authToken|auth|password)["']?[ \t]*=[ \t]*"""  # In a file, a flag or a variable.
-        r"""|_(?:authToken|auth|password)"[ \t]*:[ \t]*(?=")"""  # In JSON.
-        r"""|(?:--|:)_(?:authToken|auth|password)[ \t]+(?!-))"""  # As a flag and its value.
-        r"""(?:(")[^"\n]*"|'[^'\n]*'|\S+)""",
-        r"\1\2***\2",
-        text,
-    )

@@ -11,11 +11,11 @@ ROOMS = [
     "demo",
     "report",
     "install",
-    "npm",
-    "registry",
-    "project",
-    "sandbox",
-    "gateway",
+    "managers",
+    "scripts",
+    "rules",
+    "releases",
+    "core",
     "policy",
     "trace",
 ]
@@ -50,7 +50,7 @@ def test_imports_point_down():
 
 
 def test_an_upward_import_is_noticed_in_every_form():
-    source = "import safeinstall.cli.app\nfrom safeinstall import npm, errors\ndef f():\n from ..report import x"
+    source = "import safeinstall.cli.app\nfrom safeinstall import rules, errors\ndef f():\n from ..report import x"
     assert len(upward_imports("safeinstall/policy/rules.py", source)) == 3
 
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from safeinstall.text import InertStream, inert, scrub
+from safeinstall.core.redactor import scrub
+from safeinstall.text import InertStream, inert
 
 quick = settings(derandomize=True, max_examples=400, deadline=None)
 ACTIVE = re.compile(r"^\s*::(?!\d)|##(vso|teamcity)?\[|section_(start|end):|\r(?!\n)|[\x1b\x9b\u202e]", re.M)

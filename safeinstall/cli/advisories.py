@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from safeinstall.registry.advisory_source import Progress, Stage
+    from safeinstall.releases.advisory_source import Progress, Stage
 
 app = typer.Typer(help="Keep the local index of known malware.", no_args_is_help=True)
 
@@ -29,7 +29,7 @@ def update(
     ] = None,
 ) -> None:
     """Rebuild the index from OSV's records of malware. The old one stays until the new one is whole."""
-    from safeinstall.registry.advisory_builder import build_index
+    from safeinstall.releases.advisory_builder import build_index
 
     with _bars() if sys.stderr.isatty() else _lines() as progress:
         count = build_index(source, progress)

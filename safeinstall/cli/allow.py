@@ -12,7 +12,7 @@ import typer
 
 from safeinstall.errors import UsageError
 from safeinstall.files import is_within
-from safeinstall.npm.locate import project_root
+from safeinstall.managers.npm.locate import project_root
 from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import PROJECT_KEY, Grant, GrantKind, Package
 from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from safeinstall.npm import downloads
-from safeinstall.project import script_cache
-from safeinstall.project.tree import remove_tree
+from safeinstall.core.stage.tree import remove_tree
+from safeinstall.managers.npm import downloads
 from safeinstall.report import terminal
+from safeinstall.scripts import cache as script_cache
 
 app = typer.Typer(help="Show or clear the script cache.")
 

@@ -11,15 +11,15 @@ import typer
 
 from safeinstall.cli import shim
 from safeinstall.cli.settings import install_options, policy_at
+from safeinstall.core.sandbox.backends import NAMES, choose
 from safeinstall.demo.replay import prove_gate
 from safeinstall.errors import EXIT_ERROR, SafeinstallError
-from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.locate import find_npm, is_shim, on_path
-from safeinstall.npm.probe import Probe
-from safeinstall.policy.lock import FILE_NAME, read_lock
-from safeinstall.registry.advisories import Advisories
+from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.locate import find_npm, is_shim, on_path
+from safeinstall.managers.npm.probe import Probe
+from safeinstall.releases.advisories import Advisories
 from safeinstall.report import terminal
-from safeinstall.sandbox.backends import NAMES, choose
+from safeinstall.rules.lock import FILE_NAME, read_lock
 
 
 class Check(NamedTuple):

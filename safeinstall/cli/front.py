@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from safeinstall.errors import UsageError
-from safeinstall.npm.locate import find_npm
-from safeinstall.npm.passthrough import is_everyday, original_environment, run_plain
+from safeinstall.managers.npm.locate import find_npm
+from safeinstall.managers.npm.passthrough import is_everyday, original_environment, run_plain
 
 VALUED = ("backend", "profile", "policy", "report", "sarif")
 SWITCHES = ("no-cache", "probe-imports")

@@ -7,16 +7,16 @@ import os
 import sys
 
 from safeinstall.cli.front import chosen_options, variable
-from safeinstall.errors import NpmError, SafeinstallError
-from safeinstall.npm.locate import find_npm
-from safeinstall.npm.passthrough import run_guarded
-from safeinstall.npm.probe import ConfigError, Probe
+from safeinstall.errors import ManagerError, SafeinstallError
+from safeinstall.managers.npm.locate import find_npm
+from safeinstall.managers.npm.passthrough import run_guarded
+from safeinstall.managers.npm.probe import ConfigError, Probe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from safeinstall.npm.locate import Npm
+    from safeinstall.managers.npm.locate import Npm
 
 _PROGRAM_WORDS = ("exec", "x", "create", "init")
 _INSTALL_WORDS = ("install", "i", "ci", "add", "update", "uninstall", "rebuild")
@@ -70,7 +70,7 @@ def answer_guard() -> int:
     question = json.load(sys.stdin)
     try:
         if question["op"] == "refuse":
-            raise NpmError(question["cause"], question["remedy"])
+            raise ManagerError(question["cause"], question["remedy"])
         policy = policy_at(question["root"])
     except SafeinstallError as error:
         from safeinstall.cli.install import refuse

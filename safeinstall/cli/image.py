@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from safeinstall.npm.locate import describe_node
+from safeinstall.core.sandbox.backends import build_image
+from safeinstall.managers.npm.locate import describe_node
 from safeinstall.report.terminal import shown
-from safeinstall.sandbox.backends import build_image
 
 app = typer.Typer(help="Manage the image of the Docker and Podman backends.", no_args_is_help=True)
 

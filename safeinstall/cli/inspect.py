@@ -11,8 +11,8 @@ import typer
 from safeinstall.cli.install import grants_file, perform, record
 from safeinstall.cli.settings import install_options, with_policy
 from safeinstall.cli.trial import QUIET, approving_all, require_npm_succeeded
-from safeinstall.npm.locate import find_npm
-from safeinstall.npm.probe import Probe
+from safeinstall.managers.npm.locate import find_npm
+from safeinstall.managers.npm.probe import Probe
 from safeinstall.report.tree import render_run
 
 
@@ -52,7 +52,7 @@ def inspect(
     outcome = replace(
         outcome, command=("safeinstall", "inspect", outcome.command[-1]), grants_file=grants_file(around, policy)
     )
-    if outcome.scripts or not outcome.npm_exit or outcome.verdict != "pass":
+    if outcome.scripts or not outcome.manager_exit or outcome.verdict != "pass":
         for line in render_run(outcome):
             print(line)
     record(outcome, policy)

@@ -14,8 +14,8 @@ from safeinstall.install.options import Options
 from safeinstall.install.outcome import Outcome
 from safeinstall.install.releases import forbidden
 from safeinstall.install.run import install
-from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.lockfile import locked_versions, read_lockfile
+from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.lockfile import locked_versions, read_lockfile
 from safeinstall.policy.findings import Package
 from safeinstall.policy.load import FILE_NAME, user_policy_path
 from safeinstall.policy.model import Policy

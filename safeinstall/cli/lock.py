@@ -12,11 +12,11 @@ from safeinstall.cli.settings import install_options
 from safeinstall.cli.trial import here, require_npm_succeeded, whole_install
 from safeinstall.errors import SafeinstallError, UsageError
 from safeinstall.install.outcome import ScriptRun
-from safeinstall.npm.invocation import Invocation
-from safeinstall.policy.lock import FILE_NAME, read_lock
+from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.report import terminal
 from safeinstall.report.history import last_run
 from safeinstall.report.locking import held_by_lock, write_lock
+from safeinstall.rules.lock import FILE_NAME, read_lock
 
 
 def lock(

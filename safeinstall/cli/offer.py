@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from safeinstall.install.outcome import Outcome
-from safeinstall.policy import lock
 from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import PROJECT_KEY, Finding
 from safeinstall.policy.model import Policy
 from safeinstall.report import terminal
 from safeinstall.report.locking import held_by_lock, write_lock
 from safeinstall.report.remedies import Choice, choices
+from safeinstall.rules import lock
 
 
 def offer(outcome: Outcome, policy: Policy, path: Path) -> bool:

@@ -12,7 +12,7 @@ from safeinstall.cli.install import perform, record
 from safeinstall.cli.settings import install_options
 from safeinstall.cli.trial import approving_all, here, require_npm_succeeded, whole_install
 from safeinstall.install.outcome import Outcome, ScriptRun
-from safeinstall.npm import allow_scripts
+from safeinstall.managers.npm import allow_scripts
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.report import terminal
 from safeinstall.report.summary import activity, print_summary
@@ -74,7 +74,7 @@ def review(
         print("\n".join(each.lines()))
     if outcome.verdict != "pass":
         print_summary(outcome, silent=False, suggestions=policy.suggestions_for)
-    elif not reviews and not outcome.npm_exit:
+    elif not reviews and not outcome.manager_exit:
         print("No script is left to decide.")
     answers = {
         allow_scripts.key_for(each.package, allowed=answer): answer

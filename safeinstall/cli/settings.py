@@ -7,8 +7,8 @@ from pathlib import Path
 from safeinstall.cli.front import variable
 from safeinstall.errors import UsageError
 from safeinstall.install.options import Options
-from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.probe import Probe
+from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.probe import Probe
 from safeinstall.policy.load import load_policy
 from safeinstall.policy.model import Policy
 

@@ -11,8 +11,8 @@ from safeinstall import shim
 from safeinstall.dirs import data_dir
 from safeinstall.errors import UsageError
 from safeinstall.files import write_atomically
-from safeinstall.npm.locate import is_shim, on_path
-from safeinstall.npm.passthrough import LAUNCHER
+from safeinstall.managers.npm.locate import is_shim, on_path
+from safeinstall.managers.npm.passthrough import LAUNCHER
 from safeinstall.report import terminal
 
 TOOLS = ("npm", "npx")

@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 
 from safeinstall.cli.settings import with_policy
-from safeinstall.errors import NpmError
+from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
-from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.locate import find_npm
-from safeinstall.npm.lockfile import LOCKFILES
-from safeinstall.npm.probe import Probe
+from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.locate import find_npm
+from safeinstall.managers.npm.lockfile import LOCKFILES
+from safeinstall.managers.npm.probe import Probe
 from safeinstall.policy.model import Policy
 
 QUIET = ("--no-audit", "--no-fund", "--global=false", "--dry-run=false", "--package-lock-only=false")
@@ -20,7 +20,7 @@ def here() -> Invocation:
     """The project that the current folder belongs to."""
     invocation = Probe(find_npm(os.environ), []).answer()
     if not os.path.isfile(f"{invocation.root}/package.json"):
-        raise NpmError(f"There is no package.json in {invocation.root}.", "Run this in a project.")
+        raise ManagerError(f"There is no package.json in {invocation.root}.", "Run this in a project.")
     return invocation
 
 
@@ -43,5 +43,5 @@ def approving_all(invocation: Invocation) -> list[str]:
 
 
 def require_npm_succeeded(outcome: Outcome, purpose: str) -> None:
-    if outcome.verdict == "pass" and outcome.npm_exit:
-        raise NpmError(f"npm failed with exit code {outcome.npm_exit}, so {purpose}.", "Its reasons are above.")
+    if outcome.verdict == "pass" and outcome.manager_exit:
+        raise ManagerError(f"npm failed with exit code {outcome.manager_exit}, so {purpose}.", "Its reasons are above.")

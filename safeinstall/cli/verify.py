@@ -9,15 +9,16 @@ import typer
 from safeinstall.cli.install import perform, record
 from safeinstall.cli.settings import install_options
 from safeinstall.cli.trial import has_lockfile, here, require_npm_succeeded, whole_install
-from safeinstall.errors import NpmError
+from safeinstall.core.key import load_key
+from safeinstall.core.manifest import read_json, table
+from safeinstall.core.stage.record import Record, package_of, read_record
+from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
-from safeinstall.npm.identity import folder_name
-from safeinstall.npm.lockfile import declares_bin, read_json, table
+from safeinstall.managers.npm.identity import folder_name
+from safeinstall.managers.npm.lockfile import declares_bin
+from safeinstall.managers.npm.verify import Comparison, Difference
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
-from safeinstall.project.key import load_key
-from safeinstall.project.record import Record, package_of, read_record
-from safeinstall.project.verify import Comparison, Difference
 from safeinstall.report import terminal
 from safeinstall.report.summary import print_summary
 
@@ -33,7 +34,7 @@ def verify() -> None:
     """Prove that node_modules is what passed: the lockfile's tarballs, and what their scripts made."""
     project = here()
     if not has_lockfile(project.root):
-        raise NpmError("There is no lockfile to check node_modules against.", "Run `safeinstall npm install`.")
+        raise ManagerError("There is no lockfile to check node_modules against.", "Run `safeinstall npm install`.")
     made = read_record(project.root, load_key())
     invocation, policy = whole_install(project, ["--ignore-scripts", "--prefer-offline", *(made.flags if made else ())])
     if made is None:

@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from safeinstall.npm.lockfile import install_scripts
+from safeinstall.core.manifest import install_scripts
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from safeinstall.core.manifest import read_json
+from safeinstall.core.stage.tree import is_plain_path
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
+from safeinstall.install.inspect import TRUST_CONTENTS, check_self_erasing
 from safeinstall.install.script_types import Request
 from safeinstall.install.view import Changes
-from safeinstall.npm.lockfile import read_json
-from safeinstall.policy import write_rules
-from safeinstall.policy.findings import Action, Finding, Grant
+from safeinstall.policy.findings import Action, Finding, Grant, grant_for
 from safeinstall.policy.model import Limits
 from safeinstall.policy.places import Places
-from safeinstall.policy.program_rules import NEEDS_VARIABLE
-from safeinstall.policy.scene import Scene, grant_for
-from safeinstall.project.inspect import TRUST_CONTENTS, check_self_erasing
-from safeinstall.project.tree import is_plain_path
+from safeinstall.rules import write_rules
+from safeinstall.rules.facts import ScriptFacts
+from safeinstall.rules.program_rules import NEEDS_VARIABLE
 
 _LIMITS = {
     "time": "ran for more than {:g} seconds",
@@ -42,7 +42,7 @@ def limit_finding(name: str, limits: Limits) -> Finding:
 
 
 def check_changes(
-    context: Context, request: Request, scene: Scene, changes: Changes, manifest: Mapping[str, Any]
+    context: Context, request: Request, scene: ScriptFacts, changes: Changes, manifest: Mapping[str, Any]
 ) -> Iterator[Finding | None]:
     """`manifest` is the package's, from before the script ran."""
     trusted = "contents" in scene.grants.trust
@@ -64,7 +64,7 @@ def check_changes(
     yield from _git_settings(context, scene, changes.git_settings)
 
 
-def _leaks(context: Context, scene: Scene, files: Mapping[str, str], action: Action) -> Iterator[Finding]:
+def _leaks(context: Context, scene: ScriptFacts, files: Mapping[str, str], action: Action) -> Iterator[Finding]:
     for path, host in files.items():
         if context.decoys.in_text(path) or (
             os.path.lexists(host) and is_plain_path(os.path.dirname(host)) and context.decoys.in_file(host)
@@ -76,7 +76,7 @@ def _leaks(context: Context, scene: Scene, files: Mapping[str, str], action: Act
             return
 
 
-def _working_tree(scene: Scene, changes: Changes) -> Iterator[Finding | None]:
+def _working_tree(scene: ScriptFacts, changes: Changes) -> Iterator[Finding | None]:
     """A folder that is moved into place brings files that no event names."""
     local = scene if scene.is_project else replace(scene, places=Places(scene.folder, scene.places.home))
     for path in changes.kept:
@@ -95,7 +95,7 @@ def _working_tree(scene: Scene, changes: Changes) -> Iterator[Finding | None]:
                 )
 
 
-def _is_huskys(context: Context, scene: Scene, hooks_path: str) -> bool:
+def _is_huskys(context: Context, scene: ScriptFacts, hooks_path: str) -> bool:
     """`.husky/_`, or before version 9 `.husky`, in the project or at the top of its repository."""
     if not (repository := context.layout.repository):
         return False
@@ -103,7 +103,7 @@ def _is_huskys(context: Context, scene: Scene, hooks_path: str) -> bool:
     return hooks in (scene.paths["husky"].root_of(hooks), f"{repository.top}/.husky/_")
 
 
-def _git_settings(context: Context, scene: Scene, settings: Mapping[str, list[str]]) -> Iterator[Finding]:
+def _git_settings(context: Context, scene: ScriptFacts, settings: Mapping[str, list[str]]) -> Iterator[Finding]:
     config = f"{scene.places.git}/config"
     for key, values in settings.items():
         is_husky = key == "core.hookspath" and scene.is_project and values and _is_huskys(context, scene, values[-1])

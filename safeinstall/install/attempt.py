@@ -9,8 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from safeinstall.core.gateway.service import PROXY_PORT
+from safeinstall.core.manifest import read_json
+from safeinstall.core.sandbox.run import Result
+from safeinstall.core.sandbox.spec import Spec
+from safeinstall.core.stage.tree import copy_file, is_folder, remove_tree
 from safeinstall.files import is_within
-from safeinstall.gateway.service import PROXY_PORT
 from safeinstall.install import aftermath
 from safeinstall.install.caching import Dependence
 from safeinstall.install.context import Context
@@ -20,15 +24,11 @@ from safeinstall.install.setting import decoy_variables, scene_for, variables_fo
 from safeinstall.install.toolchain import Toolchain
 from safeinstall.install.view import Changes, View
 from safeinstall.install.watch import Output, watch
-from safeinstall.npm.lockfile import read_json
 from safeinstall.policy.findings import Finding
-from safeinstall.policy.judge import Judge
-from safeinstall.policy.lock import BehaviourLock
 from safeinstall.policy.model import Grants
-from safeinstall.project.script_cache import Entry, ScriptCache
-from safeinstall.project.tree import copy_file, is_folder, remove_tree
-from safeinstall.sandbox.run import Result
-from safeinstall.sandbox.spec import Spec
+from safeinstall.rules.judge import Judge
+from safeinstall.rules.lock import BehaviourLock
+from safeinstall.scripts.cache import Entry, ScriptCache
 from safeinstall.text import inert
 from safeinstall.trace.events import Event
 from safeinstall.trace.store import read_trace

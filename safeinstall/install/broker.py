@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self
 
-from safeinstall.errors import NpmError, StorageError
+from safeinstall.core.stage.tree import is_folder, is_plain_path
+from safeinstall.errors import ManagerError, StorageError
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
 from safeinstall.install.git_sources import GitSources, host_of
@@ -17,11 +18,10 @@ from safeinstall.install.ledger import Refused
 from safeinstall.install.releases import ReleaseChecks, too_young
 from safeinstall.install.script import Scripts
 from safeinstall.install.script_types import Request
-from safeinstall.npm.invocation import Source
-from safeinstall.npm.lockfile import locked_versions
+from safeinstall.managers.npm.invocation import Source
+from safeinstall.managers.npm.lockfile import locked_versions
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.match import host_denied
-from safeinstall.project.tree import is_folder, is_plain_path
 
 BROKER_PORT = 29518
 _LONGEST_REQUEST = 64 << 20
@@ -106,7 +106,7 @@ class Broker:
         self.greeted = True
         # It would drop the missing ones from the lockfile.
         if len(request["workspaces"]) != len(self._context.invocation.workspaces):
-            raise NpmError(
+            raise ManagerError(
                 "npm does not find all of the project's workspaces in its sandbox.",
                 "If `workspaces` leads through a link, name the real folder there.",
             )
@@ -117,7 +117,9 @@ class Broker:
         self.reified |= not self._context.packages.checkout_of(request["path"])
 
     def _on_stray(self, request: Message) -> None:
-        raise NpmError(f"npm tried to start {request['program']}, which is no lifecycle script.", "Please report this.")
+        raise ManagerError(
+            f"npm tried to start {request['program']}, which is no lifecycle script.", "Please report this."
+        )
 
     def _on_unwritten(self, request: Message) -> None:
         raise StorageError(
@@ -184,7 +186,7 @@ class Broker:
             self._hold(packages.check_source(source, package, resolving=False))
         if folder := request.get("checkout"):
             if os.path.dirname(folder) != self._checkouts or not is_plain_path(folder):
-                raise NpmError(f"npm would check out a git dependency in {folder}.", "Please report this.")
+                raise ManagerError(f"npm would check out a git dependency in {folder}.", "Please report this.")
             packages.checkouts[folder] = package
         return source
 
@@ -215,7 +217,7 @@ class Broker:
         tops = (context.layout.root, context.layout.global_lib, *context.invocation.folders)
         known = packages.checkout_of(folder) or any(top and is_within(folder, top) for top in tops)
         if package is None or not known or not is_plain_path(on_host) or not is_folder(on_host):
-            raise NpmError(
+            raise ManagerError(
                 f"npm asked to run a script in {folder}, which is not a package of this install.",
                 "If that is a link or a `file:` folder, declare it in your package.json.",
             )

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Self
 
 from safeinstall import __version__
+from safeinstall.core.stage.tree import describe, is_folder, status_of
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
 from safeinstall.install.script_types import Request
 from safeinstall.policy.knowledge import matches
-from safeinstall.policy.scene import Scene
-from safeinstall.project.tree import describe, is_folder, status_of
+from safeinstall.rules.facts import ScriptFacts
 from safeinstall.trace.events import Event
 
 # How npm was asked, such as `ci` or `install --offline`, seldom matters to a script. Each of these counts only
@@ -39,7 +39,7 @@ _MADE_UP = ("/run/", "/sys/", "/etc/")  # What a sandbox has there is not the ho
 class Dependence:
     """An input is named by how it was looked at and its path, such as `content /app/package.json`."""
 
-    def __init__(self, context: Context, request: Request, scene: Scene, env: Mapping[str, str]) -> None:
+    def __init__(self, context: Context, request: Request, scene: ScriptFacts, env: Mapping[str, str]) -> None:
         self._context = context
         self._request = request
         self._scene = scene
@@ -49,7 +49,7 @@ class Dependence:
         self.key = hashlib.sha256(json.dumps(self._known_beforehand(), sort_keys=True).encode()).hexdigest()
 
     @classmethod
-    def of(cls, context: Context, request: Request, scene: Scene, env: Mapping[str, str]) -> Self | None:
+    def of(cls, context: Context, request: Request, scene: ScriptFacts, env: Mapping[str, str]) -> Self | None:
         """Only a package that has just been unpacked from a known tarball starts from a known state."""
         packages, folder = context.packages, request.folder
         pinned = folder in packages.nodes and packages.nodes[folder].integrity and not packages.checkout_of(folder)

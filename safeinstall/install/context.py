@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from safeinstall.core.decoys import Decoys
+from safeinstall.core.key import load_key
+from safeinstall.core.sandbox.backend import Backend
+from safeinstall.core.stage.stage import Stage
 from safeinstall.install.layout import Layout
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.options import Options
 from safeinstall.install.outcome import Progress
 from safeinstall.install.packages import Packages
 from safeinstall.install.staging import Staging
-from safeinstall.npm.invocation import Invocation
+from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.policy.model import Policy
-from safeinstall.project.key import load_key
-from safeinstall.project.stage import Stage
-from safeinstall.sandbox.backend import Backend
-from safeinstall.sandbox.decoys import Decoys
 from safeinstall.trace.store import new_run_dir
 
 

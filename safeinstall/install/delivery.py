@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from safeinstall.core.stage.repository import apply_settings
+from safeinstall.core.stage.stage import Change
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
+from safeinstall.install.inspect import Inspector
 from safeinstall.install.recording import update_record
-from safeinstall.policy.findings import Finding
-from safeinstall.policy.scene import grant_for
-from safeinstall.project.inspect import Inspector
-from safeinstall.project.repository import apply_settings
-from safeinstall.project.stage import Change
+from safeinstall.policy.findings import Finding, grant_for
 
 
 def collect_changes(context: Context) -> list[Change]:

@@ -13,11 +13,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from safeinstall.core.redactor import scrub
+from safeinstall.core.stage.tree import system_env
+from safeinstall.core.stage.workspace import short_hash
 from safeinstall.install.ledger import Refused
-from safeinstall.npm.invocation import Source
-from safeinstall.project.tree import system_env
-from safeinstall.project.workspace import short_hash
-from safeinstall.text import scrub
+from safeinstall.managers.npm.invocation import Source
 
 MIRRORS = "/run/safeinstall/git"
 # Each forge that npm has a shorthand for: its domain, and the host that serves its archives.

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from safeinstall.project.repository import Repository, apply_settings, differences, read_settings
-from safeinstall.project.tree import copy_file, digest, is_plain_path
-from safeinstall.sandbox.spec import Mount
+from safeinstall.core.sandbox.spec import Mount
+from safeinstall.core.stage.repository import Repository, apply_settings, differences, read_settings
+from safeinstall.core.stage.tree import copy_file, digest, is_plain_path
 
 _POINTERS = ("HEAD", "commondir", "gitdir")
 _HISTORY = ("objects", "refs", "reftable", "packed-refs", "shallow")

@@ -6,8 +6,8 @@ Those may be /usr/bin and /usr/share/man, so npm works on stand-ins mounted else
 import os
 from collections.abc import Iterator
 
-from safeinstall.project.stage import Stage
-from safeinstall.project.tree import is_folder, walk
+from safeinstall.core.stage.stage import Stage
+from safeinstall.core.stage.tree import is_folder, walk
 
 LINK_PREFIX = "/run/safeinstall/prefix"
 _FOLDERS = ("bin", "share/man")

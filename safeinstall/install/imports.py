@@ -7,14 +7,14 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cache, partial
 
+from safeinstall.core.manifest import read_json, table
+from safeinstall.core.stage.tree import is_folder, is_plain_path
 from safeinstall.install.context import Context
 from safeinstall.install.script import Scripts
 from safeinstall.install.script_types import IMPORT_EVENT, Reply, Request
 from safeinstall.install.toolchain import JS
-from safeinstall.npm.identity import folder_name
-from safeinstall.npm.lockfile import read_json, table
+from safeinstall.managers.npm.identity import folder_name
 from safeinstall.policy.findings import Finding, Grant
-from safeinstall.project.tree import is_folder, is_plain_path
 
 _NEEDS = ("dependencies", "optionalDependencies", "peerDependencies")
 _HARMLESS = ("hidden-file", "dropped-write")  # A library looks for its configuration and keeps caches.

@@ -4,12 +4,12 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from safeinstall.errors import NpmError
+from safeinstall.core.stage.repository import Repository, find_repository
+from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
-from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.lockfile import LOCKFILES
+from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.lockfile import LOCKFILES
 from safeinstall.policy.places import Places
-from safeinstall.project.repository import Repository, find_repository
 
 MANIFESTS = ("package.json", *LOCKFILES, "yarn.lock", "binding.gyp")
 _SYSTEM = ("/", "/usr", "/usr/local", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/run")
@@ -36,7 +36,7 @@ class Layout:
         self.own_folders = {self.project, *invocation.workspaces} - {""} if not invocation.into else set()
         self.externals = [each for each in invocation.folders if not (self.project and is_within(each, self.project))]
         if unusable := [folder for folder in (self.project, *self.externals) if is_system(folder)]:
-            raise NpmError(
+            raise ManagerError(
                 f"{unusable[0]} is a system folder, and cannot be a project.", "Work in a folder of its own."
             )
         home = os.path.realpath(Path.home())

@@ -5,12 +5,12 @@ import os
 from functools import partial
 from pathlib import Path
 
+from safeinstall.core.stage.stage import Treatment
+from safeinstall.core.stage.tree import is_folder, is_plain_path
 from safeinstall.errors import PolicyError
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
 from safeinstall.install.granted import GrantedPaths
-from safeinstall.project.stage import Treatment
-from safeinstall.project.tree import is_folder, is_plain_path
 
 
 class Loans:

@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from safeinstall.errors import NpmError
+from safeinstall.core.gateway.service import PROXY_PORT, Access, Gateway
+from safeinstall.core.sandbox.run import run
+from safeinstall.core.sandbox.spec import Mount, Spec
+from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
-from safeinstall.gateway.service import PROXY_PORT, Access, Gateway
 from safeinstall.install.broker import BROKER_PORT, Broker
 from safeinstall.install.context import Context
 from safeinstall.install.git_sources import FORGES, MIRRORS, GitSources
@@ -19,14 +21,10 @@ from safeinstall.install.global_links import LINK_PREFIX
 from safeinstall.install.layout import is_system
 from safeinstall.install.script import Scripts
 from safeinstall.install.toolchain import JS, Toolchain
-from safeinstall.npm import config, environment
-from safeinstall.npm.downloads import Downloads
-from safeinstall.policy.findings import Finding
-from safeinstall.policy.match import host_denied
-from safeinstall.policy.network_rules import spell
-from safeinstall.policy.scene import grant_for
-from safeinstall.sandbox.run import run
-from safeinstall.sandbox.spec import Mount, Spec
+from safeinstall.managers.npm import config, environment
+from safeinstall.managers.npm.downloads import Downloads
+from safeinstall.policy.findings import Finding, grant_for
+from safeinstall.policy.match import host_denied, spell_host
 from safeinstall.trace.events import Event
 
 _JOB = "/run/safeinstall/job"
@@ -52,7 +50,7 @@ def run_npm(context: Context, toolchain: Toolchain, scripts: Scripts, mounts: Se
         if stream == 1:
             stdout.extend(data)
         elif ledger.passing:  # Otherwise npm is only complaining about our refusal.
-            context.progress.npm_stderr(data)
+            context.progress.manager_stderr(data)
 
     def on_sockets(sockets: list[socket.socket]) -> None:
         gateway.serve(sockets[:1])
@@ -69,7 +67,7 @@ def run_npm(context: Context, toolchain: Toolchain, scripts: Scripts, mounts: Se
         context.staging.make_room([*context.backend.mounts, *spec.mounts])
         result = run(context.backend, spec, on_output=on_output, on_sockets=on_sockets, cancel=ledger.stop)
     if result.exit_code == 0 and not broker.greeted:
-        raise NpmError(
+        raise ManagerError(
             "npm ran without safeinstall's hook, so nothing that it did can be vouched for.", "Please report this."
         )
     code = 1 if result.exit_code is None else result.exit_code
@@ -109,7 +107,7 @@ def _access(context: Context) -> Access:
 def _check_fetch(context: Context, event: Event) -> Finding | None:
     if event.result not in ("denied", "forbidden-address") or not event.host:
         return None
-    host = spell(event.host, event.port)
+    host = spell_host(event.host, event.port)
     if host_denied(context.policy.deny.hosts, event.host, event.port):
         return Finding("denied", "block", f"npm was sent to {host}, which the policy denies", subject=host)
     if event.result == "forbidden-address":

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from safeinstall.errors import EXIT_BLOCKED, EXIT_ERROR, EXIT_HELD
-from safeinstall.policy.behaviour import Behaviour
 from safeinstall.policy.findings import Finding, Package
+from safeinstall.rules.behaviour import Behaviour
 
 Verdict = Literal["pass", "held", "blocked", "error"]
 
@@ -40,9 +40,9 @@ class Outcome:
     project: str = ""  # Its root folder.
     backend: str = ""
     profile: str = ""
-    npm_version: str = ""
+    manager_version: str = ""
     grants_file: str = ""  # Where a grant must go to count, if not in the current folder's project.
-    npm_exit: int = 0
+    manager_exit: int = 0
     failure_exit: int = 0  # Set when an error has an exit code of its own, as Ctrl-C and a bad policy do.
     committed: bool = False
     seconds: float = 0.0
@@ -62,7 +62,7 @@ class Outcome:
 
     @property
     def exit_code(self) -> int:
-        codes = {"pass": self.npm_exit, "held": EXIT_HELD, "blocked": EXIT_BLOCKED, "error": EXIT_ERROR}
+        codes = {"pass": self.manager_exit, "held": EXIT_HELD, "blocked": EXIT_BLOCKED, "error": EXIT_ERROR}
         return self.failure_exit or codes[self.verdict]
 
 
@@ -79,5 +79,5 @@ class Progress(Protocol):
 
     def script_ended(self, run: ScriptRun) -> None: ...
 
-    def npm_stderr(self, data: bytes) -> None:
+    def manager_stderr(self, data: bytes) -> None:
         """Any part of npm's error stream, which may quote packages."""

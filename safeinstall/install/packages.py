@@ -5,18 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from safeinstall.core.manifest import read_json
 from safeinstall.files import is_within
 from safeinstall.install.layout import Layout
-from safeinstall.npm import config
-from safeinstall.npm.identity import TreeNode, folder_name, identify, is_release_address
-from safeinstall.npm.invocation import Invocation, Source
-from safeinstall.npm.lockfile import read_json, read_lockfile
-from safeinstall.policy.findings import PROJECT_KEY, Finding, Package
+from safeinstall.managers.npm import config
+from safeinstall.managers.npm.identity import TreeNode, folder_name, identify, is_release_address
+from safeinstall.managers.npm.invocation import Invocation, Source
+from safeinstall.managers.npm.lockfile import read_lockfile
+from safeinstall.policy.findings import PROJECT_KEY, Finding, Package, grant_for
 from safeinstall.policy.knowledge import matches
-from safeinstall.policy.match import host_matches, split_host
+from safeinstall.policy.match import host_matches, spell_host, split_host
 from safeinstall.policy.model import Policy
-from safeinstall.policy.network_rules import spell
-from safeinstall.policy.scene import grant_for
 
 
 class Packages:
@@ -109,7 +108,7 @@ class Packages:
         wanted_from_registry = all(wanted.type == "registry" for wanted in self.nodes[path].wanted)
         if source and finding and wanted_from_registry and is_release_address(source):
             # Granted address by address, they would count as URL dependencies, which no release check covers.
-            host = spell(*split_host(config.endpoint(source.place)))
+            host = spell_host(*split_host(config.endpoint(source.place)))
             message = f"a lockfile takes packages from {host}, which is not one of your registries"
             return Finding("fetch-host", "hold", message, subject=host, grant=grant_for("fetch-host", host))
         return finding or None

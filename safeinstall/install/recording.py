@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from safeinstall.core.manifest import table
+from safeinstall.core.stage.record import HIDDEN_LOCKFILE, RECORD_PATH, Record, holder_of, package_of, read_record
+from safeinstall.core.stage.tree import describe, is_folder, is_plain_path, keeping_times, walk
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
-from safeinstall.npm.invocation import Source
-from safeinstall.npm.lockfile import read_lockfile, table
-from safeinstall.project.record import HIDDEN_LOCKFILE, RECORD_PATH, Record, holder_of, package_of, read_record
-from safeinstall.project.tree import describe, is_folder, is_plain_path, keeping_times, walk
+from safeinstall.managers.npm.invocation import Source
+from safeinstall.managers.npm.lockfile import read_lockfile
 
 _SHAPING = ("install-links", "install-strategy", "legacy-peer-deps", "bin-links")
 _TAMPERED = "not as recorded"  # No tarball has a file that looks like this.

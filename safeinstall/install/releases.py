@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from safeinstall.core.manifest import builds_addon, install_scripts, read_json
+from safeinstall.core.redactor import scrub
 from safeinstall.install.context import Context
-from safeinstall.npm.config import registry_for
-from safeinstall.npm.lockfile import builds_addon, install_scripts, locked_versions, read_json
+from safeinstall.managers.npm.config import registry_for
+from safeinstall.managers.npm.lockfile import locked_versions
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.policy.model import Policy
-from safeinstall.registry.advisories import Advisories
-from safeinstall.registry.anomalies import check_release
-from safeinstall.registry.cooldown import check_age
-from safeinstall.registry.releases import History, HistoryCache, history_from_json
-from safeinstall.text import scrub
+from safeinstall.releases.advisories import Advisories
+from safeinstall.releases.anomalies import check_release
+from safeinstall.releases.cooldown import check_age
+from safeinstall.releases.history import History, HistoryCache, history_from_json
 
 
 def too_young(policy: Policy, name: str, times: Mapping[str, float], locked: Iterable[tuple[str, str]]) -> list[str]:

@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from safeinstall.errors import EXIT_POLICY, NpmError, PolicyError
+from safeinstall.core.manifest import builds_addon, install_scripts, read_json
+from safeinstall.core.redactor import scrub
+from safeinstall.core.sandbox.backends import choose
+from safeinstall.core.stage.workspace import Workspace, locked, open_workspace
+from safeinstall.errors import EXIT_POLICY, ManagerError, PolicyError
 from safeinstall.install.attempt import Shared
 from safeinstall.install.context import Context
 from safeinstall.install.delivery import collect_changes
@@ -20,16 +24,12 @@ from safeinstall.install.packages import Packages
 from safeinstall.install.script import Scripts
 from safeinstall.install.staging import Staging
 from safeinstall.install.toolchain import Toolchain
-from safeinstall.npm import config
-from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.lockfile import builds_addon, install_scripts, read_json
-from safeinstall.npm.probe import Probe
-from safeinstall.policy import lock
+from safeinstall.managers.npm import config
+from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.probe import Probe
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.model import Policy
-from safeinstall.project.workspace import Workspace, locked, open_workspace
-from safeinstall.sandbox.backends import choose
-from safeinstall.text import scrub
+from safeinstall.rules import lock
 from safeinstall.trace.store import prune_traces
 
 _EXTENSIONS = (".npm-extension.mjs", ".npm-extension.cjs")
@@ -40,7 +40,7 @@ def install(invocation: Invocation, policy: Policy, options: Options, progress: 
     began = time.monotonic()
     ledger = Ledger(keep_going=options.keep_going)
     outcome = Outcome(
-        ("npm", *shown_args(invocation)), invocation.root, profile=policy.profile, npm_version=invocation.version
+        ("npm", *shown_args(invocation)), invocation.root, profile=policy.profile, manager_version=invocation.version
     )
     with Interrupts() as interrupts:
         try:
@@ -99,7 +99,7 @@ def _read_again(invocation: Invocation, policy: Policy) -> Invocation:
 def _install(context: Context, workspace: Workspace, outcome: Outcome, interrupts: Interrupts) -> Outcome:
     options, ledger, layout = context.options, context.ledger, context.layout
     if context.invocation.broken:
-        raise NpmError(
+        raise ManagerError(
             f"npm cannot load the project's workspaces: {context.invocation.broken}", "Correct that and try again."
         )
     ledger.add(context.packages.check_reach())
@@ -113,7 +113,7 @@ def _install(context: Context, workspace: Workspace, outcome: Outcome, interrupt
     context.progress.step("staging")
     npm = run_npm(context, shared.toolchain, scripts, context.staging.add_manifests())
     outcome = replace(
-        outcome, npm_exit=npm.exit_code, stdout=npm.stdout, skipped=tuple(_skipped(context, scripts, npm))
+        outcome, manager_exit=npm.exit_code, stdout=npm.stdout, skipped=tuple(_skipped(context, scripts, npm))
     )
     if options.use_cache and ledger.scripts:
         shared.cache.trim(context.policy.cache_size)
@@ -159,7 +159,7 @@ def _refuse_extensions(invocation: Invocation) -> None:
     ):
         for path in filter(None, (settings["extension-file"], *(f"{invocation.root}/{name}" for name in _EXTENSIONS))):
             if os.path.exists(path):
-                raise NpmError(
+                raise ManagerError(
                     f"{path} is an npm extension, which would run inside npm and so out of the trace's sight.",
                     "Use `packageExtensions` in package.json, or pass --ignore-extension.",
                 )

@@ -7,25 +7,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from safeinstall.core.gateway.service import PROXY_PORT
+from safeinstall.core.manifest import bins_of, table
 from safeinstall.files import is_within
-from safeinstall.gateway.service import PROXY_PORT
 from safeinstall.install.context import Context
 from safeinstall.install.script_types import Request
 from safeinstall.install.toolchain import JS, Toolchain
 from safeinstall.install.view import View
-from safeinstall.npm import environment
-from safeinstall.npm.lockfile import table
-from safeinstall.npm.nested import nested_command
+from safeinstall.managers.npm import environment
+from safeinstall.managers.npm.nested import nested_command
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.match import split_host
 from safeinstall.policy.model import Grants
-from safeinstall.policy.scene import Scene
-from safeinstall.project.inspect import bins_of
+from safeinstall.rules.facts import ScriptFacts
 
 
 def scene_for(
     context: Context, toolchain: Toolchain, request: Request, grants: Grants, view: View, manifest: Mapping[str, Any]
-) -> Scene:
+) -> ScriptFacts:
     repository = context.layout.repository
 
     def is_blanked(path: str) -> bool:
@@ -38,7 +37,7 @@ def scene_for(
         is_dotted = "/." in "/" + context.layout.places.short(path)
         return os.path.isfile(path) or (os.path.isdir(path) and not is_dotted)
 
-    return Scene(
+    return ScriptFacts(
         package=request.package,
         event=request.event,
         command=request.command,

@@ -6,20 +6,19 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from safeinstall.errors import NpmError, StorageError
+from safeinstall.core.manifest import INSTALL_EVENTS, read_json, table
+from safeinstall.core.sandbox.spec import Mount
+from safeinstall.core.stage.modules import Modules
+from safeinstall.core.stage.stage import Stage, Treatment
+from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.errors import ManagerError, StorageError
 from safeinstall.files import is_within
 from safeinstall.install.global_links import LINK_PREFIX, GlobalLinks
 from safeinstall.install.layout import MANIFESTS, Layout
 from safeinstall.install.packages import Packages
-from safeinstall.npm.invocation import Invocation
-from safeinstall.npm.lockfile import read_json, table
+from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.model import Policy
-from safeinstall.project.modules import Modules
-from safeinstall.project.stage import Stage, Treatment
-from safeinstall.project.tree import is_plain_path
-from safeinstall.registry.releases import INSTALL_EVENTS
-from safeinstall.sandbox.spec import Mount
 
 
 class Staging:
@@ -68,7 +67,7 @@ class Staging:
             self._stage.add(path)
         elif os.path.isfile(target := os.path.realpath(path)):
             if os.path.basename(target) != os.path.basename(path) and not is_within(target, os.path.dirname(path)):
-                raise NpmError(
+                raise ManagerError(
                     f"{path} is a link to {target}, which npm would read and overwrite.",
                     "Replace the link with a file.",
                 )

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from safeinstall.core.decoys import write_stand_ins
+from safeinstall.core.sandbox.spec import Mount
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
-from safeinstall.npm.locate import JS_DIR
+from safeinstall.managers.npm.locate import JS_DIR
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.model import Grants
-from safeinstall.sandbox.decoys import write_stand_ins
-from safeinstall.sandbox.spec import Mount
 
 JS = "/run/safeinstall/js"
 _TOOLS = "/run/safeinstall/tools"

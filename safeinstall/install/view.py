@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from safeinstall.core.sandbox.spec import Mount
+from safeinstall.core.stage.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
 from safeinstall.errors import PolicyError, StorageError
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
@@ -16,8 +18,6 @@ from safeinstall.install.script_types import Request
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Grants
-from safeinstall.project.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
-from safeinstall.sandbox.spec import Mount
 
 
 @dataclass

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from safeinstall.gateway.service import Access, Gateway, transparent_ports
+from safeinstall.core.gateway.service import DNS_PORT, Access, Gateway, transparent_ports
+from safeinstall.core.sandbox.run import Result, run
+from safeinstall.core.sandbox.spec import Spec
 from safeinstall.install.context import Context
-from safeinstall.npm import config
-from safeinstall.policy.judge import Judge
-from safeinstall.policy.network_rules import DNS_PORT
-from safeinstall.sandbox.run import Result, run
-from safeinstall.sandbox.spec import Spec
+from safeinstall.managers.npm import config
+from safeinstall.rules.judge import Judge
 from safeinstall.text import InertStream
 from safeinstall.trace.events import Event
 from safeinstall.trace.store import TraceWriter

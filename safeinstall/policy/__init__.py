@@ -1,1 +1,1 @@
-"""What is allowed, and the rules that judge a script against it."""
+"""What is allowed: the policy's model, loading and editing."""

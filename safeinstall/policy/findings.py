@@ -56,3 +56,13 @@ class Finding:
     subject: str = ""  # The path, host, program, decoy or advisory concerned.
     grant: Grant | None = None  # What would allow it.
     remedy: str = ""  # What to do next, where a grant is not the whole answer.
+
+
+def grant_for(kind: GrantKind, value: str) -> Grant | None:
+    """Return the grant that would allow `value`, or None if it would allow much more.
+
+    The value is a package's choice, so must not turn into a wildcard or a grant of everything.
+    """
+    if "*" in value or value in ("", ".", "~", "/"):
+        return None
+    return Grant(kind, value)

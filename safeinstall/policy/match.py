@@ -20,6 +20,14 @@ def split_host(pattern: str) -> tuple[str, int | None]:
     return _canonical(pattern), None
 
 
+def spell_host(host: str, port: int | None) -> str:
+    """Return the host and port as a grant would name them."""
+    name = f"[{host}]" if ":" in host else host
+    if port is None or port in _WEB_PORTS:
+        return name
+    return f"{name}:{port}"
+
+
 def host_matches(patterns: Iterable[str], host: str, port: int | None = None) -> bool:
     """Whether a grant covers the host. `port` is None for a name look-up, which any port's grant covers."""
     return _covered(patterns, host, port, by_default=port in _WEB_PORTS)

@@ -14,13 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from safeinstall.core.redactor import scrub
 from safeinstall.dirs import state_dir
 from safeinstall.errors import EXIT_BLOCKED, SafeinstallError, StorageError
 from safeinstall.files import write_atomically
 from safeinstall.install.outcome import Outcome
 from safeinstall.report.document import encode, finding_json
 from safeinstall.report.terminal import by_severity, clipped
-from safeinstall.text import scrub
 
 FORMAT = 1
 _MOST_ITEMS = 100  # Scripts or findings in an entry.

@@ -4,23 +4,28 @@ import json
 from typing import Any
 
 from safeinstall import __version__
+from safeinstall.core.redactor import scrub
 from safeinstall.errors import StorageError
 from safeinstall.install.outcome import Outcome, ScriptRun, SkippedScript
-from safeinstall.policy.behaviour import Behaviour
 from safeinstall.policy.findings import Finding, Grant, Package
-from safeinstall.text import inert, scrub
+from safeinstall.rules.behaviour import Behaviour
+from safeinstall.text import inert
 
 SCHEMA = 1
 
 # Fields that are text, a number or a list of text, and have the same name in the record and the document.
 _OUTCOME = (
-    *("command", "project", "backend", "profile", "npm_version", "grants_file"),
-    *("npm_exit", "failure_exit", "committed", "seconds"),
+    *("command", "project", "backend", "profile", "manager_version", "grants_file"),
+    *("manager_exit", "failure_exit", "committed", "seconds"),
 )
 _SCRIPT = ("event", "command", "exit_code", "cached", "trace", "folder", "seconds", "changed")
 _BEHAVIOUR = ("programs", "hosts", "reads", "writes")
 _FINDING = ("rule", "action", "message", "event", "command", "chain", "subject", "remedy")
 _PATHS = ("project", "grants_file", "trace", "folder", "changed")  # Never scrubbed, so that they can still be opened.
+
+
+# The report's released names for these fields.
+_RELEASED_NAMES = {"manager_version": "npm_version", "manager_exit": "npm_exit"}
 
 
 def encode(document: object) -> bytes:
@@ -84,11 +89,15 @@ def _dump(record: object, names: tuple[str, ...]) -> dict[str, Any]:
             return list(value) if is_path else [scrub(item) for item in value]
         return scrub(value) if isinstance(value, str) and not is_path else value
 
-    return {name: plain(getattr(record, name), name in _PATHS) for name in names}
+    return {_RELEASED_NAMES.get(name, name): plain(getattr(record, name), name in _PATHS) for name in names}
 
 
 def _load(entry: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: tuple(entry[name]) if isinstance(entry[name], list) else entry[name] for name in names}
+    fields = {}
+    for name in names:
+        value = entry[_RELEASED_NAMES.get(name, name)]
+        fields[name] = tuple(value) if isinstance(value, list) else value
+    return fields
 
 
 def _package_json(package: Package | None) -> dict[str, Any]:

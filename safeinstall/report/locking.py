@@ -6,7 +6,7 @@ from pathlib import Path
 from safeinstall.errors import StorageError
 from safeinstall.files import write_atomically
 from safeinstall.install.outcome import Outcome, ScriptRun
-from safeinstall.policy.lock import RULE, BehaviourLock, lock_of, render_lock
+from safeinstall.rules.lock import RULE, BehaviourLock, lock_of, render_lock
 
 
 def held_by_lock(outcome: Outcome) -> list[ScriptRun]:

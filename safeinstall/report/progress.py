@@ -59,7 +59,7 @@ class StderrProgress:
             if (run.package, run.event) in self._running:
                 self._running.remove((run.package, run.event))
 
-    def npm_stderr(self, data: bytes) -> None:
+    def manager_stderr(self, data: bytes) -> None:
         with self._lock:
             self._write(self._npm.feed(data).decode())
 

@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from safeinstall.core.redactor import scrub
 from safeinstall.files import is_within
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import PROJECT_KEY, Finding, Grant, Package
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.load import user_policy_path
-from safeinstall.text import inert, scrub
+from safeinstall.text import inert
 
 Suggestions = Callable[[Package], tuple[Grant, ...]]
 

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 from safeinstall import __version__
 from safeinstall.install.outcome import Outcome
-from safeinstall.policy.catalogue import describe
 from safeinstall.policy.findings import Finding
 from safeinstall.report.locations import Location, Locator
 from safeinstall.report.terminal import by_severity, sentence, shown
+from safeinstall.rules.catalogue import describe
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_RESULTS = 5000  # GitHub shows no more.

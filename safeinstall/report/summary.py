@@ -52,8 +52,8 @@ def _pass_lines(outcome: Outcome) -> Iterator[str]:
     if probes := len(outcome.scripts) - len(scripts):
         facts.append(f"{counted(probes, 'import')} probed")
     backend = f" ({shown(outcome.backend)})" if outcome.backend else ""
-    if outcome.npm_exit:
-        yield f"safeinstall: npm failed with exit code {outcome.npm_exit}. {project_state(outcome)}"
+    if outcome.manager_exit:
+        yield f"safeinstall: npm failed with exit code {outcome.manager_exit}. {project_state(outcome)}"
         if outcome.scripts:
             yield f"  Nothing was against policy{backend}: {', '.join(facts)}."
     else:

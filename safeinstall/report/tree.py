@@ -7,13 +7,13 @@ from pathlib import Path
 
 from safeinstall.errors import TraceError, UsageError
 from safeinstall.install.outcome import Outcome, ScriptRun
-from safeinstall.policy.catalogue import describe
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.report.digest import AREAS, MOST_NAMES, Digest, Node, Tallies
 from safeinstall.report.refusal import project_state
 from safeinstall.report.remedies import choices
 from safeinstall.report.summary import SKIP_REASONS, activity
 from safeinstall.report.terminal import UNTRUSTED, by_severity, counted, listed, sentence, shown
+from safeinstall.rules.catalogue import describe
 from safeinstall.trace.store import read_trace
 
 _MOST_FOLDERS = 6  # For each area and kind of access.
@@ -27,7 +27,7 @@ def render_run(outcome: Outcome, *, only: str | None = None) -> Iterator[str]:
     wanted = _narrowed(outcome, only) if only else outcome
     place = f" in {shown(outcome.project)}" if outcome.project else ""
     yield f"{outcome.verdict}: {shown(' '.join(outcome.command))}{place}"
-    facts = {"backend": outcome.backend, "profile": outcome.profile, "npm": outcome.npm_version}
+    facts = {"backend": outcome.backend, "profile": outcome.profile, "npm": outcome.manager_version}
     known = [f"{name} {shown(value)}" for name, value in facts.items() if value]
     yield f"Exit code {outcome.exit_code}{''.join(f', {fact}' for fact in known)}. {project_state(outcome)}"
     yield UNTRUSTED

@@ -40,8 +40,8 @@ def generate(path):
 
 
 def build(path):
-    from safeinstall.registry.advisories import index_path
-    from safeinstall.registry.advisory_builder import build_index
+    from safeinstall.releases.advisories import index_path
+    from safeinstall.releases.advisory_builder import build_index
 
     start = time.perf_counter()
     count = build_index(path, lambda *progress: None)
@@ -54,7 +54,7 @@ def build(path):
 
 def check(listed):
     from safeinstall.policy.findings import Package
-    from safeinstall.registry.advisories import Advisories
+    from safeinstall.releases.advisories import Advisories
 
     first = RECORDS - int(listed)
     packages = [Package(name(first + number), "1.0.1") for number in range(PACKAGES)]

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from safeinstall.sandbox import images
-from safeinstall.sandbox.containers import LABEL
+from safeinstall.core.sandbox import images
+from safeinstall.core.sandbox.containers import LABEL
 from tests.support.cable import Cable
 from tests.support.engines import HOST_VARIABLES, base_image, connect, host_node
 from tests.support.processes import wait_until

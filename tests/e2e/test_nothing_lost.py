@@ -35,7 +35,7 @@ def signalled(world, step, number, *args):
 
 @pytest.mark.promise
 def test_after_a_kill_in_the_commit_the_next_run_restores_the_project(world):
-    """tests/project/test_commit.py does this at every step."""
+    """tests/stage/test_commit.py does this at every step."""
     old = installed(world)
     killed = signalled(world, 9, signal.SIGKILL, "npm", "install", "moved@2")
     assert killed.code == -signal.SIGKILL, killed

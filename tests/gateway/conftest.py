@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import dnslib
 import pytest
 
-from safeinstall.gateway.service import PROXY_PORT, Access, Gateway, transparent_ports
+from safeinstall.core.gateway.service import PROXY_PORT, Access, Gateway, transparent_ports
 
 # A socket stays in the namespace where it was made, so this hands out fresh ones on request.
 SOCKET_MAKER = """

@@ -1,7 +1,7 @@
 import pytest
 
-from safeinstall.gateway.guard import is_forbidden
-from safeinstall.gateway.service import PROXY_PORT, Access, transparent_ports
+from safeinstall.core.gateway.guard import is_forbidden
+from safeinstall.core.gateway.service import PROXY_PORT, Access, transparent_ports
 
 LOOPBACK = [
     "127.0.0.1",

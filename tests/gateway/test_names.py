@@ -4,8 +4,8 @@ import dnslib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from safeinstall.gateway import names
-from safeinstall.gateway.access import Access
+from safeinstall.core.gateway import names
+from safeinstall.core.gateway.access import Access
 from safeinstall.trace.events import Event
 
 

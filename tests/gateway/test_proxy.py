@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from safeinstall.gateway.proxy import parse_target
+from safeinstall.core.gateway.proxy import parse_target
 
 
 @pytest.fixture

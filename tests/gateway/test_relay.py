@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from safeinstall.core.gateway import service
 from safeinstall.errors import TraceError
-from safeinstall.gateway import service
 
 
 def test_a_name_reaches_its_host_and_bytes_are_counted(inside, origin):
@@ -90,7 +90,7 @@ def test_a_lost_event_is_an_error():
 def test_an_unused_gateway_imports_nothing_heavy():
     program = """
 import socket, sys
-from safeinstall.gateway.service import Access, Gateway
+from safeinstall.core.gateway.service import Access, Gateway
 with Gateway(Access(), print) as gateway:
     gateway.serve([socket.create_server(("127.0.0.1", 0))])
 print(*{"dnslib", "h11", "ssl", "nodesemver", "yaml"} & set(sys.modules))

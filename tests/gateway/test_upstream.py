@@ -5,8 +5,8 @@ import traceback
 
 import pytest
 
-from safeinstall.errors import NpmError
-from safeinstall.gateway.upstream import Upstream
+from safeinstall.core.gateway.upstream import Upstream
+from safeinstall.errors import ManagerError
 
 LOGIN = "me:made%40up"
 BASIC = "Basic bWU6bWFkZUB1cA=="
@@ -83,6 +83,6 @@ def test_no_proxy_matches_whole_labels(no_proxy, direct):
 
 @pytest.mark.parametrize("url", ["socks5://me:hush@p.test", "me:hush@p.test:80", "http://me:hush/@p.test"])
 def test_other_proxies_are_refused_without_quoting_them(url):
-    with pytest.raises(NpmError, match="http://") as caught:
+    with pytest.raises(ManagerError, match="http://") as caught:
         Upstream(https=url)
     assert "hush" not in "".join(traceback.format_exception(caught.value))

@@ -1,8 +1,8 @@
 import pytest
 
 from safeinstall.install.git_sources import host_of, leads_to
-from safeinstall.npm.identity import TreeNode, identify
-from safeinstall.npm.invocation import Source
+from safeinstall.managers.npm.identity import TreeNode, identify
+from safeinstall.managers.npm.invocation import Source
 
 REGISTRY = "https://registry.test"
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from safeinstall.npm.locate import JS_DIR
+from safeinstall.managers.npm.locate import JS_DIR
 from tests.support.tools import toolchain
 
 CALLS = r"""

@@ -1,8 +1,8 @@
 """Outcomes that the report tests share."""
 
 from safeinstall.install.outcome import Outcome, ScriptRun
-from safeinstall.policy.behaviour import Behaviour
 from safeinstall.policy.findings import Finding, Grant, Package
+from safeinstall.rules.behaviour import Behaviour
 
 HOSTILE = "x\x1b[2J\n::error::forged\r##[error]\u202e\udcff`[a](https://a.example){0}<img src=x>%0A"
 WIDGET = Package("widget", "2.3.0", location="node_modules/widget")

@@ -36,8 +36,8 @@ def test_the_status_line_gives_way_to_npm_and_is_cleared(screen, monkeypatch):
             progress.step("running scripts")
             progress.script_started(WIDGET, "postinstall")
             read_until(b"running scripts: widget@2.3.0 postinstall")
-            progress.npm_stderr(b"npm warn ")
-            progress.npm_stderr(b"old\n")
+            progress.manager_stderr(b"npm warn ")
+            progress.manager_stderr(b"old\n")
             progress.script_ended(RUN)
             progress.step("committing")
             assert b"\r\x1b[Knpm warn old\n" in read_until(b"committing")
@@ -53,7 +53,7 @@ def test_colour_can_be_turned_off(screen, monkeypatch, name, value):
         if name:
             patch.setenv(name, value)
         with open_progress(silent=False) as progress:
-            progress.npm_stderr(b"\x1b[31mred\n")
+            progress.manager_stderr(b"\x1b[31mred\n")
     assert (b"\x1b[31m" in read_until(b"red\n")) == (not name)
 
 
@@ -62,13 +62,13 @@ def test_a_log_gets_plain_lines_until_silenced(capsys):
         progress.script_started(WIDGET, "postinstall")
         progress.silence()
         progress.notice("waiting")
-        progress.npm_stderr(b"npm error")
+        progress.manager_stderr(b"npm error")
     assert capsys.readouterr() == ("", "safeinstall: running widget@2.3.0 postinstall\nnpm error\n")
 
 
 def test_a_notice_cannot_move_npms_text_to_the_start_of_a_line(capsys):
     with open_progress(silent=False) as progress:
-        progress.npm_stderr(b"npm error ")
+        progress.manager_stderr(b"npm error ")
         progress.notice(HOSTILE)
-        progress.npm_stderr(b"::error::forged\n")
+        progress.manager_stderr(b"::error::forged\n")
     assert_inert(capsys.readouterr().err)

@@ -41,7 +41,7 @@ def test_changes_by_the_projects_scripts_are_named(summary):
 
 
 def test_npm_failure_is_not_called_a_pass(summary):
-    assert summary(outcome(npm_exit=1)).startswith("safeinstall: npm failed with exit code 1. The project is unch")
+    assert summary(outcome(manager_exit=1)).startswith("safeinstall: npm failed with exit code 1. The project is unch")
 
 
 def test_a_block_fits_one_screen_and_offers_no_grant(summary):

@@ -5,9 +5,9 @@ import pytest
 
 from safeinstall.cli.explain import explain
 from safeinstall.errors import UsageError
-from safeinstall.policy.catalogue import describe
 from safeinstall.report.publish import publish
 from safeinstall.report.tree import render_run
+from safeinstall.rules.catalogue import describe
 from safeinstall.trace.events import Event
 from safeinstall.trace.store import TraceWriter
 from tests.report.samples import BLOCK, HOSTILE, RUN, assert_inert, hostile, outcome

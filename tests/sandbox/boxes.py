@@ -10,10 +10,10 @@ import traceback
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from safeinstall.core.sandbox.backends import choose
+from safeinstall.core.sandbox.run import Result, run
+from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.policy.model import Limits
-from safeinstall.sandbox.backends import choose
-from safeinstall.sandbox.run import Result, run
-from safeinstall.sandbox.spec import Mount, Spec
 from tests.support.engines import SOCKET_GROUP, engine_env, host_node
 
 MB = 1 << 20

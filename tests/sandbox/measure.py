@@ -10,7 +10,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from safeinstall.sandbox.backends import NAMES
+from safeinstall.core.sandbox.backends import NAMES
 from tests.sandbox.boxes import Boxes
 
 

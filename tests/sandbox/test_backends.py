@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
+from safeinstall.core.sandbox import seccomp
+from safeinstall.core.sandbox.backends import choose
+from safeinstall.core.sandbox.bubblewrap import remedy
+from safeinstall.core.sandbox.spec import Mount
 from safeinstall.errors import SandboxError, UsageError
-from safeinstall.sandbox import seccomp
-from safeinstall.sandbox.backends import choose
-from safeinstall.sandbox.bubblewrap import remedy
-from safeinstall.sandbox.spec import Mount
 from tests.support.engines import engine_env, host_node
 
 

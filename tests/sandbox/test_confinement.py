@@ -7,8 +7,8 @@ import stat
 
 import pytest
 
+from safeinstall.core.sandbox.spec import Mount
 from safeinstall.errors import SandboxError
-from safeinstall.sandbox.spec import Mount
 
 # Runs each expression of PROBES in a child, and prints "ok", its errno's name or its signal's.
 PROBING = """

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import pytest
 
+from safeinstall.core.sandbox import images
+from safeinstall.core.sandbox.backends import build_image, choose
+from safeinstall.core.sandbox.containers import LABEL
+from safeinstall.core.sandbox.engine import connect_to, start_podman
+from safeinstall.core.sandbox.spec import Mount, Node
 from safeinstall.errors import SandboxError
-from safeinstall.sandbox import images
-from safeinstall.sandbox.backends import build_image, choose
-from safeinstall.sandbox.containers import LABEL
-from safeinstall.sandbox.engine import connect_to, start_podman
-from safeinstall.sandbox.spec import Mount, Node
 from tests.support.cable import Cable
 from tests.support.engines import HOST_VARIABLES, base_image, connect
 from tests.support.processes import processes_under, wait_until

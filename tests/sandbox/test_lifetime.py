@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from safeinstall.core.sandbox.run import Result
 from safeinstall.errors import SandboxError, TraceError
-from safeinstall.sandbox.run import Result
 from tests.support.processes import processes_under, wait_until
 
 STUBBORN = "trap '' TERM HUP; setsid sleep 50 & touch started; echo started; sleep 50"

@@ -18,9 +18,9 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from safeinstall.core.sandbox import engine, images
+from safeinstall.core.sandbox.spec import Node
 from safeinstall.errors import SandboxError
-from safeinstall.sandbox import engine, images
-from safeinstall.sandbox.spec import Node
 from tests.support.processes import wait_until
 
 HOST_VARIABLES = {"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}
@@ -67,7 +67,7 @@ def connect(name: str) -> engine.Engine:
 
 @functools.cache
 def host_node() -> Node:
-    from safeinstall.npm.locate import describe_node
+    from safeinstall.managers.npm.locate import describe_node
 
     return describe_node()
 

@@ -1,0 +1,1 @@
+"""All that containment depends on, apart from each package manager's seam. See docs/architecture.md."""

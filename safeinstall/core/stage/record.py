@@ -1,0 +1,66 @@
+"""The record, kept in node_modules, of how it differs from the tarballs that the lockfile pins."""
+
+import os
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from safeinstall.core.key import seal, unseal
+from safeinstall.core.stage.modules import OUR_PREFIX
+from safeinstall.errors import StorageError
+
+RECORD_PATH = f"node_modules/{OUR_PREFIX}-record"
+HIDDEN_LOCKFILE = "node_modules/.package-lock.json"
+RECORD_VERSION = 1
+_PURPOSE = "install record"
+
+
+@dataclass(frozen=True)
+class Record:
+    """Paths are relative to the project, and files are as `tree.describe` puts them."""
+
+    # Each installed package's folder, and its version.
+    packages: Mapping[str, str] = field(default_factory=dict)
+    # Those in the lockfile that npm left out: omitted, for another platform, or optional and failed.
+    left_out: Sequence[str] = ()
+    # Those that were packed here, from a folder or a git commit (given). `changes` has all their files.
+    packed: Mapping[str, str] = field(default_factory=dict)
+    # Those with scripts that were installed with no record, so that nothing says what the scripts made.
+    inherited: Sequence[str] = ()
+    # The bin links that npm made. Some lead to files that no tarball has.
+    bins: Sequence[str] = ()
+    # What scripts added, changed or removed in node_modules.
+    changes: Mapping[str, str] = field(default_factory=dict)
+    # How a file that an earlier install left looked before a script changed it. Unless that is how its tarball
+    # has it, the script built on something that never passed.
+    found: Mapping[str, str] = field(default_factory=dict)
+    # The settings that shape the tree, such as `--install-links`.
+    flags: Sequence[str] = ()
+
+    def sealed(self, key: bytes) -> bytes:
+        return seal(key, _PURPOSE, {"version": RECORD_VERSION, **vars(self)})
+
+
+def read_record(project: str, key: bytes) -> Record | None:
+    """None if there is none, or if it was altered or made with another key."""
+    path = Path(project, RECORD_PATH)
+    content = unseal(key, _PURPOSE, path.read_bytes()) if path.is_file() else None
+    if content is None:
+        return None
+    if content.pop("version") != RECORD_VERSION:
+        raise StorageError(f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`.")
+    return Record(**content)
+
+
+def package_of(path: str) -> str:
+    """The folder of the innermost package that holds `path`, or the dot entry of node_modules that does."""
+    outer, marker, inner = path.rpartition("node_modules/")
+    parts = inner.split("/")
+    return outer + marker + "/".join(parts[: 2 if inner.startswith("@") else 1])
+
+
+def holder_of(path: str, packages: Container[str]) -> str:
+    """The innermost of `packages` that holds `path`, if any. A tarball may have a node_modules of test data."""
+    while path and path not in packages:
+        path = os.path.dirname(path)
+    return path

@@ -1,0 +1,1 @@
+"""The package managers: all that we know about each, behind one interface."""

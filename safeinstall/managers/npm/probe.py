@@ -1,0 +1,78 @@
+"""Asking npm's own parser and config loader what a command line means."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+from typing import TYPE_CHECKING, Any
+
+from safeinstall.errors import ManagerError
+from safeinstall.managers.npm.locate import JS_DIR, Npm
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from safeinstall.managers.npm.invocation import Invocation
+
+
+class ConfigError(ManagerError):
+    """npm itself cannot make sense of its arguments or configuration."""
+
+
+class Probe:
+    """Starts at once and answers later, so that the caller can load its own modules meanwhile."""
+
+    def __init__(
+        self,
+        npm: Npm,
+        args: Sequence[str],
+        *,
+        cwd: str | None = None,
+        into: Mapping[str, Any] | None = None,
+        distrust: bool = False,
+    ) -> None:
+        self._npm = npm
+        self._args = tuple(args)
+        self._cwd = cwd
+        self._into = into
+        self._version = npm.supported_version()
+        request = {"npm": npm.root, "args": self._args, "into": into, "distrust": distrust}
+        env = {name: value for name, value in npm.env.items() if name not in ("NODE_OPTIONS", "NODE_EXTRA_CA_CERTS")}
+        try:
+            self._process = subprocess.Popen(
+                [npm.node, f"{JS_DIR}/probe.js"],
+                env=env,
+                cwd=cwd,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+            assert self._process.stdin
+            with self._process.stdin as pipe:
+                pipe.write(json.dumps(request).encode())
+            self._process.stdin = None
+        except OSError as error:
+            raise ManagerError(
+                f"Cannot start {npm.node}: {error.strerror}.", "Check your Node.js installation."
+            ) from error
+
+    def answer(self) -> Invocation:
+        from safeinstall.managers.npm.invocation import Invocation
+
+        output, complaint = self._process.communicate()
+        try:
+            data = json.loads(output)
+        except ValueError:
+            lines = complaint.decode(errors="replace").splitlines()
+            reason = next((line for line in lines if "Error" in line), f"exit code {self._process.returncode}")
+            raise ManagerError(
+                f"npm {self._version} does not load under {self._npm.node} ({reason.strip()}).",
+                "Check that this Node.js suits this npm.",
+            ) from None
+        if "error" in data:
+            raise ConfigError(
+                f"npm rejects its arguments or configuration: {data['error']}", "Correct that and try again."
+            )
+        return Invocation.parse(
+            data, npm=self._npm, version=self._version, args=self._args, cwd=self._cwd, into=self._into
+        )

@@ -1,1 +1,0 @@
-"""The user's files: staging them, inspecting the result, and committing it."""

@@ -1,0 +1,1 @@
+"""From a script's events and the policy to findings. Nothing here confines anything."""

@@ -1,0 +1,73 @@
+import pytest
+
+from safeinstall.errors import PolicyError
+from safeinstall.policy.findings import Package
+from safeinstall.rules.behaviour import Behaviour
+from safeinstall.rules.lock import lock_of, read_lock, render_lock
+
+OLD, NEW = Package("a", "1.2.3"), Package("a", "4.5.6")
+SCRIPTS = [
+    (OLD, "install", "node a.js", Behaviour(programs=("node", "sh"), hosts=("a.example",))),
+    (NEW, "install", "node b.js", Behaviour(programs=("make", "node"), writes=("~/.cache/\u202e",))),
+    (Package("app", "7.8.9", "project", "."), "prepare", "true", Behaviour()),
+]
+LOCK = lock_of(SCRIPTS)
+
+
+def test_is_sorted_merged_and_free_of_versions():
+    text = render_lock(LOCK)
+    assert text == render_lock(lock_of(reversed(SCRIPTS)))
+    assert LOCK.packages["a"]["install"].programs == ("make", "node", "sh")
+    assert text.isascii()
+    assert b"1.2.3" not in text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_reads_back(tmp_path, encoding):
+    path = tmp_path / "safeinstall.lock"
+    assert read_lock(path) is None
+    path.write_bytes(render_lock(LOCK).decode().replace("\n", "\r\n").encode(encoding))
+    assert read_lock(path) == LOCK
+
+
+def test_a_command_may_differ_only_by_the_version():
+    lock = lock_of([(OLD, "install", "node a.js 1.2.3", Behaviour())])
+    assert lock.check(NEW, "install", "node a.js 4.5.6", Behaviour()) is None
+    assert lock.check(NEW, "install", "node c.js", Behaviour()).message.endswith(": + command node c.js")
+
+
+@pytest.mark.parametrize(
+    ("package", "event", "behaviour", "diff"),
+    [
+        (NEW, "install", Behaviour(("curl", "node"), ("b.example",)), ": + program curl, + host b.example"),
+        (NEW, "install", Behaviour(reads=tuple("abcdefghij")), "+ read h and 2 more"),
+        (NEW, "postinstall", Behaviour(), ": + script postinstall, + command node a.js"),
+        (Package("b", "1.0.0"), "install", Behaviour(), ": + script install, + command node a.js"),
+        (Package("a", "1.2.3", "file", "file:a"), "install", Behaviour(), ": + script install, + command node a.js"),
+    ],
+)
+def test_anything_new_holds(package, event, behaviour, diff):
+    finding = LOCK.check(package, event, "node a.js", behaviour)
+    assert (finding.rule, finding.action, finding.package) == ("new-behaviour", "hold", package)
+    assert finding.message.endswith(diff)
+    assert "safeinstall lock" in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "not valid JSON"),
+        ("[]", "not an object"),
+        ("{\n<<<<<<< ours\n", "line 2: a merge conflict"),
+        ('{"version": 2, "novel": 1}', "Upgrade"),
+        ('{"version": 1}', "damaged"),
+        ('{"version": 1, "packages": {"a": {}, "a": {}}}', "twice"),
+        ('{"version": 1, "packages": {"a": {"install": {"hosts": "x"}}}}', "list of strings"),
+        ('{"version": 1, "packages": {"a": {"install": {"host": []}}}}', "unknown key"),
+    ],
+)
+def test_damage_is_an_error(tmp_path, text, words):
+    path = tmp_path / "safeinstall.lock"
+    path.write_text(text)
+    with pytest.raises(PolicyError, match=words):
+        read_lock(path)
