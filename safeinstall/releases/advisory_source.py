@@ -14,47 +14,63 @@ from pathlib import Path
 from typing import IO, Literal
 
 from safeinstall.errors import StorageError, UsageError
-from safeinstall.releases.osv import Record, read_record
+from safeinstall.releases.osv import ECOSYSTEM, Advisory, read_record
 
-DEFAULT_SOURCE = "https://osv-vulnerabilities.storage.googleapis.com/npm/all.zip"
+DEFAULT_SOURCE = f"https://osv-vulnerabilities.storage.googleapis.com/{ECOSYSTEM}/all.zip"
 KEPT = "Any earlier index is unchanged."
 
-Stage = Literal["download", "index"]
-Progress = Callable[[Stage, int, int | None], None]  # Bytes or files done, and their total if it is known.
+BuildStep = Literal["download", "index"]
+BuildProgress = Callable[[BuildStep, int, int | None], None]  # Bytes or files done, and their total if it is known.
 
-_MAX_RECORD = 16 * 1024 * 1024
-_CHUNK = 256 * 1024
-_TIMEOUT = 60
+_MAX_RECORD_BYTES = 16 * 1024 * 1024
+_CHUNK_BYTES = 256 * 1024
+_TIMEOUT_SECONDS = 60
 # zipfile raises RuntimeError for encryption and unknown compression, and json for deep nesting.
-_DAMAGE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_SIGNS_OF_DAMAGE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
-def read_source(source: str, scratch: Path, progress: Progress) -> Iterator[Record]:
-    """Every record of malware for npm in `source`. Raises unless all of it could be read."""
-    is_url = re.match(r"(https?|file)://", source, re.IGNORECASE)
-    shown = re.sub(r"(?<=//).*@|\?.*", "", source) if is_url else source  # A mirror's URL may hold a token.
-    if not is_url and not os.path.exists(source):
-        raise UsageError(f"There is no file or folder {shown}.", "Name a zip, folder, JSON record or URL.")
+def read_source(source: str, scratch: Path, progress: BuildProgress) -> Iterator[Advisory]:
+    """Yield every advisory in `source`, a path or URL. Raises unless all of it could be read.
+
+    A download is kept in the folder `scratch` while it is read.
+    """
     try:
-        if os.path.isdir(source):
-            yield from _folder(source, progress)
-            return
-        with tempfile.TemporaryFile(dir=scratch) if is_url else open(source, "rb") as file:
-            if is_url:
-                _download(source, shown, file, progress)
-            yield from _file(file, progress)
-    except _DAMAGE as error:
+        if _is_url(source):
+            with tempfile.TemporaryFile(dir=scratch) as download:
+                _download(source, download, progress)
+                yield from _read_file(download, progress)
+        elif os.path.isdir(source):
+            yield from _read_folder(source, progress)
+        elif os.path.exists(source):
+            with open(source, "rb") as file:
+                yield from _read_file(file, progress)
+        else:
+            raise UsageError(f"There is no file or folder {source}.", "Name a zip, folder, JSON record or URL.")
+    except _SIGNS_OF_DAMAGE as error:
         remedy = f"{KEPT} Check that the source is whole, and holds OSV records."
-        raise StorageError(f"Cannot read advisories from {shown}: {error}.", remedy) from error
+        raise StorageError(f"Cannot read advisories from {_safe_to_show(source)}: {error}.", remedy) from error
 
 
-def _download(url: str, shown: str, file: IO[bytes], progress: Progress) -> None:
+def _is_url(source: str) -> bool:
+    return re.match(r"(https?|file)://", source, re.IGNORECASE) is not None
+
+
+def _safe_to_show(source: str) -> str:
+    """Return the source without a URL's login or query, since a mirror's URL may hold a token."""
+    if not _is_url(source):
+        return source
+    return re.sub(r"(?<=//).*@|\?.*", "", source)
+
+
+def _download(url: str, file: IO[bytes], progress: BuildProgress) -> None:
+    """Write all that is at `url` to `file`, and rewind it."""
+    shown = _safe_to_show(url)
     remedy = f"{KEPT} Retry, or fetch the file another way and name it with --from."
     try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT) as response:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             length = response.headers.get("Content-Length", "")
             total = int(length) if length.isdecimal() else None
-            while chunk := response.read(_CHUNK):
+            while chunk := response.read(_CHUNK_BYTES):
                 file.write(chunk)
                 progress("download", file.tell(), total)
     except (http.client.InvalidURL, ValueError):  # Their text quotes the URL.
@@ -66,42 +82,62 @@ def _download(url: str, shown: str, file: IO[bytes], progress: Progress) -> None
     file.seek(0)
 
 
-def _file(file: IO[bytes], progress: Progress) -> Iterator[Record]:
+def _read_file(file: IO[bytes], progress: BuildProgress) -> Iterator[Advisory]:
+    """Yield the advisories in a zip or a JSON file."""
     is_zip = file.read(2) == b"PK"
     file.seek(0)
-    if not is_zip:
-        yield from _document(file, "the file")
-        return
+    if is_zip:
+        yield from _read_zip(file, progress)
+    else:
+        yield from _read_json(file, "the file")
+
+
+def _read_zip(file: IO[bytes], progress: BuildProgress) -> Iterator[Advisory]:
     with zipfile.ZipFile(file) as archive:
-        entries = [entry for entry in archive.infolist() if _is_record(entry.filename)]
-        for done, entry in enumerate(entries, 1):
-            with archive.open(entry) as member:
-                yield from _document(member, repr(entry.filename))
-            progress("index", done, len(entries))
+        members = [member for member in archive.infolist() if _is_record_name(member.filename)]
+        for done, member in enumerate(members, 1):
+            with archive.open(member) as content:
+                yield from _read_json(content, repr(member.filename))
+            progress("index", done, len(members))
 
 
-def _folder(folder: str, progress: Progress) -> Iterator[Record]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    walk = os.walk(folder, onerror=fail)
-    paths = sorted(os.path.join(parent, name) for parent, _, names in walk for name in names if _is_record(name))
+def _read_folder(folder: str, progress: BuildProgress) -> Iterator[Advisory]:
+    paths = _record_paths(folder)
     for done, path in enumerate(paths, 1):
         with open(path, "rb") as file:
-            yield from _document(file, repr(path))
+            yield from _read_json(file, repr(path))
         progress("index", done, len(paths))
 
 
-def _is_record(name: str) -> bool:
+def _record_paths(folder: str) -> list[str]:
+    """Return every record below `folder`, sorted. A subfolder that cannot be listed is an error."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    paths = []
+    for parent, _, names in os.walk(folder, onerror=fail):
+        for name in names:
+            if _is_record_name(name):
+                paths.append(os.path.join(parent, name))
+    return sorted(paths)
+
+
+def _is_record_name(name: str) -> bool:
     return name.endswith(".json") and not os.path.basename(name).startswith(".")
 
 
-def _document(file: IO[bytes], name: str) -> Iterator[Record]:
-    content = file.read(_MAX_RECORD + 1)
-    if len(content) > _MAX_RECORD:
+def _read_json(file: IO[bytes], name: str) -> Iterator[Advisory]:
+    """Yield the advisories in a file that holds one record or a list of them. Errors call the file `name`."""
+    content = file.read(_MAX_RECORD_BYTES + 1)
+    if len(content) > _MAX_RECORD_BYTES:
         raise ValueError(f"{name} is too large to be a record")
     try:
         data = json.loads(content)
-        yield from filter(None, map(read_record, data if isinstance(data, list) else [data]))
+        records = data if isinstance(data, list) else [data]
+        for record in records:
+            advisory = read_record(record)
+            if advisory is not None:
+                yield advisory
     except ValueError as error:
         raise ValueError(f"{name} is not a valid record ({error})") from error

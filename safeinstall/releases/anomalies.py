@@ -1,14 +1,14 @@
 """Ways in which a release breaks with its package's habits, as hijacked releases have."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from safeinstall.core.manifest import INSTALL_EVENTS
-from safeinstall.policy.findings import Finding, Grant, Package
+from safeinstall.policy.findings import Action, Finding, Grant, Package
 from safeinstall.releases.cooldown import DAY, describe_duration
 from safeinstall.releases.history import History, Release
 
-YOUNG = 7 * DAY
+YOUNG = 7 * DAY  # A new dependency that was first published more recently than this is a signal.
 _GYP_BUILD = "node-gyp rebuild"
 _BIN_PREFIX = re.compile(r"\A(\.[/\\])?node_modules[/\\]\.bin[/\\]")  # `npm publish` drops it from metadata.
 
@@ -21,32 +21,57 @@ def check_release(
     tarball_gyp: bool,
     now: float,
 ) -> Finding | None:
-    """One signal, or several, warn. A new script with any other holds. No `tarball_scripts`: not unpacked."""
-    release, previous = history.release, history.previous
-    listed = _normalised(release.scripts)
-    differing: list[str] = []
-    if tarball_scripts is None or not _describes_scripts(history):
-        scripts = _with_build(listed, gyp=release.gypfile)
+    """Return a finding if the release is unusual. A new script with any other signal holds, and the rest warn.
+
+    `tarball_scripts` is None if the package has not been unpacked. `tarball_gyp` says that it has a binding.gyp.
+    """
+    listed = _install_scripts(history.release.scripts)
+    differing_events = []
+    if tarball_scripts is None or not _registry_reports_scripts(history):
+        scripts = _with_implied_build(listed, has_gyp=history.release.gypfile)
     else:
-        packed = _normalised(tarball_scripts)
+        packed = _install_scripts(tarball_scripts)
         if listed.get("install") == _GYP_BUILD and "install" not in packed:
             del listed["install"]  # npm adds it for a binding.gyp, even one that is left out of the tarball.
-        differing = [event for event in INSTALL_EVENTS if listed.get(event) != packed.get(event)]
-        scripts = listed | _with_build(packed, gyp=tarball_gyp)
+        differing_events = [event for event in INSTALL_EVENTS if listed.get(event) != packed.get(event)]
+        scripts = listed | _with_implied_build(packed, has_gyp=tarball_gyp)
 
-    added = _added(scripts, previous) if previous else {}
-    others = list(_changes(history, previous, now)) if previous else []
-    if differing:
-        others.append(f"its {' and '.join(differing)} script differs between the registry and the tarball")
-    signals = [f"it adds {_describe(event, command)}" for event, command in added.items()] + others
-    if not signals:
+    new_scripts = {}
+    other_signals = []
+    if history.previous:
+        new_scripts = _scripts_added_since(history.previous, scripts)
+        other_signals += _publishing_signals(history, history.previous)
+        other_signals += _dependency_signals(history, now)
+    if differing_events:
+        events = " and ".join(differing_events)
+        other_signals.append(f"its {events} script differs between the registry and the tarball")
+    if not new_scripts and not other_signals:
         return None
-    event, command = next(iter(added.items()), ("", ""))
-    after = f" after {previous.version}" if previous else ""
+    return _anomaly_finding(package, history.previous, new_scripts, other_signals)
+
+
+def _anomaly_finding(
+    package: Package, previous: Release | None, new_scripts: Mapping[str, str], other_signals: list[str]
+) -> Finding:
+    """Return one finding that lists every signal, and names the first new script if there is one."""
+    signals = []
+    for event, command in new_scripts.items():
+        signals.append(f"it adds {_describe_script(event, command)}")
+    signals += other_signals
+
+    headline = "is an unusual release"
+    if previous:
+        headline += f" after {previous.version}"
+    action: Action = "warn"
+    if new_scripts and other_signals:
+        action = "hold"
+    event, command = "", ""
+    if new_scripts:
+        event, command = next(iter(new_scripts.items()))
     return Finding(
         rule="release-anomaly",
-        action="hold" if added and others else "warn",
-        message=f"is an unusual release{after}: {'; '.join(signals)}",
+        action=action,
+        message=f"{headline}: {'; '.join(signals)}",
         package=package,
         event=event,
         command=command,
@@ -55,48 +80,84 @@ def check_release(
     )
 
 
-def _describes_scripts(history: History) -> bool:
+def _registry_reports_scripts(history: History) -> bool:
     """Whether the metadata's silence about a script means anything. Some registries keep next to nothing."""
-    releases = filter(None, (history.release, history.previous))
-    return bool(history.publishers) or any(
-        release.scripts or release.gypfile or release.publisher or release.provenance for release in releases
-    )
+    if history.publishers or _has_details(history.release):
+        return True
+    return history.previous is not None and _has_details(history.previous)
 
 
-def _normalised(scripts: Mapping[str, str]) -> dict[str, str]:
-    commands = {event: _BIN_PREFIX.sub("", scripts.get(event, "").strip()) for event in INSTALL_EVENTS}
-    return {event: command for event, command in commands.items() if command}
+def _has_details(release: Release) -> bool:
+    return any((release.scripts, release.gypfile, release.publisher, release.provenance))
 
 
-def _with_build(scripts: dict[str, str], *, gyp: bool) -> dict[str, str]:
-    """The scripts that npm runs: it builds a binding.gyp unless the package has its own way to install."""
-    implied = gyp and "install" not in scripts and "preinstall" not in scripts
-    return scripts | {"install": _GYP_BUILD} if implied else scripts
+def _install_scripts(scripts: Mapping[str, str]) -> dict[str, str]:
+    """Return the commands that run at install, by event, spelled so that metadata and tarball can be compared."""
+    commands = {}
+    for event in INSTALL_EVENTS:
+        command = scripts.get(event, "").strip()
+        command = _BIN_PREFIX.sub("", command)
+        if command:
+            commands[event] = command
+    return commands
 
 
-def _added(scripts: Mapping[str, str], previous: Release) -> dict[str, str]:
-    before = _with_build(_normalised(previous.scripts), gyp=previous.gypfile)
-    return {
-        event: command for event, command in scripts.items() if event not in before and command not in before.values()
-    }
+def _with_implied_build(scripts: dict[str, str], *, has_gyp: bool) -> dict[str, str]:
+    """Return the scripts that really run: a binding.gyp is built unless the package has its own way to install."""
+    has_own_install = "install" in scripts or "preinstall" in scripts
+    if has_gyp and not has_own_install:
+        return scripts | {"install": _GYP_BUILD}
+    return scripts
 
 
-def _describe(event: str, command: str) -> str:
+def _scripts_added_since(previous: Release, scripts: Mapping[str, str]) -> dict[str, str]:
+    """Return the scripts that `previous` lacked. A command that only moved to another event is not new."""
+    before = _with_implied_build(_install_scripts(previous.scripts), has_gyp=previous.gypfile)
+    added = {}
+    for event, command in scripts.items():
+        if event not in before and command not in before.values():
+            added[event] = command
+    return added
+
+
+def _describe_script(event: str, command: str) -> str:
     if command == _GYP_BUILD:
         return "a native build (binding.gyp)"
-    return f"{'an' if event == 'install' else 'a'} {event} script"
+    if event == "install":
+        return "an install script"
+    return f"a {event} script"
 
 
-def _changes(history: History, previous: Release, now: float) -> Iterator[str]:
+def _publishing_signals(history: History, previous: Release) -> list[str]:
+    """Return what has changed for the worse in how, and by whom, the package is published."""
     release = history.release
+    signals = []
     if previous.provenance and not release.provenance:
-        yield "it lost its provenance"
+        signals.append("it lost its provenance")
     if previous.trusted_publisher and not release.trusted_publisher:
-        yield "it no longer comes from trusted publishing"
-    known = (history.publishers | {previous.publisher}) - {""}
-    if known and release.publisher and release.publisher not in known and not release.trusted_publisher:
-        yield f"it has a new publisher, {release.publisher}"
+        signals.append("it no longer comes from trusted publishing")
+    if _has_new_publisher(history, previous):
+        signals.append(f"it has a new publisher, {release.publisher}")
+    return signals
+
+
+def _has_new_publisher(history: History, previous: Release) -> bool:
+    """Whether the release comes from an account that published no earlier one, as far as the registry says."""
+    release = history.release
+    if release.trusted_publisher or not release.publisher:
+        return False
+    earlier_publishers = {*history.publishers, previous.publisher}
+    earlier_publishers.discard("")
+    if not earlier_publishers:
+        return False
+    return release.publisher not in earlier_publishers
+
+
+def _dependency_signals(history: History, now: float) -> list[str]:
+    """Return a signal for each new dependency that is itself young."""
+    signals = []
     for name, published in sorted(history.young_dependencies.items()):
-        if now - published < YOUNG:
-            age = describe_duration(max(now - published, 0))
-            yield f"it has a new dependency, {name}, first published {age} ago"
+        age = max(now - published, 0)
+        if age < YOUNG:
+            signals.append(f"it has a new dependency, {name}, first published {describe_duration(age)} ago")
+    return signals

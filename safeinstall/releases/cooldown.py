@@ -6,8 +6,10 @@ from typing import Literal
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.releases.history import LAST_TIME
 
-DAY = 86_400
-_GRANT = Grant("trust", "cooldown")
+_MINUTE = 60
+_HOUR = 60 * _MINUTE
+DAY = 24 * _HOUR
+_EXEMPTION = Grant("trust", "cooldown")
 
 
 def check_age(
@@ -18,26 +20,42 @@ def check_age(
     cooldown: float,
     unknown_age: Literal["warn", "hold"],
 ) -> Finding | None:
+    """Return a finding if the release is younger than `cooldown`, or its age is unknown. Times are in seconds."""
     if cooldown <= 0:
         return None
     period = f"the cooldown of {describe_duration(cooldown)}"
     if published is None:
         message = f"has no known publish time, so {period} could not be checked"
         remedy = "The registry gives no publish times, or could not be asked."
-        return Finding("unknown-age", unknown_age, message, package, grant=_GRANT, remedy=remedy)
-    if now - published >= cooldown:
+        return Finding("unknown-age", unknown_age, message, package, grant=_EXEMPTION, remedy=remedy)
+
+    age = max(now - published, 0)
+    if age >= cooldown:
         return None
-    age = describe_duration(max(now - published, 0))
-    # Rounded up, so that it does pass at the minute shown.
-    ready = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(min(published + cooldown + 59, LAST_TIME)))
-    message = f"was published {age} ago, within {period}; it will be old enough at {ready}"
+    ready = _describe_time(published + cooldown)
+    message = f"was published {describe_duration(age)} ago, within {period}; it will be old enough at {ready}"
     remedy = "Wait until then, or ask for an older version."
-    return Finding("cooldown", "hold", message, package, grant=_GRANT, remedy=remedy)
+    return Finding("cooldown", "hold", message, package, grant=_EXEMPTION, remedy=remedy)
 
 
 def describe_duration(seconds: float) -> str:
-    """In whole units, rounded down: "24 hours", "3 days"."""
-    units = (("day", DAY, 2), ("hour", 3600, 1), ("minute", 60, 1))
-    unit, size = next(((unit, size) for unit, size, least in units if seconds >= least * size), ("second", 1))
-    count = int(seconds // size)
-    return f"{count} {unit}{'' if count == 1 else 's'}"
+    """Return a length of time in whole units, rounded down: "24 hours", "3 days"."""
+    if seconds >= 2 * DAY:
+        return _count_of(seconds // DAY, "day")
+    if seconds >= _HOUR:
+        return _count_of(seconds // _HOUR, "hour")
+    if seconds >= _MINUTE:
+        return _count_of(seconds // _MINUTE, "minute")
+    return _count_of(seconds // 1, "second")
+
+
+def _count_of(count: float, unit: str) -> str:
+    if count == 1:
+        return f"1 {unit}"
+    return f"{int(count)} {unit}s"
+
+
+def _describe_time(epoch_seconds: float) -> str:
+    """Return a time to the minute. It is rounded up, so that a release does pass at the minute shown."""
+    rounded_up = min(epoch_seconds + 59, LAST_TIME)
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(rounded_up))
