@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from safeinstall.releases.advisory_source import Progress, Stage
+    from safeinstall.releases.advisory_source import BuildProgress, BuildStep
 
 app = typer.Typer(help="Keep the local index of known malware.", no_args_is_help=True)
 
@@ -37,13 +37,13 @@ def update(
 
 
 @contextmanager
-def _bars() -> Iterator["Progress"]:
+def _bars() -> Iterator["BuildProgress"]:
     from rich import console, progress
 
     with progress.Progress(console=console.Console(stderr=True), transient=True) as bars:
         tasks: dict[str, progress.TaskID] = {}
 
-        def show(stage: "Stage", done: int, total: int | None) -> None:
+        def show(stage: "BuildStep", done: int, total: int | None) -> None:
             if stage not in tasks:
                 tasks[stage] = bars.add_task(_LABELS[stage], total=total)
             bars.update(tasks[stage], completed=done)
@@ -52,11 +52,11 @@ def _bars() -> Iterator["Progress"]:
 
 
 @contextmanager
-def _lines() -> Iterator["Progress"]:
+def _lines() -> Iterator["BuildProgress"]:
     """A line when each stage starts, and one for every fifth of it."""
     shown: set[tuple[str, int]] = set()
 
-    def show(stage: "Stage", done: int, total: int | None) -> None:
+    def show(stage: "BuildStep", done: int, total: int | None) -> None:
         step = stage, done * 5 // total if total else done // _BYTES_PER_LINE
         if step not in shown:
             shown.add(step)
