@@ -1,44 +1,56 @@
 """Adding grants to a policy file that its owner has laid out and commented."""
 
 import contextlib
-import fcntl
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safeinstall.errors import PolicyError, StorageError, UsageError
 from safeinstall.files import write_atomically
+from safeinstall.locks import FileLock
 from safeinstall.policy import values
 from safeinstall.policy.document import parse_document
 from safeinstall.policy.findings import PROJECT_KEY, Grant
+from safeinstall.policy.layers import PolicyLayer
 from safeinstall.policy.load import owner_of, refuse_misnamed
-from safeinstall.policy.model import Grants
-from safeinstall.policy.schema import VERSION, Layer, parse_text
+from safeinstall.policy.model import Fetch, Grants
+from safeinstall.policy.schema import VERSION, parse_text
 from safeinstall.policy.splice import splice
-from safeinstall.policy.text import decode, encoding_of, error_at, read_bytes
+from safeinstall.policy.text import decode, encode_like, error_at, read_bytes
 
-# For each kind of addition, the list that it joins and the check of its value.
-_LISTS: dict[str, tuple[str, Callable[[object], str]]] = {
-    "host": ("hosts", values.host),
-    "read": ("read", values.path),
-    "write": ("write", values.writable),
-    "exec": ("exec", values.program),
-    "env": ("env", values.variable),
-    "trust": ("trust", values.check),
-    "ignore": ("ignore", values.path),
-    "fetch-host": ("hosts", values.host),
-    "fetch-source": ("sources", values.source),
+
+@dataclass(frozen=True, slots=True)
+class _PolicyList:
+    """A list in a policy that an addition can join."""
+
+    key: str
+    parse_item: Callable[[object], str]
+    under_fetch: bool = False  # It belongs to the top-level `fetch`, whatever the package.
+
+
+_LIST_FOR_KIND = {
+    "host": _PolicyList("hosts", values.host),
+    "read": _PolicyList("read", values.path),
+    "write": _PolicyList("write", values.writable_path),
+    "exec": _PolicyList("exec", values.program),
+    "env": _PolicyList("env", values.variable),
+    "trust": _PolicyList("trust", values.trust_check),
+    "ignore": _PolicyList("ignore", values.path),
+    "fetch-host": _PolicyList("hosts", values.host, under_fetch=True),
+    "fetch-source": _PolicyList("sources", values.source, under_fetch=True),
 }
 
 
 @dataclass(frozen=True, slots=True)
 class _Addition:
-    label: str
-    keys: tuple[str, ...]
-    item: str | None  # None sets a flag.
+    """One item to append to a list, or one flag to turn on."""
+
+    label: str  # As the user is told of it.
+    keys: tuple[str, ...]  # From the top of the file down to the list or flag.
+    item: str | None  # None for a flag.
 
 
 def add_grants(
@@ -50,103 +62,139 @@ def add_grants(
     skip: bool = False,
     ignore: Iterable[str] = (),
 ) -> list[str]:
-    """Add what the file lacks, all or nothing, and return it: `host example.org`, `offline`."""
-    wanted: list[tuple[str, str]] = [(grant.kind, grant.value) for grant in grants]
-    wanted += [("ignore", place) for place in ignore]
-    flags = [name for name, chosen in (("offline", offline), ("skip", skip)) if chosen]
+    """Add what the file lacks for the package `key`, all or nothing.
+
+    Returns a label for each thing added, such as `host example.org` or `offline`.
+    """
+    additions = []
     try:
-        additions = [_list_item(key, kind, value) for kind, value in wanted]
-        additions += [_Addition(name, (*_section(key), name), None) for name in flags]
-    except values.Invalid as error:
+        for grant in grants:
+            additions.append(_item_addition(key, grant.kind, grant.value))
+        for place in ignore:
+            additions.append(_item_addition(key, "ignore", place))
+        if offline:
+            additions.append(_flag_addition(key, "offline"))
+        if skip:
+            additions.append(_flag_addition(key, "skip"))
+    except values.InvalidValue as error:
         raise UsageError(f"Nothing was added: {error.cause}", error.remedy) from None
+    without_repeats = list(dict.fromkeys(additions))
+
     refuse_misnamed(path)
-    target = Path(os.path.realpath(path))
+    real_path = Path(os.path.realpath(path))
     try:
-        with _locked(target.parent):
-            return _add(path, target, list(dict.fromkeys(additions)))
+        real_path.parent.mkdir(parents=True, exist_ok=True)
+        with _lock_folder(real_path.parent):
+            return _add_missing(path, real_path, without_repeats)
     except OSError as error:
         remedy = "It is unchanged. Check its permissions and the free space."
         raise StorageError(f"Cannot write {path}: {error.strerror}.", remedy) from error
 
 
-def _section(key: str) -> tuple[str, ...]:
-    return ("project",) if key == PROJECT_KEY else ("packages", values.selector(key))
+def _item_addition(key: str, kind: str, value: str) -> _Addition:
+    policy_list = _LIST_FOR_KIND[kind]
+    section = ("fetch",) if policy_list.under_fetch else _section_of(key)
+    item = policy_list.parse_item(value)
+    return _Addition(label=f"{kind} {item}", keys=(*section, policy_list.key), item=item)
 
 
-def _list_item(key: str, kind: str, value: str) -> _Addition:
-    name, check = _LISTS[kind]
-    section = ("fetch",) if kind.startswith("fetch-") else _section(key)
-    item = check(value)
-    return _Addition(f"{kind} {item}", (*section, name), item)
+def _flag_addition(key: str, flag: str) -> _Addition:
+    return _Addition(label=flag, keys=(*_section_of(key), flag), item=None)
 
 
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """So that two edits at once both land. The file itself is replaced, so cannot carry the lock."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
+def _section_of(key: str) -> tuple[str, ...]:
+    """Return the keys that lead to the grants of the package `key`."""
+    if key == PROJECT_KEY:
+        return ("project",)
+    return ("packages", values.selector(key))
+
+
+def _lock_folder(folder: Path) -> contextlib.AbstractContextManager[object]:
+    """Lock the policy's folder, so that two edits at once both land.
+
+    The file itself is replaced, so cannot carry the lock.
+    """
     try:
-        with contextlib.suppress(OSError):  # NFS cannot lock a folder.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+        return FileLock(folder)
+    except OSError:  # NFS cannot lock a folder.
+        return contextlib.nullcontext()
 
 
-def _add(path: Path, target: Path, additions: list[_Addition]) -> list[str]:
-    raw = read_bytes(path) or b""
-    text = decode(path, raw)
-    layer = parse_text(path, text, owner_of(path))
-    missing = [addition for addition in additions if not _has(layer, addition)]
+def _add_missing(path: Path, real_path: Path, additions: list[_Addition]) -> list[str]:
+    """Write those additions that the file lacks, and return their labels."""
+    owner = owner_of(path)
+    original = read_bytes(path) or b""
+    text = decode(path, original)
+    layer = parse_text(path, text, owner)
+    missing = [addition for addition in additions if not _is_present(layer, addition)]
     if not missing:
         return []
+
     data = parse_document(path, text).data or {"version": VERSION}
     for addition in missing:
-        data = _with(data, addition.keys, addition.item)
+        data = _with_item(data, addition.keys, addition.item)
         text = splice(text, addition.keys, data)
-        if not _means(path, text, data):
-            cause = "adding to this would change more than you asked for, as when an anchor is shared."
-            remedy = f"It is unchanged. Add {addition.item or 'true'} under {'.'.join(addition.keys)} by hand."
-            raise error_at(path, None, cause, remedy)
-    parse_text(path, text, owner_of(path))
-    mark, encoding = encoding_of(raw)
-    _write(target, mark + text.encode(encoding), private=owner_of(path) == "user")
+        if not _parses_to(path, text, data):
+            raise _needs_manual_edit(path, addition)
+    parse_text(path, text, owner)  # Never write a policy that would not load.
+    _write_keeping_permissions(real_path, encode_like(original, text), private=owner == "user")
     return [addition.label for addition in missing]
 
 
-def _has(layer: Layer, addition: _Addition) -> bool:
-    section, *_, name = addition.keys
-    if section == "packages":
-        record = next((e.grants for e in layer.packages if e.selector == addition.keys[1]), Grants())
-    else:
-        record = getattr(layer, section)
-    present = getattr(record, name)
-    return bool(present) if addition.item is None else addition.item in present
+def _is_present(layer: PolicyLayer, addition: _Addition) -> bool:
+    section = _section_in(layer, addition.keys)
+    current = getattr(section, addition.keys[-1])
+    if addition.item is None:
+        return bool(current)
+    return addition.item in current
 
 
-def _with(old: Any, keys: tuple[str, ...], item: str | None) -> Any:
+def _section_in(layer: PolicyLayer, keys: tuple[str, ...]) -> Grants | Fetch:
+    """Return the part of `layer` that holds the list or flag at `keys`."""
+    if keys[0] == "fetch":
+        return layer.fetch
+    if keys[0] == "project":
+        return layer.project
+    for entry in layer.packages:
+        if entry.selector == keys[1]:
+            return entry.grants
+    return Grants()
+
+
+def _with_item(old: Any, keys: tuple[str, ...], item: str | None) -> Any:
+    """Return a copy of `old` with `item` appended to the list at `keys`. With no item, set the flag there."""
     if keys:
-        mapping = old or {}
-        return {**mapping, keys[0]: _with(mapping.get(keys[0]), keys[1:], item)}
+        mapping = dict(old or {})
+        mapping[keys[0]] = _with_item(mapping.get(keys[0]), keys[1:], item)
+        return mapping
     if item is None:
         return True
-    return [*(old if isinstance(old, list) else [] if old is None else [old]), item]
+    return [*values.as_list(old), item]
 
 
-def _means(path: Path, text: str, data: object) -> bool:
+def _parses_to(path: Path, text: str, data: object) -> bool:
     try:
         return parse_document(path, text).data == data
     except PolicyError:
         return False
 
 
-def _write(target: Path, data: bytes, *, private: bool) -> None:
-    if not target.exists():
-        write_atomically(target, data, mode=0o600 if private else 0o666, durable=True)
+def _needs_manual_edit(path: Path, addition: _Addition) -> PolicyError:
+    value = addition.item or "true"
+    place = ".".join(addition.keys)
+    cause = "adding to this would change more than you asked for, as when an anchor is shared."
+    return error_at(path, None, cause, f"It is unchanged. Add {value} under {place} by hand.")
+
+
+def _write_keeping_permissions(path: Path, data: bytes, *, private: bool) -> None:
+    """Replace the file, keeping its owner and mode. A new file that is `private` is for its owner alone."""
+    if not path.exists():
+        mode = 0o600 if private else 0o666
+        write_atomically(path, data, mode=mode, durable=True)
         return
-    target.open("ab").close()  # Replacing it would get round its being read-only.
-    before = target.stat()
-    write_atomically(target, data, mode=0o600, durable=True)
+    path.open("ab").close()  # Replacing it would get round its being read-only.
+    before = path.stat()
+    write_atomically(path, data, mode=0o600, durable=True)
     with contextlib.suppress(PermissionError):
-        os.chown(target, before.st_uid, before.st_gid)
-    target.chmod(stat.S_IMODE(before.st_mode))
+        os.chown(path, before.st_uid, before.st_gid)
+    path.chmod(stat.S_IMODE(before.st_mode))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Action = Literal["warn", "hold", "block", "error"]
-Source = Literal["registry", "git", "url", "file", "bundled", "project"]
+SourceKind = Literal["registry", "git", "url", "file", "bundled", "project"]
 
 PROJECT_KEY = "."
 
@@ -15,7 +15,7 @@ class Package:
 
     name: str  # To show. Only a registry package's name is proof of anything.
     version: str
-    source: Source = "registry"
+    source: SourceKind = "registry"
     # What a policy calls it, if not its name: the URL or `file:` spec it came from,
     # `bundler>name` for a bundled package, and PROJECT_KEY for the root and its workspaces.
     origin: str = ""
@@ -23,10 +23,15 @@ class Package:
 
     @property
     def key(self) -> str:
-        return self.name if self.source == "registry" else self.origin
+        """What a policy calls the package: its name if it is from a registry, or else its origin."""
+        if self.source == "registry":
+            return self.name
+        return self.origin
 
     def __str__(self) -> str:
-        return f"{self.name}@{self.version}" if self.version else self.name
+        if not self.version:
+            return self.name
+        return f"{self.name}@{self.version}"
 
 
 # `host`, `read`, `write`, `exec` and `env` add to the package's lists. `trust` exempts it from the check

@@ -7,17 +7,21 @@ from collections.abc import Iterable
 from safeinstall.policy.findings import PROJECT_KEY, Package
 
 _WEB_PORTS = (80, 443)
+_PORT = re.compile(r"\*|[0-9]{1,5}")
 # `file:../a`, `https://...`, `git@host:a/b` and `bundler>name`, but not `name@>1`.
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*:.|git@[\w.-]+:.|@?[^@>\s]+>[^\s=]")
 
 
 def split_host(pattern: str) -> tuple[str, int | None]:
-    """The host in its one spelling, and the port if one is named: `host` and `host:*` name none."""
+    """Return the host in its one spelling, and the port if one is named: `host` and `host:*` name none."""
     host, colon, port = pattern.rpartition(":")
-    bare_ipv6 = ":" in host and not host.endswith("]")
-    if colon and not bare_ipv6 and re.fullmatch(r"\*|[0-9]{1,5}", port):
-        return _canonical(host), None if port == "*" else int(port)
-    return _canonical(pattern), None
+    if not colon or not _PORT.fullmatch(port):
+        return _canonical_host(pattern), None
+    if ":" in host and not host.endswith("]"):  # A bare IPv6 address, whose last group is no port.
+        return _canonical_host(pattern), None
+    if port == "*":
+        return _canonical_host(host), None
+    return _canonical_host(host), int(port)
 
 
 def spell_host(host: str, port: int | None) -> str:
@@ -30,26 +34,36 @@ def spell_host(host: str, port: int | None) -> str:
 
 def host_matches(patterns: Iterable[str], host: str, port: int | None = None) -> bool:
     """Whether a grant covers the host. `port` is None for a name look-up, which any port's grant covers."""
-    return _covered(patterns, host, port, by_default=port in _WEB_PORTS)
+    return _any_covers(patterns, host, port, is_default_port=port in _WEB_PORTS)
 
 
 def host_denied(patterns: Iterable[str], host: str, port: int | None = None) -> bool:
-    """Like `host_matches`, but a pattern with no port covers every port."""
-    return _covered(patterns, host, port, by_default=True)
+    """Whether a `deny` list covers the host. Unlike in a grant, a pattern with no port covers every port."""
+    return _any_covers(patterns, host, port, is_default_port=True)
 
 
-def _covered(patterns: Iterable[str], host: str, port: int | None, *, by_default: bool) -> bool:
-    host = _canonical(host)
+def _any_covers(patterns: Iterable[str], host: str, port: int | None, *, is_default_port: bool) -> bool:
+    """Whether some pattern covers the host and port. One that names no port covers only a default port."""
+    host = _canonical_host(host)
     for pattern in patterns:
-        name, named_port = split_host(pattern)
-        right_host = name in (host, "*") or (name.startswith("*.") and host.endswith(name[1:]))
-        right_port = by_default if named_port is None else named_port == port
-        if right_host and (port is None or right_port or pattern.endswith(":*")):
+        pattern_host, pattern_port = split_host(pattern)
+        if not _covers_host(pattern_host, host):
+            continue
+        if port in (None, pattern_port) or pattern.endswith(":*"):
+            return True
+        if pattern_port is None and is_default_port:
             return True
     return False
 
 
-def _canonical(host: str) -> str:
+def _covers_host(pattern_host: str, host: str) -> bool:
+    if pattern_host.startswith("*."):
+        return host.endswith(pattern_host.removeprefix("*"))
+    return pattern_host in (host, "*")
+
+
+def _canonical_host(host: str) -> str:
+    """Return the one spelling of a host: lower case, with no final dot, and an IPv6 address at its shortest."""
     host = host.lower().rstrip(".")
     if ":" not in host:
         return host
@@ -66,17 +80,19 @@ def is_origin(selector: str) -> bool:
 
 
 def split_selector(selector: str) -> tuple[str, str | None]:
-    """The name (or wildcard, or origin) and the version range, if there is one."""
-    at = selector.find("@", 1)
-    if at < 0 or is_origin(selector):
+    """Return the name (or wildcard, or origin), and the version range if there is one."""
+    at_sign = selector.find("@", 1)  # A leading @ starts a scope.
+    if at_sign < 0 or is_origin(selector):
         return selector, None
-    return selector[:at], selector[at + 1 :]
+    return selector[:at_sign], selector[at_sign + 1 :]
 
 
 def names_covering(name: str) -> tuple[str, ...]:
-    """Every way in which a selector can name this registry package."""
+    """Return every way in which a selector can name this registry package."""
     scope, slash, _ = name.partition("/")
-    return (name, f"{scope}/*", "*") if slash else (name, "*")
+    if slash:
+        return (name, f"{scope}/*", "*")
+    return (name, "*")
 
 
 def package_matches(selector: str, package: Package) -> bool:
@@ -84,24 +100,36 @@ def package_matches(selector: str, package: Package) -> bool:
     if package.source != "registry":
         # Such a package chooses its own name, so the name earns it nothing.
         return is_origin(selector) and selector == package.key
-    return not is_origin(selector) and _named(selector, package, broadly=False)
+    if is_origin(selector):
+        return False
+    return _matches_by_name(selector, package, broadly=False)
 
 
 def package_denied(selector: str, package: Package) -> bool:
-    """Like `package_matches`, but a name also covers copies from elsewhere, and a range its prereleases."""
+    """Whether a selector under `deny` covers the package.
+
+    Unlike in a grant, a name also covers copies from elsewhere, and a range its prereleases.
+    """
     if is_origin(selector):
         return package_matches(selector, package)
-    return package.source != "project" and _named(selector, package, broadly=True)
+    if package.source == "project":
+        return False
+    return _matches_by_name(selector, package, broadly=True)
 
 
-def _named(selector: str, package: Package, *, broadly: bool) -> bool:
-    name, versions = split_selector(selector)
+def _matches_by_name(selector: str, package: Package, *, broadly: bool) -> bool:
+    """Whether the selector covers the package's name and version.
+
+    `broadly` lets a range cover prereleases, and versions that cannot be compared.
+    """
+    name, version_range = split_selector(selector)
     if name not in names_covering(package.name):
         return False
-    if versions is None or versions == package.version:
+    if version_range in (None, package.version):
         return True
+
     import nodesemver
 
-    if not nodesemver.valid(package.version, False):
+    if not nodesemver.valid(package.version, loose=False):
         return broadly
-    return bool(nodesemver.satisfies(package.version, versions, False, include_prerelease=broadly))
+    return bool(nodesemver.satisfies(package.version, version_range, loose=False, include_prerelease=broadly))

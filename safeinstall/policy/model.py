@@ -1,8 +1,8 @@
 """A policy, with all of its layers merged."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Grant, Package
@@ -15,7 +15,7 @@ from safeinstall.policy.match import (
 )
 
 # The checks from which a package's `trust` list can exempt it.
-Check = Literal["cooldown", "anomalies", "advisories", "imports", "contents"]
+TrustCheck = Literal["cooldown", "anomalies", "advisories", "imports", "contents"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Grants:
     env: tuple[str, ...] = ()  # Variables passed on from the user's environment. May hold `*`.
     offline: bool = False  # Network attempts stay denied, and don't hold.
     skip: bool = False
-    trust: frozenset[Check] = frozenset()
+    trust: frozenset[TrustCheck] = frozenset()
     ignore: tuple[str, ...] = ()  # Paths that stay hidden or unwritten, and don't hold. May hold `*`.
 
 
@@ -50,7 +50,7 @@ class Deny:
 
 @dataclass(frozen=True, slots=True)
 class Fetch:
-    """What npm itself may reach, besides its registries and what the project declares."""
+    """What the package manager itself may reach, besides its registries and what the project declares."""
 
     hosts: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()  # Git and URL dependencies that a dependency may bring in. May hold `*`.
@@ -71,91 +71,103 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Webhook:
+    """Where alerts are sent, and the secret that signs them."""
+
     url: str
     secret: str = field(repr=False)
 
 
-_Lists = TypeVar("_Lists", Grants, Deny, Fetch)
+_Section = TypeVar("_Section", Grants, Deny, Fetch)
+_NO_GRANTS = Grants()
 
 
-def merged(first: _Lists, *others: _Lists) -> _Lists:
-    """All that any of them holds, in order and without repeats."""
-    if not others:
-        return first
-    values = {name: getattr(first, name) for name in first.__slots__}
-    for other in others:
-        for name, value in values.items():
-            more = getattr(other, name)
-            values[name] = tuple(dict.fromkeys(value + more)) if isinstance(value, tuple) else value | more
-    return type(first)(**values)
+def merged(first: _Section, second: _Section) -> _Section:
+    """Return all that either holds. Lists keep their order and have no repeats."""
+    fields = {}
+    for name in first.__slots__:
+        fields[name] = _union(getattr(first, name), getattr(second, name))
+    return type(first)(**fields)
+
+
+def _union(first: Any, second: Any) -> Any:
+    """Return two tuples joined without repeats, two sets joined, or whether either of two flags is on."""
+    if isinstance(first, tuple):
+        return tuple(dict.fromkeys(first + second))
+    return first | second
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class PackageEntry:
     """One item under `packages`."""
 
     selector: str
     grants: Grants
-    suggest: Grants = Grants()  # What it is known to need. Never granted unasked.
+    suggest: Grants = _NO_GRANTS  # What it is known to need. Never granted unasked.
 
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """The settings, grants and denials in force for one command."""
+
     profile: str
     cooldown: float  # Seconds; 0 is off.
     cooldown_locked: Literal["scripts", "all"]  # Which locked versions the cooldown checks.
     unknown_age: Literal["warn", "hold"]
     probe_imports: bool
-    trust_project: bool
+    trust_project: bool  # Whether the project's file may loosen the layers before it.
     limits: Limits
     cache_size: int
     deny: Deny = Deny()
     fetch: Fetch = Fetch()
     webhook: Webhook | None = None
     notes: tuple[str, ...] = ()  # To warn about.
-    project: Grants = Grants()
+    project: Grants = _NO_GRANTS
     # By the selector less its range, so that a look-up costs the same however long the policy is.
-    entries: Mapping[str, tuple[Entry, ...]] = field(default_factory=dict, repr=False, hash=False)
+    entries: Mapping[str, tuple[PackageEntry, ...]] = field(default_factory=dict, repr=False, hash=False)
 
     def grants_for(self, package: Package) -> Grants:
-        """What all layers grant. Whoever acts on it checks `deny` first."""
+        """Return what all layers grant the package. Whoever acts on it checks `deny` first."""
         if package.source == "project":
             return self.project
-        return _together(entry.grants for entry in self._entries_for(package))
+        entries = self._entries_for(package)
+        if not entries:
+            return _NO_GRANTS
+        grants = entries[0].grants
+        for entry in entries[1:]:
+            grants = merged(grants, entry.grants)
+        return grants
 
     def suggestions_for(self, package: Package) -> tuple[Grant, ...]:
-        """What the package is known to need and has not been given."""
-        known = _together(entry.suggest for entry in self._entries_for(package))
+        """Return what the package is known to need and has not been given."""
+        needed = _NO_GRANTS
+        for entry in self._entries_for(package):
+            needed = merged(needed, entry.suggest)
         granted = self.grants_for(package)
-        hosts = [
-            host
-            for host in known.hosts
-            if not host_matches(granted.hosts, host, 443) and not host_denied(self.deny.hosts, host, 443)
-        ]
-        return (
-            *(Grant("host", host) for host in hosts),
-            *(Grant("read", path) for path in _outside(known.read, granted.read + granted.write)),
-            *(Grant("write", path) for path in _outside(known.write, granted.write)),
-        )
+
+        suggestions = []
+        for host in needed.hosts:
+            if not host_matches(granted.hosts, host, 443) and not host_denied(self.deny.hosts, host, 443):
+                suggestions.append(Grant("host", host))
+        for path in needed.read:
+            if not _is_within_any(path, granted.read + granted.write):
+                suggestions.append(Grant("read", path))
+        for path in needed.write:
+            if not _is_within_any(path, granted.write):
+                suggestions.append(Grant("write", path))
+        return tuple(suggestions)
 
     def denies(self, package: Package) -> bool:
+        """Whether `deny.packages` covers the package."""
         return any(package_denied(selector, package) for selector in self.deny.packages)
 
-    def _entries_for(self, package: Package) -> list[Entry]:
-        return [
-            entry
-            for name in names_covering(package.key)
-            for entry in self.entries.get(name, ())
-            if package_matches(entry.selector, package)
-        ]
+    def _entries_for(self, package: Package) -> list[PackageEntry]:
+        matching = []
+        for name in names_covering(package.key):
+            for entry in self.entries.get(name, ()):
+                if package_matches(entry.selector, package):
+                    matching.append(entry)
+        return matching
 
 
-_NOTHING = Grants()
-
-
-def _together(grants: Iterable[Grants]) -> Grants:
-    return merged(*(list(grants) or [_NOTHING]))
-
-
-def _outside(paths: tuple[str, ...], folders: tuple[str, ...]) -> list[str]:
-    return [path for path in paths if not any(is_within(path, folder) for folder in folders)]
+def _is_within_any(path: str, folders: tuple[str, ...]) -> bool:
+    return any(is_within(path, folder) for folder in folders)

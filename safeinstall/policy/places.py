@@ -8,18 +8,23 @@ from functools import lru_cache
 
 from safeinstall.files import is_within
 
+_LITERAL_STAR = "\0"  # Stands for a `*` that is no wildcard. No path can hold it.
+_MATCHES_NOTHING = "(?!)"
+
 
 @dataclass(frozen=True)
 class Places:
+    """The real folders against which a policy's paths are read."""
+
     project: str  # Empty for a global install.
     home: str
     git: str = ""  # The repository's main git folder, wherever it is: `.git` in a policy.
     modules: tuple[str, ...] = ()  # Each node_modules that a script sees read-only.
 
     def expand(self, path: str) -> str:
-        """A policy's path as an absolute one; empty if it is relative and there is no project."""
+        """Return a policy's path as an absolute one, or "" if it is relative and there is no project."""
         if is_within(path, "~"):
-            return posixpath.normpath(self.home + path[1:])
+            return posixpath.normpath(self.home + path.removeprefix("~"))
         if self.git and is_within(path, ".git"):
             return posixpath.normpath(self.git + path.removeprefix(".git"))
         if path.startswith("/") or self.project:
@@ -27,38 +32,66 @@ class Places:
         return ""
 
     def short(self, path: str) -> str:
+        """Return an absolute path as a policy would spell it."""
         if self.git and is_within(path, self.git):
-            return ".git" + path[len(self.git) :]
-        in_home = is_within(path, self.home)
-        if self.project and is_within(path, self.project) and not (in_home and len(self.home) > len(self.project)):
+            return ".git" + path.removeprefix(self.git)
+        if self._belongs_to_project(path):
             return path[len(self.project) + 1 :] or "."
-        return "~" + path[len(self.home) :] if in_home else path
+        if is_within(path, self.home):
+            return "~" + path.removeprefix(self.home)
+        return path
 
     def patterns(self, paths: Iterable[str]) -> "Patterns":
+        """Return a matcher for a policy's paths. Those that need a project are left out if there is none."""
         # Our own folders' names may hold a `*`, which must not act as one.
-        plain = Places(self.project.replace("*", "\0"), self.home.replace("*", "\0"), self.git.replace("*", "\0"))
-        return _compile(tuple(filter(None, map(plain.expand, paths))))
+        literal = Places(
+            project=self.project.replace("*", _LITERAL_STAR),
+            home=self.home.replace("*", _LITERAL_STAR),
+            git=self.git.replace("*", _LITERAL_STAR),
+        )
+        absolute_paths = []
+        for path in paths:
+            absolute = literal.expand(path)
+            if absolute:
+                absolute_paths.append(absolute)
+        return _cached_patterns(tuple(absolute_paths))
+
+    def _belongs_to_project(self, path: str) -> bool:
+        """Whether `path` is in the project, and not in a home folder that itself lies inside the project."""
+        if not self.project or not is_within(path, self.project):
+            return False
+        return len(self.home) <= len(self.project) or not is_within(path, self.home)
 
 
 class Patterns:
     """Absolute paths, each covering what lies below it. `*` stays within a name; `**/` spans folders."""
 
     def __init__(self, paths: tuple[str, ...]) -> None:
-        def translate(path: str) -> str:
-            text = re.escape(path.rstrip("/")).replace(r"\*\*/", "(?:.*/)?").replace(r"\*", "[^/]*")
-            return text.replace("\0", r"\*")
-
-        self._match = re.compile(
-            f"(?:{'|'.join(map(translate, paths))})(?=/|\\Z)" if paths else "(?!)", re.DOTALL
-        ).match
+        expression = _MATCHES_NOTHING
+        if paths:
+            alternatives = "|".join(map(_as_expression, paths))
+            expression = rf"(?:{alternatives})(?=/|\Z)"
+        self._match = re.compile(expression, re.DOTALL).match
 
     def __contains__(self, path: str) -> bool:
         return self._match(path) is not None
 
     def root_of(self, path: str) -> str:
-        """The part of `path` that a pattern names, or nothing."""
-        found = self._match(path)
-        return found[0] if found else ""
+        """Return the part of `path` that a pattern names, or "" if none covers it."""
+        match = self._match(path)
+        if match is None:
+            return ""
+        return match[0]
 
 
-_compile = lru_cache(maxsize=256)(Patterns)
+def _as_expression(pattern: str) -> str:
+    """Return the regular expression for one path with wildcards."""
+    expression = re.escape(pattern.rstrip("/"))
+    expression = expression.replace(r"\*\*/", "(?:.*/)?")
+    expression = expression.replace(r"\*", "[^/]*")
+    return expression.replace(_LITERAL_STAR, r"\*")
+
+
+@lru_cache(maxsize=256)
+def _cached_patterns(paths: tuple[str, ...]) -> Patterns:
+    return Patterns(paths)

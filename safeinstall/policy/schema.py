@@ -1,197 +1,252 @@
-"""The keys that a policy file may hold, and one file's worth of policy."""
+"""The keys that a policy file may hold, and the parser of each one's value."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from safeinstall.policy import values
-from safeinstall.policy.model import Deny, Entry, Fetch, Grants
+from safeinstall.policy.layers import PolicyLayer
+from safeinstall.policy.model import Deny, Fetch, Grants, PackageEntry
 from safeinstall.policy.text import error_at
-from safeinstall.policy.values import Invalid
+from safeinstall.policy.values import InvalidValue
 
 VERSION = 1
 PROFILES = ("standard", "strict")
 
-Owner = Literal["profile", "user", "project"]
-Parser = Callable[[Any], Any]
-_T = TypeVar("_T")
+LayerOwner = Literal["profile", "user", "project"]
+ValueParser = Callable[[Any], Any]  # Returns the value in the form that we use, or raises InvalidValue.
+_Parsed = TypeVar("_Parsed")
 
 
-@dataclass(frozen=True, slots=True)
-class Layer:
-    profile: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)  # Named as in Policy.
-    limits: Mapping[str, Any] = field(default_factory=dict)  # Named as in Limits.
-    packages: tuple[Entry, ...] = ()
-    project: Grants = field(default_factory=Grants)
-    deny: Deny = field(default_factory=Deny)
-    fetch: Fetch = field(default_factory=Fetch)
-    webhook: Mapping[str, str] | None = field(default=None, repr=False)
-
-
-def parse_text(path: Path, text: str, owner: Owner) -> Layer:
+def parse_text(path: Path, text: str, owner: LayerOwner) -> PolicyLayer:
+    """Return the layer that a policy's text describes. Raises PolicyError, with the line, at a mistake."""
     from safeinstall.policy.document import parse_document
 
     document = parse_document(path, text)
     try:
         return parse_layer(document.data, owner)
-    except Invalid as error:
-        places = (error.where[:end] for end in range(len(error.where), -1, -1))
-        line = next((document.lines[place] for place in places if place in document.lines), None)
-        raise error_at(path, line, error.cause, error.remedy) from None
+    except InvalidValue as error:
+        raise error_at(path, document.line_at(error.where), error.cause, error.remedy) from None
 
 
-def parse_layer(data: object, owner: Owner) -> Layer:
+def parse_layer(data: object, owner: LayerOwner) -> PolicyLayer:
+    """Return the layer that `data` describes. Its `owner` decides which keys it may hold."""
     # A newer file's unknown keys would only mislead, so its version is looked at first.
     if isinstance(data, dict) and "version" in data:
-        _at("version", _version, data["version"])
-    keys = _TOP | {"webhook": _webhook if owner == "user" else _misplaced_webhook}
+        _parse_under("version", _check_version, data["version"])
+
+    parsers = dict(_TOP_LEVEL_KEYS)
+    parsers["webhook"] = _parse_webhook if owner == "user" else _refuse_webhook
     if owner == "profile":
-        keys["trust_project"] = values.flag
-    found = _record(data, keys)
-    found.pop("version", None)
-    settings = {name: found.pop(name) for name in (*_SETTINGS, "trust_project") if name in found}
-    return Layer(settings=settings, **found)
+        parsers["trust_project"] = values.flag
+    fields = _parse_fields(data, parsers)
+
+    fields.pop("version", None)
+    settings = {}
+    for name in (*_SETTING_KEYS, "trust_project"):
+        if name in fields:
+            settings[name] = fields.pop(name)
+    return PolicyLayer(settings=settings, **fields)
 
 
-def parse_knowledge(data: object) -> tuple[Entry, ...]:
-    """What we ship about popular packages. It has no `hosts` key, so it cannot open the network."""
-    keys = {name: _GRANTS[name] for name in ("read", "write", "env", "ignore", "offline")}
-    keys["suggest"] = lambda value: Grants(**_record(value, _SUGGESTIONS))
-
-    def entry(selector: str, value: object) -> Entry:
-        found = _record(value, keys)
-        return Entry(selector, suggest=found.pop("suggest", Grants()), grants=Grants(**found))
-
-    found = _record(data, {"version": _version, "packages": lambda value: _entries(value, entry)})
-    return tuple(found.get("packages", ()))
+def parse_knowledge(data: object) -> tuple[PackageEntry, ...]:
+    """Return the entries that we ship for popular packages."""
+    fields = _parse_fields(data, {"version": _check_version, "packages": _parse_known_packages})
+    return tuple(fields.get("packages", ()))
 
 
-def _at(key: str | int, parse: Callable[..., _T], *arguments: object) -> _T:
+# Mappings and lists.
+
+
+def _parse_under(key: str | int, parse: Callable[[Any], _Parsed], value: object) -> _Parsed:
+    """Return `parse(value)`. If that fails, note in the error that the value lies under `key`."""
     try:
-        return parse(*arguments)
-    except Invalid as error:
+        return parse(value)
+    except InvalidValue as error:
         error.where = (key, *error.where)
         raise
 
 
-def _mapping(value: object) -> dict[str, object]:
-    if value is None or value == []:
+def _as_mapping(value: object) -> dict[str, object]:
+    """Return `value` as a mapping. Nothing, or an empty list, stands for an empty one."""
+    if value in (None, []):
         return {}
     if not isinstance(value, dict):
         remedy = "Write `key: value` lines, with a space after each colon and no dash before them."
-        raise Invalid(f"expected keys and values, but found {values.describe(value)}.", remedy)
+        raise InvalidValue(f"expected keys and values, but found {values.describe(value)}.", remedy)
     return value
 
 
-def _record(value: object, keys: Mapping[str, Parser]) -> dict[str, Any]:
-    found = {}
-    for key, item in _mapping(value).items():
-        if key not in keys:
-            raise Invalid(f"unknown key {key!r}.", values.nearest(key, keys), (key,))
+def _parse_fields(value: object, parsers: Mapping[str, ValueParser]) -> dict[str, Any]:
+    """Return a mapping with each value parsed by its key's parser. A key that has none is an error."""
+    fields = {}
+    for key, item in _as_mapping(value).items():
+        if key not in parsers:
+            raise InvalidValue(f"unknown key {key!r}.", values.suggest_choice(key, parsers), (key,))
         try:
-            found[key] = _at(key, keys[key], item)
-        except Invalid:
-            if item is not None:
-                raise
-            raise Invalid(f"{key!r} has no value.", "Give it one, or remove the line.", (key,)) from None
-    return found
+            fields[key] = _parse_under(key, parsers[key], item)
+        except InvalidValue:
+            if item is None:
+                raise InvalidValue(f"{key!r} has no value.", "Give it one, or remove the line.", (key,)) from None
+            raise
+    return fields
 
 
-def _list_of(parse: Callable[[object], str]) -> Callable[[object], tuple[str, ...]]:
+def _list_of(parse_item: Callable[[object], str]) -> ValueParser:
+    """Return a parser for a list of such items, which drops repeats."""
+
     def parse_list(value: object) -> tuple[str, ...]:
         if isinstance(value, str) and re.search(r",\s|\s-\s", value):
-            raise Invalid("this looks like several values in one.", "Write a list: [first, second].")
-        items = value if isinstance(value, list) else [] if value is None else [value]
-        return tuple(dict.fromkeys(_at(index, parse, item) for index, item in enumerate(items)))
+            raise InvalidValue("this looks like several values in one.", "Write a list: [first, second].")
+        items = []
+        for index, item in enumerate(values.as_list(value)):
+            items.append(_parse_under(index, parse_item, item))
+        return tuple(dict.fromkeys(items))
 
     return parse_list
 
 
-def _choice(choices: Collection[str]) -> Parser:
-    return lambda value: values.one_of(value, choices)
+def _choice_of(choices: Collection[str]) -> ValueParser:
+    """Return a parser for a word that is one of `choices`."""
+
+    def parse_choice(value: object) -> str:
+        return values.one_of(value, choices)
+
+    return parse_choice
 
 
-def _positive(parse: Callable[[object], float]) -> Parser:
+def _positive(parse_amount: Callable[[object], float]) -> ValueParser:
+    """Return a parser like `parse_amount` that refuses zero."""
+
     def parse_limit(value: object) -> float:
-        if (amount := parse(value)) <= 0:
-            raise Invalid("a limit cannot be zero or switched off.", "Raise it instead.")
+        amount = parse_amount(value)
+        if amount <= 0:
+            raise InvalidValue("a limit cannot be zero or switched off.", "Raise it instead.")
         return amount
 
     return parse_limit
 
 
-def _version(value: object) -> None:
+# The sections of a policy.
+
+
+def _check_version(value: object) -> None:
     number = str(value).strip().removesuffix(".0")
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", number) and float(number) > VERSION:
-        raise Invalid(f"version {number} is newer than this safeinstall reads.", "Upgrade safeinstall.")
+        raise InvalidValue(f"version {number} is newer than this safeinstall reads.", "Upgrade safeinstall.")
     if number != str(VERSION):
-        raise Invalid(f"{value!r} is not a version of this format.", f"Write `version: {VERSION}`.")
+        raise InvalidValue(f"{value!r} is not a version of this format.", f"Write `version: {VERSION}`.")
 
 
-def _exemption(value: object) -> None:
-    if value is True or values.duration(value):
-        raise Invalid("a package has no cooldown of its own.", "Write `trust: [cooldown]` to exempt it.")
+def _parse_packages(value: object) -> tuple[PackageEntry, ...]:
+    entries = []
+    for key, item in _as_mapping(value).items():
+        selector = _parse_under(key, values.selector, key)
+        grants = _parse_under(key, _parse_grants, item)
+        entries.append(PackageEntry(selector, grants))
+    return tuple(entries)
 
 
-def _grants(value: object) -> Grants:
-    found = _record(value, _GRANTS)
-    trust = set(found.pop("trust", ()))
-    if "cooldown" in found:
-        del found["cooldown"]
+def _parse_grants(value: object) -> Grants:
+    fields = _parse_fields(value, _GRANT_KEYS)
+    trust = set(fields.pop("trust", ()))
+    if "cooldown" in fields:  # `cooldown: 0` is another way to write `trust: [cooldown]`.
+        del fields["cooldown"]
         trust.add("cooldown")
-    return Grants(**found, trust=frozenset(trust))
+    return Grants(**fields, trust=frozenset(trust))
 
 
-def _entries(value: object, parse: Callable[[str, object], Entry]) -> tuple[Entry, ...]:
-    return tuple(_at(key, parse, _at(key, values.selector, key), item) for key, item in _mapping(value).items())
+def _check_cooldown_is_off(value: object) -> None:
+    if value is True or values.duration(value) > 0:
+        raise InvalidValue("a package has no cooldown of its own.", "Write `trust: [cooldown]` to exempt it.")
 
 
-def _webhook(value: object) -> dict[str, str] | None:
-    found = _record(value, {"url": _url, "secret": _secret, "secret_env": values.variable})
-    if found and set(found) not in ({"url", "secret"}, {"url", "secret_env"}):
-        raise Invalid("the webhook is incomplete.", "Give it `url`, and one of `secret` and `secret_env`.")
-    return found or None
+def _parse_known_packages(value: object) -> tuple[PackageEntry, ...]:
+    entries = []
+    for key, item in _as_mapping(value).items():
+        selector = _parse_under(key, values.selector, key)
+        fields = _parse_under(key, _parse_known_fields, item)
+        suggest = fields.pop("suggest", Grants())
+        entries.append(PackageEntry(selector, Grants(**fields), suggest))
+    return tuple(entries)
 
 
-# Neither of these two repeats the value, which may be secret.
-def _url(value: object) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"(?i)https?://(?![/:?#])[!-~]+", value.strip()):
-        raise Invalid("the webhook's url is not a web address.", "Write it as https://example.org/path.")
-    return value.strip()
+def _parse_known_fields(value: object) -> dict[str, Any]:
+    return _parse_fields(value, _KNOWLEDGE_KEYS)
 
 
-def _secret(value: object) -> str:
-    if not isinstance(value, str) or not value:
-        raise Invalid("the webhook's secret is not text.", "Put it in quotes.")
-    return value
+def _parse_suggestions(value: object) -> Grants:
+    return Grants(**_parse_fields(value, _SUGGESTION_KEYS))
 
 
-def _misplaced_webhook(_: object) -> None:
+def _parse_deny(value: object) -> Deny:
+    return Deny(**_parse_fields(value, _DENY_KEYS))
+
+
+def _parse_fetch(value: object) -> Fetch:
+    return Fetch(**_parse_fields(value, _FETCH_KEYS))
+
+
+def _parse_limits(value: object) -> dict[str, Any]:
+    return _parse_fields(value, _LIMIT_KEYS)
+
+
+def _parse_webhook(value: object) -> dict[str, str] | None:
+    fields = _parse_fields(value, _WEBHOOK_KEYS)
+    if not fields:
+        return None
+    if set(fields) not in ({"url", "secret"}, {"url", "secret_env"}):
+        raise InvalidValue("the webhook is incomplete.", "Give it `url`, and one of `secret` and `secret_env`.")
+    return fields
+
+
+def _refuse_webhook(_: object) -> None:
     remedy = "Move it to policy.yaml in $XDG_CONFIG_HOME/safeinstall (usually ~/.config/safeinstall)."
-    raise Invalid("a webhook can be set only in your own policy.", remedy)
+    raise InvalidValue("a webhook can be set only in your own policy.", remedy)
 
 
-_ACCESS: dict[str, Parser] = {
+# The keys of each section, in the order in which an error lists them.
+
+_ACCESS_KEYS: dict[str, ValueParser] = {
     "hosts": _list_of(values.host),
     "read": _list_of(values.path),
-    "write": _list_of(values.writable),
+    "write": _list_of(values.writable_path),
     "exec": _list_of(values.program),
     "env": _list_of(values.variable),
 }
-_SUGGESTIONS = {name: _ACCESS[name] for name in ("hosts", "read", "write")}
-_GRANTS: dict[str, Parser] = _ACCESS | {
+_GRANT_KEYS: dict[str, ValueParser] = {
+    **_ACCESS_KEYS,
     "offline": values.flag,
     "skip": values.flag,
     "ignore": _list_of(values.path),
-    "trust": _list_of(values.check),
-    "cooldown": _exemption,
+    "trust": _list_of(values.trust_check),
+    "cooldown": _check_cooldown_is_off,
 }
-_DENY = _ACCESS | {"write": _list_of(values.path), "packages": _list_of(values.selector)}
-_FETCH: dict[str, Parser] = {"hosts": _list_of(values.host), "sources": _list_of(values.source)}
-_LIMITS: dict[str, Parser] = {
+# Built-in knowledge has no `hosts` key, so it cannot open the network.
+_KNOWLEDGE_KEYS: dict[str, ValueParser] = {
+    "read": _GRANT_KEYS["read"],
+    "write": _GRANT_KEYS["write"],
+    "env": _GRANT_KEYS["env"],
+    "ignore": _GRANT_KEYS["ignore"],
+    "offline": _GRANT_KEYS["offline"],
+    "suggest": _parse_suggestions,
+}
+_SUGGESTION_KEYS: dict[str, ValueParser] = {
+    "hosts": _GRANT_KEYS["hosts"],
+    "read": _GRANT_KEYS["read"],
+    "write": _GRANT_KEYS["write"],
+}
+_DENY_KEYS: dict[str, ValueParser] = {
+    **_ACCESS_KEYS,
+    "write": _list_of(values.path),  # Unlike a grant, it may hold a wildcard or cover the home folder.
+    "packages": _list_of(values.selector),
+}
+_FETCH_KEYS: dict[str, ValueParser] = {
+    "hosts": _list_of(values.host),
+    "sources": _list_of(values.source),
+}
+_LIMIT_KEYS: dict[str, ValueParser] = {
     "time": _positive(values.duration),
     "linger": values.duration,
     "processes": _positive(values.count),
@@ -200,20 +255,25 @@ _LIMITS: dict[str, Parser] = {
     "output": _positive(values.size),
     "events": _positive(values.count),
 }
-_SETTINGS: dict[str, Parser] = {
+_WEBHOOK_KEYS: dict[str, ValueParser] = {
+    "url": values.webhook_url,
+    "secret": values.webhook_secret,
+    "secret_env": values.variable,
+}
+_SETTING_KEYS: dict[str, ValueParser] = {
     "cooldown": values.duration,
-    "cooldown_locked": _choice(("scripts", "all")),
-    "unknown_age": _choice(("warn", "hold")),
+    "cooldown_locked": _choice_of(("scripts", "all")),
+    "unknown_age": _choice_of(("warn", "hold")),
     "probe_imports": values.flag,
     "cache_size": values.size,
 }
-_TOP: dict[str, Parser] = {
-    "version": _version,
-    "profile": _choice(PROFILES),
-    "packages": lambda value: _entries(value, lambda selector, item: Entry(selector, _grants(item))),
-    "project": _grants,
-    "deny": lambda value: Deny(**_record(value, _DENY)),
-    "fetch": lambda value: Fetch(**_record(value, _FETCH)),
-    "limits": lambda value: _record(value, _LIMITS),
-    **_SETTINGS,
+_TOP_LEVEL_KEYS: dict[str, ValueParser] = {
+    "version": _check_version,
+    "profile": _choice_of(PROFILES),
+    "packages": _parse_packages,
+    "project": _parse_grants,
+    "deny": _parse_deny,
+    "fetch": _parse_fetch,
+    "limits": _parse_limits,
+    **_SETTING_KEYS,
 }

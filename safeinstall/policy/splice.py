@@ -1,10 +1,13 @@
-"""Changing one value in YAML text while every other byte stays as it is."""
+"""Changing one value in YAML text while every other byte stays as it is.
+
+YAML has two styles for a list or mapping. Flow style uses brackets: `[a, b]`. Block style uses lines and indents.
+"""
 
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -12,6 +15,7 @@ from safeinstall.policy.document import LOADER
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
+_USUAL_INDENT_STEP = 2
 
 
 @dataclass(slots=True)
@@ -21,147 +25,265 @@ class _Span:
     kind: type[yaml.Event]
     start: int
     end: int  # Just after its last character, before any comment.
-    flow: bool = False
-    text: str = ""
+    is_flow: bool = False
+    scalar: str | None = None
     children: list["_Span"] = field(default_factory=list)  # A mapping's keys and values alternate.
+
+    @property
+    def is_mapping(self) -> bool:
+        return self.kind is yaml.MappingStartEvent
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind is yaml.SequenceStartEvent
+
+
+class _KeyedSpan(NamedTuple):
+    """Where one key of a mapping is written, and where its value is."""
+
+    key: _Span
+    value: _Span
 
 
 def splice(text: str, keys: Sequence[str], data: dict[str, Any]) -> str:
-    """`text`, changed to mean `data`, from which it differs only at `keys`. A list there has only grown."""
-    return _Editor(text).change(keys, data)
+    """Return `text` changed to mean `data`, from which it differs only at `keys`. A list there has only grown."""
+    return _YamlEditor(text).change(keys, data)
 
 
-def _spans(text: str) -> _Span | None:
-    stack = [_Span(yaml.StreamStartEvent, 0, 0)]
+def _root_span(text: str) -> _Span | None:
+    """Return the span of the whole document, with all others below it, or None if the text holds no document."""
+    stream = _Span(yaml.StreamStartEvent, 0, 0)
+    unclosed = [stream]
     for event in yaml.parse(text, LOADER):
         if isinstance(event, yaml.NodeEvent):
-            assert event.start_mark and event.end_mark
-            start, end = event.start_mark.index, event.end_mark.index
-            span = _Span(type(event), start, start + len(text[start:end].rstrip()))
-            stack[-1].children.append(span)
-            if isinstance(event, yaml.ScalarEvent):
-                span.text = event.value
-            elif isinstance(event, yaml.CollectionStartEvent):
-                span.flow = bool(event.flow_style)
-                stack.append(span)
+            span = _span_of(event, text)
+            unclosed[-1].children.append(span)
+            if isinstance(event, yaml.CollectionStartEvent):
+                unclosed.append(span)
         elif isinstance(event, yaml.CollectionEndEvent):
             assert event.end_mark
-            span = stack.pop()
-            span.end = event.end_mark.index if span.flow else span.children[-1].end
-    return next(iter(stack[0].children), None)
+            span = unclosed.pop()
+            span.end = event.end_mark.index if span.is_flow else span.children[-1].end
+    if not stream.children:
+        return None
+    return stream.children[0]
 
 
-def _inline(value: object) -> str:
+def _span_of(event: yaml.NodeEvent, text: str) -> _Span:
+    """Return the span of a scalar or an alias, or of the opening of a list or mapping."""
+    assert event.start_mark
+    assert event.end_mark
+    start = event.start_mark.index
+    written = text[start : event.end_mark.index].rstrip()
+    span = _Span(type(event), start, start + len(written))
+    if isinstance(event, yaml.ScalarEvent):
+        span.scalar = event.value
+    elif isinstance(event, yaml.CollectionStartEvent):
+        span.is_flow = bool(event.flow_style)
+    return span
+
+
+def _pairs_in(mapping: _Span) -> list[_KeyedSpan]:
+    keys = mapping.children[::2]
+    values = mapping.children[1::2]
+    return [_KeyedSpan(key, value) for key, value in zip(keys, values, strict=True)]
+
+
+def _find_pair(mapping: _Span, name: str) -> _KeyedSpan | None:
+    for pair in _pairs_in(mapping):
+        if pair.key.scalar == name:
+            return pair
+    return None
+
+
+def _as_flow(value: object) -> str:
+    """Return `value` as YAML on one line."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_inline(key)}: {_inline(item)}" for key, item in value.items()) + "}"
+        pairs = [_as_flow_pair(key, item) for key, item in value.items()]
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_inline, value)) + "]"
-    if isinstance(value, str) and re.fullmatch(r"[A-Za-z./_][\w./-]*", value) and _reads_as_text(value):
+        return "[" + ", ".join(map(_as_flow, value)) + "]"
+    if isinstance(value, str) and _needs_no_quotes(value):
         return value
     return json.dumps(value, ensure_ascii=False)
 
 
-def _reads_as_text(word: str) -> bool:
-    return word.strip(".") != "" and isinstance(yaml.load(word, LOADER), str)
+def _as_flow_pair(key: str, value: object) -> str:
+    return f"{_as_flow(key)}: {_as_flow(value)}"
 
 
-class _Editor:
+def _needs_no_quotes(word: str) -> bool:
+    """Whether YAML reads the bare word as that text, and not as `no`, `null` or the `...` that ends a document."""
+    if not re.fullmatch(r"[A-Za-z./_][\w./-]*", word):
+        return False
+    if not word.strip("."):
+        return False
+    return isinstance(yaml.load(word, LOADER), str)
+
+
+class _YamlEditor:
+    """Works out one change to a text, in that text's own style. Each editing method returns the whole new text."""
+
     def __init__(self, text: str) -> None:
-        self.text = text
-        self.root = _spans(text)
-        self.newline = match[0] if (match := _LINE_END.search(text)) else "\n"
-        self.step = self._indent_step()
+        self._text = text
+        self._root = _root_span(text)
+        first_line_end = _LINE_END.search(text)
+        self._newline = first_line_end[0] if first_line_end else "\n"
+        self._indent_step = self._find_indent_step()
 
     def change(self, keys: Sequence[str], data: dict[str, Any]) -> str:
-        if self.root is None or self.root.kind is not yaml.MappingStartEvent:
-            text = self._replace(self.root.start, self.root.end, "") if self.root else self.text
-            gap = self.newline if text and text[-1] not in "\r\n" else ""
-            return text + gap + "".join(line + self.newline for line in self._block(data, 0))
-        return self._in_mapping(self.root, keys, data)
+        if self._root is None:
+            return self._append_document(self._text, data)
+        if not self._root.is_mapping:  # An empty document, such as `null` or `[]`.
+            without_root = self._replace(self._root.start, self._root.end, "")
+            return self._append_document(without_root, data)
+        return self._change_mapping(self._root, keys, data)
 
-    def _in_mapping(self, mapping: _Span, keys: Sequence[str], data: dict[str, Any]) -> str:
-        name, value = keys[0], data[keys[0]]
-        pairs = zip(mapping.children[::2], mapping.children[1::2], strict=True)
-        key, span = next((pair for pair in pairs if pair[0].text == name), (None, None))
-        if key is None or span is None:
-            if mapping.flow:
-                return self._append_in_flow(mapping, [f"{_inline(name)}: {_inline(value)}"])
-            indent = self._indent(mapping.children[0].start)
-            return self._lines_after(mapping.end, indent, self._block({name: value}, indent))
-        if isinstance(value, dict):
-            if span.kind is yaml.MappingStartEvent and (mapping.flow or not self._is_blank(span)):
-                return self._in_mapping(span, keys[1:], value)
-            if not mapping.flow:
-                indent = self._indent(key.start)
-                text = self._lines_after(span.end, indent, self._block(value, indent + self.step))
-                return text[: span.start].rstrip(" ") + text[span.end :]
-        elif span.kind is yaml.SequenceStartEvent:
-            items = [_inline(item) for item in value[len(span.children) :]]
-            if span.flow:
-                return self._append_in_flow(span, items)
-            return self._append_in_block(span, items)
-        space = "" if self.text[span.start - 1].isspace() else " "
-        return self._replace(span.start, span.end, space + _inline(value))
+    def _append_document(self, text: str, data: dict[str, Any]) -> str:
+        """Write all of `data` below `text`, which holds no value."""
+        if text and not text.endswith(("\r", "\n")):
+            text += self._newline
+        for line in self._as_block(data, 0):
+            text += line + self._newline
+        return text
 
-    def _append_in_block(self, sequence: _Span, items: list[str]) -> str:
-        dash = re.search(r"(?:^|[\r\n])( *- +)[^\r\n]*\Z", self.text[: sequence.children[-1].start])
-        prefix = dash[1] if dash else " " * self._indent(sequence.start) + "- "
-        return self._lines_after(sequence.end, prefix.index("-"), [prefix + item for item in items])
+    def _change_mapping(self, mapping: _Span, keys: Sequence[str], data: dict[str, Any]) -> str:
+        """Make `mapping` mean `data`, by following `keys` down for as long as the text has them."""
+        name = keys[0]
+        wanted = data[name]
+        pair = _find_pair(mapping, name)
+        if pair is None:
+            return self._add_key(mapping, name, wanted)
+        if not isinstance(wanted, dict):
+            if pair.value.is_list:
+                return self._extend_list(pair.value, wanted)
+            return self._replace_with_flow(pair.value, wanted)
+        if mapping.is_flow:
+            if pair.value.is_mapping:
+                return self._change_mapping(pair.value, keys[1:], wanted)
+            return self._replace_with_flow(pair.value, wanted)
+        if pair.value.is_mapping and not self._is_empty_braces(pair.value):
+            return self._change_mapping(pair.value, keys[1:], wanted)
+        return self._replace_with_block(pair, wanted)
+
+    def _add_key(self, mapping: _Span, name: str, value: object) -> str:
+        if mapping.is_flow:
+            return self._append_in_flow(mapping, [_as_flow_pair(name, value)])
+        indent = self._indent_at(mapping.children[0].start)
+        return self._insert_lines(mapping.end, indent, self._as_block({name: value}, indent))
+
+    def _replace_with_flow(self, span: _Span, value: object) -> str:
+        written = _as_flow(value)
+        if not self._text[span.start - 1].isspace():
+            written = " " + written
+        return self._replace(span.start, span.end, written)
+
+    def _replace_with_block(self, pair: _KeyedSpan, mapping: dict[str, Any]) -> str:
+        """Remove the pair's value, and write `mapping` on the lines below its key."""
+        indent = self._indent_at(pair.key.start)
+        lines = self._as_block(mapping, indent + self._indent_step)
+        text = self._insert_lines(pair.value.end, indent, lines)
+        return text[: pair.value.start].rstrip(" ") + text[pair.value.end :]
+
+    def _extend_list(self, span: _Span, wanted: list[object]) -> str:
+        """Append the items at the end of `wanted` that the written list lacks."""
+        new_items = [_as_flow(item) for item in wanted[len(span.children) :]]
+        if span.is_flow:
+            return self._append_in_flow(span, new_items)
+        return self._append_in_block(span, new_items)
+
+    def _append_in_block(self, span: _Span, items: list[str]) -> str:
+        """Add items to a list of dashes, spaced as its last item is."""
+        before_last_item = self._text[: span.children[-1].start]
+        last_dash = re.search(r"(?:^|[\r\n])( *- +)[^\r\n]*\Z", before_last_item)
+        prefix = last_dash[1] if last_dash else " " * self._indent_at(span.start) + "- "
+        lines = [prefix + item for item in items]
+        return self._insert_lines(span.end, prefix.index("-"), lines)
 
     def _append_in_flow(self, collection: _Span, items: list[str]) -> str:
+        """Add items before the closing bracket: on lines of their own if the last item has one."""
         if not collection.children:
-            return self._replace(collection.end - 1, collection.end - 1, ", ".join(items))
-        first = collection.children[-2 if collection.kind is yaml.MappingStartEvent else -1].start
-        end = collection.children[-1].end
-        before = self.text[self._line_start(first) : first]
-        after = re.fullmatch(r"\s*(,?)\s*(#.*)?", self.text[end : self._line_end(end)])
-        if before.strip() or not after:
-            space = " " if self.text[end - 1] == ":" else ""
-            return self._replace(end, end, space + "".join(f", {item}" for item in items))
-        # One item to a line: keep to that, and leave the last item's comment beside it.
-        lines = [f"{before}{item}," for item in items[:-1]] + [before + items[-1] + after[1]]
-        text = self._lines_after(end, len(before), lines)
-        return text if after[1] else f"{text[:end]},{text[end:]}"
+            closing_bracket = collection.end - 1
+            return self._insert(closing_bracket, ", ".join(items))
 
-    def _block(self, data: dict[str, Any], indent: int) -> list[str]:
+        last_item = collection.children[-1]
+        if collection.is_mapping:
+            last_item = _pairs_in(collection)[-1].key
+        end = collection.children[-1].end
+        before = self._line_up_to(last_item.start)
+        after = self._text[end : self._end_of_match(_REST_OF_LINE, end)]
+        comma_and_comment = re.fullmatch(r"\s*(?P<comma>,?)\s*(#.*)?", after)
+        if before.strip() or not comma_and_comment:
+            return self._append_on_same_line(end, items)
+
+        # One item to a line: keep to that, and leave the last item's comment beside it.
+        lines = [f"{before}{item}," for item in items]
+        if comma_and_comment["comma"]:
+            return self._insert_lines(end, len(before), lines)
+        lines[-1] = lines[-1].removesuffix(",")
+        text = self._insert_lines(end, len(before), lines)
+        return f"{text[:end]},{text[end:]}"
+
+    def _append_on_same_line(self, end: int, items: list[str]) -> str:
+        addition = ", " + ", ".join(items)
+        if self._text[end - 1] == ":":  # A key with no value needs a space after its colon.
+            addition = " " + addition
+        return self._insert(end, addition)
+
+    def _as_block(self, data: dict[str, Any], indent: int) -> list[str]:
+        """Return the lines that spell `data`, with mappings in block style and lists in flow style."""
+        margin = " " * indent
         lines = []
         for key, value in data.items():
-            head = f"{' ' * indent}{_inline(key)}:"
             if isinstance(value, dict):
-                lines += [head, *self._block(value, indent + self.step)]
+                lines.append(f"{margin}{_as_flow(key)}:")
+                lines += self._as_block(value, indent + self._indent_step)
             else:
-                lines.append(f"{head} {_inline(value)}")
+                lines.append(margin + _as_flow_pair(key, value))
         return lines
 
-    def _lines_after(self, position: int, indent: int, lines: list[str]) -> str:
-        """Comments indented further than `indent` belong to what is above, so the lines go below them."""
-        comments = re.compile(rf"[^\r\n]*(?:(?:{_LINE_END.pattern}) {{{indent + 1},}}#[^\r\n]*)*")
-        end = self._end_of(comments, position)
-        return self._replace(end, end, "".join(self.newline + line for line in lines))
+    def _insert_lines(self, position: int, indent: int, lines: list[str]) -> str:
+        """Insert `lines` below the line that holds `position`.
 
-    def _indent_step(self) -> int:
-        children = self.root.children if self.root and not self.root.flow else []
-        for key, value in zip(children[::2], children[1::2], strict=False):
-            if value.kind is yaml.MappingStartEvent and not value.flow:
-                return max(1, self._indent(value.children[0].start) - self._indent(key.start))
-        return 2
+        Comments indented further than `indent` belong to what is above, so the lines go below them.
+        """
+        deeper_comment = rf"(?:{_LINE_END.pattern}) {{{indent + 1},}}#{_REST_OF_LINE.pattern}"
+        line_and_comments = re.compile(f"{_REST_OF_LINE.pattern}(?:{deeper_comment})*")
+        end = self._end_of_match(line_and_comments, position)
+        return self._insert(end, self._newline + self._newline.join(lines))
 
-    def _is_blank(self, span: _Span) -> bool:
-        return re.fullmatch(r"\{ *\}", self.text[span.start : span.end]) is not None
+    def _find_indent_step(self) -> int:
+        """Return how far the text indents its first nested mapping."""
+        root = self._root
+        if root is None or root.is_flow or not root.is_mapping:
+            return _USUAL_INDENT_STEP
+        for key, value in _pairs_in(root):
+            if value.is_mapping and not value.is_flow:
+                step = self._indent_at(value.children[0].start) - self._indent_at(key.start)
+                return max(1, step)
+        return _USUAL_INDENT_STEP
 
-    def _indent(self, position: int) -> int:
-        line = self.text[self._line_start(position) : position]
+    def _is_empty_braces(self, span: _Span) -> bool:
+        return re.fullmatch(r"\{ *\}", self._text[span.start : span.end]) is not None
+
+    def _indent_at(self, position: int) -> int:
+        """Return how many spaces start the line that holds `position`."""
+        line = self._line_up_to(position)
         return len(line) - len(line.lstrip(" "))
 
-    def _line_start(self, position: int) -> int:
-        return max(self.text.rfind(end, 0, position) for end in "\r\n") + 1
+    def _line_up_to(self, position: int) -> str:
+        """Return the part of its line that comes before `position`."""
+        previous_line_end = max(self._text.rfind("\r", 0, position), self._text.rfind("\n", 0, position))
+        return self._text[previous_line_end + 1 : position]
 
-    def _line_end(self, position: int) -> int:
-        return self._end_of(_REST_OF_LINE, position)
+    def _end_of_match(self, pattern: re.Pattern[str], position: int) -> int:
+        match = pattern.match(self._text, position)
+        if match is None:
+            return position
+        return match.end()
 
-    def _end_of(self, pattern: re.Pattern[str], position: int) -> int:
-        match = pattern.match(self.text, position)
-        return match.end() if match else position
+    def _insert(self, position: int, new: str) -> str:
+        return self._replace(position, position, new)
 
     def _replace(self, start: int, end: int, new: str) -> str:
-        return self.text[:start] + new + self.text[end:]
+        return self._text[:start] + new + self._text[end:]

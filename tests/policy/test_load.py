@@ -13,7 +13,7 @@ from safeinstall.policy.findings import Grant, Package
 from safeinstall.policy.load import load_profile_data
 from safeinstall.policy.model import Grants, Limits, Webhook
 from safeinstall.policy.schema import parse_knowledge, parse_text
-from safeinstall.policy.values import Invalid
+from safeinstall.policy.values import InvalidValue
 
 A = Package("a", "1.2.0")
 ROOT = Package("my-app", "1.0.0", "project", ".")
@@ -224,7 +224,7 @@ def test_suggestions_leave_out_what_is_granted(policies):
 
 def test_built_in_knowledge_cannot_give_the_network():
     assert parse_knowledge({"packages": {"a": {"suggest": {"hosts": "a.example"}}}})[0].grants == Grants()
-    with pytest.raises(Invalid):
+    with pytest.raises(InvalidValue):
         parse_knowledge({"packages": {"a": {"hosts": "a.example"}}})
 
 
