@@ -1,4 +1,4 @@
-"""The six promises of the threat model. Each probe first shows its effect under plain npm."""
+"""The six promises of the threat model. Each probe also shows its effect with no sandbox."""
 
 import json
 import os
@@ -15,6 +15,17 @@ pytestmark = pytest.mark.promise
 PRELUDE = """
 const fs = require('fs'), os = require('os'), cp = require('child_process')
 const attempt = (work) => { try { return String(work()) } catch (error) { return error.code } }
+"""
+FORGED_CALL = '99 openat(AT_FDCWD, "/forged", O_RDONLY) = 3'
+# Lists the shell's open descriptors in the file `descriptors`, and sends a forged call to each beyond the usual three.
+# It must be the script's own command: Node passes no others to a child, and a shell keeps a script file open.
+DESCRIPTOR_PROBE = f"""
+for path in /proc/$$/fd/*; do
+  [ -L "$path" ] || continue  # That one was the listing's own.
+  number=${{path##*/}}
+  echo "$number" >> descriptors
+  if [ "$number" -gt 2 ]; then echo '{FORGED_CALL}' >> "$path" || true; fi
+done
 """
 
 
@@ -125,28 +136,42 @@ def test_2_a_script_leaves_no_process_behind(world):
 
 
 def test_3_a_script_can_neither_hide_from_the_trace_nor_forge_it(world):
-    forged = '99 openat(AT_FDCWD, "/forged", O_RDONLY) = 3'
     publish_probe(
         world,
         f"""
-        const line = {json.dumps(forged)}
+        const line = {json.dumps(FORGED_CALL)}
         console.error(line)
-        for (let fd = 3; fd < 12; fd++) cp.spawnSync('sh', ['-c', `echo "$0" >&${{fd}}`, line])
         fs.writeFileSync('x\\n' + line.replaceAll('/', '_'), '')
         const {{ Worker }} = require('worker_threads')
         new Worker("require('fs').writeFileSync('by-a-thread', '')", {{ eval: true }})
         cp.execSync('(env -i /bin/sh -c ": > by-an-orphan" &) 2>/dev/null')
         """,
     )
-    assert forged in world.npm("install", "probe", "--foreground-scripts").stderr
+    assert FORGED_CALL in world.npm("install", "probe", "--foreground-scripts").stderr
     start_again(world)
 
     result = world.safeinstall("npm", "install", "probe")
 
     assert result.code == 0, result
     paths = {os.path.basename(event.get("path", "")) for event in result.events("probe")}
-    assert {"by-a-thread", "by-an-orphan", "x\n" + forged.replace("/", "_")} <= paths
+    assert {"by-a-thread", "by-an-orphan", "x\n" + FORGED_CALL.replace("/", "_")} <= paths
     assert "forged" not in paths
+
+
+def test_3_a_script_inherits_no_descriptor_through_which_to_forge_the_trace(world):
+    world.publish("probe", scripts={"postinstall": DESCRIPTOR_PROBE})
+    with world.path("~/inherited").open("w") as inherited:
+        number = inherited.fileno()
+        # The control is a shell that does inherit one, since plain npm would pass on none.
+        assert world.run("sh", "-c", DESCRIPTOR_PROBE, pass_fds=[number]).code == 0
+        assert set(world.read("descriptors").split()) == {"0", "1", "2", str(number)}
+        assert world.read("~/inherited") == f"{FORGED_CALL}\n"
+
+        result = world.safeinstall("npm", "install", "probe", pass_fds=[number])
+
+    assert result.code == 0, result
+    assert world.read("node_modules/probe/descriptors").split() == ["0", "1", "2"]
+    assert "/forged" not in [event.get("path") for event in result.events("probe")]
 
 
 def test_3_missing_evidence_is_never_a_pass(world):
