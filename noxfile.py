@@ -39,6 +39,14 @@ def types(session: nox.Session) -> None:
 
 
 @nox.session
+def fast(session: nox.Session) -> None:
+    """Run lint, types, the unit tests and the promises, with no root, engine or download. Arguments go to pytest."""
+    lint(session)
+    types(session)
+    run_module(session, "pytest", "-q", WORKERS, "--dist=worksteal", "--fast", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests on every backend, then the quick part of the honest list. Arguments go to pytest."""
     run_module(session, "tests.support.tools")

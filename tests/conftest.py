@@ -1,5 +1,7 @@
 """Options and markers for the whole suite, which runs with no network but loopback."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.network import loopback_only
@@ -13,7 +15,14 @@ MARKERS = (
     "containers: concerns the container backend, so it runs on docker and podman only",
     "local: hardly depends on the backend, so it runs on docker only with --everywhere",
     "bubblewrap: concerns that backend, so it runs on no other",
+    "full_setup: needs a container engine or a download in .tools, so --fast leaves it out",
 )
+
+TESTS = Path(__file__).parent
+# The only files of tests/e2e that --fast runs.
+FAST_END_TO_END = ("test_promises.py",)
+# Files and tests that count as marked `full_setup`. Names suffice, so that a file may move.
+FULL_SETUP = {"test_containers.py", "test_packaging.py", "test_quick_fs.py", "test_auto_takes_the_first_that_works"}
 
 
 def pytest_addoption(parser):
@@ -24,6 +33,7 @@ def pytest_addoption(parser):
         help="run end-to-end tests on this backend; may be repeated (default: bubblewrap)",
     )
     parser.addoption("--everywhere", action="store_true", help="run the tests marked `local` on docker too")
+    parser.addoption("--fast", action="store_true", help="run the quick tests that need no engine or download")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -32,3 +42,26 @@ def pytest_configure(config):
         config.addinivalue_line("markers", marker)
     if not hasattr(config, "workerinput"):  # Workers inherit it.
         loopback_only()
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Under --fast, pass over most end-to-end files. None leaves the choice to pytest."""
+    if config.getoption("--fast") and collection_path.match(f"{TESTS}/e2e/test_*.py"):
+        return collection_path.name not in FAST_END_TO_END
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=[item for item in items if needs_full_setup(item)])
+        items[:] = [item for item in items if not needs_full_setup(item)]
+
+
+def needs_full_setup(item: pytest.Item) -> bool:
+    """Return whether a test needs a container engine or a download, by its marker, name or parameters."""
+    if item.get_closest_marker("full_setup") or item.get_closest_marker("every_npm"):
+        return True
+    if item.path.name in FULL_SETUP or item.originalname in FULL_SETUP:
+        return True
+    parameters = item.name.partition("[")[2].rstrip("]").split("-")
+    return "docker" in parameters or "podman" in parameters
