@@ -21,8 +21,14 @@ MARKERS = (
 TESTS = Path(__file__).parent
 # The only files of tests/e2e that --fast runs.
 FAST_END_TO_END = ("test_promises.py",)
-# Files and tests that count as marked `full_setup`. Names suffice, so that a file may move.
-FULL_SETUP = {"test_containers.py", "test_packaging.py", "test_quick_fs.py", "test_auto_takes_the_first_that_works"}
+# Other files and tests that --fast leaves out. They go by name alone, so that a file may move.
+NOT_FAST = {
+    "test_auto_takes_the_first_that_works",  # Needs the engines.
+    "test_containers.py",  # Needs the engines.
+    "test_limits.py",  # Floods real sandboxes, which takes long.
+    "test_packaging.py",  # Needs wheels from .tools.
+    "test_quick_fs.py",  # Needs a second Node from .tools.
+}
 
 
 def pytest_addoption(parser):
@@ -53,15 +59,15 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--fast"):
-        config.hook.pytest_deselected(items=[item for item in items if needs_full_setup(item)])
-        items[:] = [item for item in items if not needs_full_setup(item)]
+        config.hook.pytest_deselected(items=[item for item in items if not is_fast(item)])
+        items[:] = [item for item in items if is_fast(item)]
 
 
-def needs_full_setup(item: pytest.Item) -> bool:
-    """Return whether a test needs a container engine or a download, by its marker, name or parameters."""
+def is_fast(item: pytest.Item) -> bool:
+    """Return whether --fast runs a test, going by its markers, name and parameters."""
     if item.get_closest_marker("full_setup") or item.get_closest_marker("every_npm"):
-        return True
-    if item.path.name in FULL_SETUP or item.originalname in FULL_SETUP:
-        return True
+        return False
+    if item.path.name in NOT_FAST or item.originalname in NOT_FAST:
+        return False
     parameters = item.name.partition("[")[2].rstrip("]").split("-")
-    return "docker" in parameters or "podman" in parameters
+    return "docker" not in parameters and "podman" not in parameters
