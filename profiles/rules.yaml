@@ -101,6 +101,8 @@ login_programs: [
   secret-tool, claude, codex, gemini, q, cursor-agent, copilot, aider, opencode, cline, trufflehog, sudo, su, doas,
   pkexec, crontab, systemctl, systemd-run,
 ]
+# Package managers besides the one that runs the install. A global install with one of them blocks.
+other_managers: [yarn, pnpm, bun]
 # These try to download a prebuilt addon. If the script then compiles one, the denied attempt is explained.
 prebuilt_fetchers: [prebuild-install, node-pre-gyp, "@mapbox/node-pre-gyp", "@discordjs/node-pre-gyp"]
 

@@ -66,3 +66,6 @@ def grant_for(kind: GrantKind, value: str) -> Grant | None:
     if "*" in value or value in ("", ".", "~", "/"):
         return None
     return Grant(kind, value)
+
+
+NEEDS_VARIABLE = "If the script needs the real variable, grant it: `safeinstall allow . --env NAME`."

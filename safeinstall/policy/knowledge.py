@@ -10,7 +10,7 @@ from safeinstall.policy.load import load_profile_data
 
 @dataclass(frozen=True)
 class Knowledge:
-    """Each field is explained where the profile sets it."""
+    """What is known in advance of paths, programs and variables. The profile explains each field."""
 
     credentials: list[str]
     settings_with_tokens: list[str]
@@ -32,6 +32,7 @@ class Knowledge:
     loaders: list[str]
     downloaders: list[str]
     login_programs: list[str]
+    other_managers: list[str]
     prebuilt_fetchers: list[str]
     decoy_files: Mapping[str, str]
     decoy_variables: Mapping[str, str]
@@ -41,8 +42,16 @@ class Knowledge:
 
 @cache
 def knowledge() -> Knowledge:
+    """Return the lists, which are read on first use."""
     return Knowledge(**load_profile_data("rules"))
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) if "*" in pattern else name == pattern for pattern in patterns)
+    """Whether `name` fits one of the patterns. One without a `*` is literal, so that `[` can name a program."""
+    for pattern in patterns:
+        if "*" in pattern:
+            if fnmatchcase(name, pattern):
+                return True
+        elif name == pattern:
+            return True
+    return False

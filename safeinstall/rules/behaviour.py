@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Behaviour:
-    """Sorted and free of this machine's paths. A path is relative to the project, or starts with `~/` or `/`."""
+    """The programs, hosts and paths that one script used, each list sorted and the same on any machine.
+
+    A path is relative to the project, or starts with `~/` or `/`.
+    """
 
     programs: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()  # Reached or wanted.

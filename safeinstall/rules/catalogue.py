@@ -53,4 +53,5 @@ RULES = {
 
 
 def describe(rule: str) -> str:
+    """Return the sentence that explains a rule, or its bare name if it has none."""
     return RULES.get(rule, rule)

@@ -1,15 +1,17 @@
 """All that the rules may know about one script, besides its events."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from safeinstall.core.delivery.guarded import GuardedFiles
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Package
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Patterns, Places
+from safeinstall.rules.nested import ManagerHabits
 from safeinstall.rules.processes import Program
 
 # `modules` is the rest of a node_modules. To the project's own scripts, the project is `own`.
@@ -18,8 +20,17 @@ Area = Literal["own", "modules", "git", "project", "home", "tmp", "device", "pro
 _FIXED_AREAS: dict[str, Area] = {"/tmp": "tmp", "/dev/shm": "tmp", "/dev": "device", "/proc": "proc"}
 
 
+def _no_missed_program(_path: str) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class ScriptFacts:
+    """Whose script it is, where it runs and what the policy lets it do.
+
+    Every path is absolute and resolved. Each list of paths is compiled on first use, since most scripts need few.
+    """
+
     package: Package
     event: str
     command: str
@@ -31,77 +42,141 @@ class ScriptFacts:
     dependencies: frozenset[str]  # The names that its manifest depends on.
     owner: Callable[[str], Package | None]  # The package that holds a path.
     is_hidden: Callable[[str], bool]  # Whether a file that the script cannot see really exists.
-    is_blanked: Callable[[str], bool]
+    is_blanked: Callable[[str], bool]  # Whether a file is shown to it without its secrets.
     has_decoy: Callable[[str], bool]  # Whether some text holds one of the run's made-up secrets.
-    npm_command: Callable[[Sequence[str]], tuple[str, bool]]  # For npm's arguments: the command, and if global.
+    manager: ManagerHabits
     # For a path that ends a search of PATH in vain: the program's name, if the user has it.
-    missed_program: Callable[[str], str] = lambda _: ""
+    missed_program: Callable[[str], str | None] = _no_missed_program
     bins: frozenset[str] = frozenset()  # The files that its manifest offers as programs, relative to `folder`.
 
     @property
     def is_project(self) -> bool:
         return self.package.source == "project"
 
-    @cached_property
-    def _areas(self) -> list[tuple[str, Area]]:
-        places = self.places
-        areas: dict[str, Area] = {
-            **_FIXED_AREAS,
-            places.home: "home",
-            places.project: "project",
-            places.git: "git",
-        }
-        areas |= dict.fromkeys(self.toolchain, "system")
-        if not self.is_project:
-            areas |= dict.fromkeys(places.modules, "modules")
-        areas[self.folder] = "own"
-        return sorted(((path, area) for path, area in areas.items() if len(path) > 1), key=lambda item: -len(item[0]))
+    # Where a path lies
 
     def area(self, path: str) -> Area:
-        return next((area for folder, area in self._areas if is_within(path, folder)), "system")
+        """Return the area of the innermost known folder that holds `path`."""
+        with_slash = path + "/"
+        for prefix, area in self._areas.items():
+            if with_slash.startswith(prefix):
+                return area
+        return "system"
 
-    def is_system(self, program: Program | None, *names: str) -> bool:
-        """Whether it is the system's program of that name, and not a package's file that is called so."""
-        return program is not None and matches(program.name, names) and self.area(program.file) == "system"
+    @cached_property
+    def _areas(self) -> dict[str, Area]:
+        """The area of each known folder, by its path with a closing slash, longest first."""
+        # Where two are the same folder, the later one counts.
+        areas = dict(_FIXED_AREAS)
+        areas[self.places.home] = "home"
+        areas[self.places.project] = "project"
+        areas[self.places.git] = "git"
+        for folder in self.toolchain:
+            areas[folder] = "system"
+        if not self.is_project:
+            for folder in self.places.modules:
+                areas[folder] = "modules"
+        areas[self.folder] = "own"
 
-    def is_npm(self, program: Program | None) -> bool:
-        if not (program and program.script.endswith(("/bin/npm-cli.js", "/bin/npx-cli.js"))):
-            return False
-        owner = self.owner(program.script)
-        return self.area(program.script) == "system" or (owner is not None and owner.key == "npm")
+        by_prefix = {}
+        for folder in sorted(areas, key=len, reverse=True):
+            if folder not in ("", "/"):
+                by_prefix[folder + "/"] = areas[folder]
+        return by_prefix
 
     def is_outside(self, path: str) -> bool:
         """Whether the lists of home and system paths apply. A project may itself lie in one, such as ~/bin."""
-        area, places = self.area(path), self.places
-        if is_within(places.project, path) or is_within(self.folder, path):
+        if is_within(self.places.project, path) or is_within(self.folder, path):
             return False
-        return area in ("home", "system") or (area in ("project", "own") and places.project == places.home)
+        area = self.area(path)
+        if area in ("project", "own"):
+            return self.places.project == self.places.home
+        return area in ("home", "system")
 
-    @cached_property
-    def paths(self) -> Mapping[str, Patterns]:
-        """The policy's and the profile's lists of paths, ready to match."""
-        known = knowledge()
-        lists = {
-            "readable": (*self.grants.read, *self.grants.write),
-            "writable": self.grants.write,
-            "ignored": self.grants.ignore,
-            "unreadable": self.deny.read,
-            "unwritable": (*self.deny.read, *self.deny.write),
-            "ours": ("safeinstall.y*ml", "safeinstall.lock", "node_modules/.safeinstall*"),
-        }
-        return _Compiled(self.places, {**vars(known), **lists})
+    def is_in_dependency(self, path: str) -> bool:
+        """Whether `path` belongs to a package that the script's own package depends on."""
+        owner = self.owner(path)
+        return owner is not None and owner.name in self.dependencies
+
+    # What a program is
+
+    def is_system_program(self, program: Program | None, *names: str) -> bool:
+        """Whether it is the system's program of that name, and not a package's file that is called so."""
+        if program is None or not matches(program.name, names):
+            return False
+        return self.area(program.file) == "system"
+
+    def is_manager(self, program: Program | None) -> bool:
+        """Whether it is the real package manager: the toolchain's, or the one from the registry."""
+        if program is None or program.script is None:
+            return False
+        if not self.manager.is_entry(program.script):
+            return False
+        if self.area(program.script) == "system":
+            return True
+        owner = self.owner(program.script)
+        return owner is not None and owner.key == self.manager.package_name
+
+    # What the policy says of paths
+
+    def is_granted_to_read(self, path: str) -> bool:
+        """Whether a read grant or a write grant covers `path`."""
+        return path in self.readable
 
     def leads_to_grant(self, folder: str) -> bool:
+        """Whether a path that the script may write lies in `folder`."""
         return any(is_within(self.places.expand(path), folder) for path in self.grants.write)
 
+    @cached_property
+    def readable(self) -> Patterns:
+        return self.places.patterns((*self.grants.read, *self.grants.write))
 
-class _Compiled(dict[str, Patterns]):
-    """Most scripts need only a few of the lists."""
+    @cached_property
+    def writable(self) -> Patterns:
+        return self.places.patterns(self.grants.write)
 
-    def __init__(self, places: Places, lists: Mapping[str, Sequence[str]]) -> None:
-        self._places = places
-        self._lists = lists
+    @cached_property
+    def ignored(self) -> Patterns:
+        return self.places.patterns(self.grants.ignore)
 
-    def __missing__(self, name: str) -> Patterns:
-        self[name] = self._places.patterns(self._lists[name])
-        return self[name]
+    @cached_property
+    def unreadable(self) -> Patterns:
+        return self.places.patterns(self.deny.read)
+
+    @cached_property
+    def unwritable(self) -> Patterns:
+        return self.places.patterns((*self.deny.read, *self.deny.write))
+
+    # What is known of paths. profiles/rules.yaml explains each list.
+
+    @cached_property
+    def guarded(self) -> GuardedFiles:
+        return GuardedFiles(self.places)
+
+    @cached_property
+    def credentials(self) -> Patterns:
+        return self.places.patterns(knowledge().credentials)
+
+    @cached_property
+    def settings_with_tokens(self) -> Patterns:
+        return self.places.patterns(knowledge().settings_with_tokens)
+
+    @cached_property
+    def quiet_reads(self) -> Patterns:
+        return self.places.patterns(knowledge().quiet_reads)
+
+    @cached_property
+    def startup(self) -> Patterns:
+        return self.places.patterns(knowledge().startup)
+
+    @cached_property
+    def scratch(self) -> Patterns:
+        return self.places.patterns(knowledge().scratch)
+
+    @cached_property
+    def system_folders(self) -> Patterns:
+        return self.places.patterns(knowledge().system_folders)
+
+    @cached_property
+    def control_sockets(self) -> Patterns:
+        return self.places.patterns(knowledge().control_sockets)

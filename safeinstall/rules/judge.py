@@ -2,257 +2,324 @@
 
 import posixpath
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 from safeinstall.core.gateway.service import DNS_PORT
 from safeinstall.core.manifest import scripts_named_in
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Grant
-from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.policy.knowledge import knowledge
 from safeinstall.rules import network_rules, program_rules, read_rules, write_rules
 from safeinstall.rules.behaviour import Behaviour
+from safeinstall.rules.collector import FindingCollector
 from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.origins import Origins
-from safeinstall.rules.processes import Process, Processes, Program
-from safeinstall.rules.tally import Tally
-from safeinstall.trace.events import Event
+from safeinstall.rules.processes import Program, ScriptProcess, ScriptProcesses, is_loader
+from safeinstall.rules.tally import BehaviourTally
+from safeinstall.trace.events import Event, Op
 
-_MOST_PER_ACTION = 100  # The trace has them all.
-# Those that are kept may later be excused, so this one stands for the rest.
-_OVERFLOW = Finding("limit", "hold", f"did over {_MOST_PER_ACTION} things that need a grant", subject="findings")
 _MOST_REMEMBERED = 100_000
-_NO_SERVICE = (0, 9, 65535)  # Resolvers connect to these to learn a route, and send nothing.
+_NO_SERVICE_PORTS = (0, 9, 65535)  # Resolvers connect to these to learn a route, and send nothing.
+_WRITING_OPS = ("write", "create")
 
 
 class Judge:
-    def __init__(self, scene: ScriptFacts, *, proxy_port: int) -> None:
-        self.blocked = False
-        self.used_network = False
+    """Turns one script's events into findings.
+
+    The checks are pure and see one event each. The judge holds what must be remembered from one event to the next.
+    """
+
+    def __init__(self, facts: ScriptFacts, *, proxy_port: int) -> None:
+        self.used_network = False  # It connected to a granted host.
         self.used_grant = False  # It touched a granted path.
-        self._scene = scene
-        self._proxy_port = proxy_port
-        self._processes = Processes()
-        self._origins = Origins(scene)
-        self._tally = Tally(scene)
-        self._findings: dict[str, dict[tuple[str, str], Finding]] = {
-            action: {} for action in ("block", "error", "hold", "warn")
-        }
-        self._cleared: set[int] = set()  # Hashes of the file accesses already judged.
-        self._only_fetcher: dict[str, bool] = {}  # For each host refused: whether only prebuilt fetchers wanted it.
-        self._last_caller: Program | None = None
+        self._facts = facts
+        self._processes = ScriptProcesses(facts.manager)
+        self._origins = Origins(facts)
+        self._tally = BehaviourTally(facts)
+        self._findings = FindingCollector(facts, self._origins)
+
+        self._judged: set[int] = set()  # Hashes of the file accesses already judged.
+        self._manager_folder = f"{facts.places.home}/{facts.manager.home_folder}"
+        self._install_scripts = _protected_install_scripts(facts)
+        self._install_scripts_run: set[str] = set()
+
+        self._gateway_ports = (DNS_PORT, proxy_port)
+        self._gateway_caller: Program | None = None  # The last to connect to one of those.
         self._own_ports: set[int] = set()
-        guarded = () if scene.is_project or "contents" in scene.grants.trust else scripts_named_in(scene.command)
-        self._install_scripts = {f"{scene.folder}/{name}" for name in guarded if name not in scene.bins}
-        self._scripts_run: set[str] = set()
-        self._handlers: dict[str, Callable[[Event, Process], None]] = {
-            **dict.fromkeys(("write", "create", "mkdir", "symlink", "chmod", "delete"), self._write),
-            **dict.fromkeys(("read", "list"), self._read),
-            **dict.fromkeys(("lookup", "relay"), self._gateway),
-            "stat": self._stat,
-            "rename": self._rename,
-            "link": self._link,
-            "exec": self._exec,
-            "connect": self._connect,
-            "listen": self._listen,
-            "detach": self._detach,
-            "forbidden": self._forbidden,
-            "spawn": lambda event, _: self._processes.spawn(event),
-            "exit": lambda event, _: self._processes.exit(event),
+
+        self._handlers: dict[Op, Callable[[Event, ScriptProcess], None]] = {
+            "read": self._on_read,
+            "list": self._on_read,
+            "stat": self._on_stat,
+            "write": self._on_write,
+            "create": self._on_write,
+            "mkdir": self._on_write,
+            "symlink": self._on_write,
+            "chmod": self._on_write,
+            "delete": self._on_write,
+            "rename": self._on_rename,
+            "link": self._on_link,
+            "spawn": self._on_spawn,
+            "exit": self._on_exit,
+            "detach": self._on_detach,
+            "forbidden": self._on_forbidden,
+            "exec": self._on_exec,
+            "listen": self._on_listen,
+            "connect": self._on_connect,
+            "lookup": self._on_gateway,
+            "relay": self._on_gateway,
         }
+
+    @property
+    def blocked(self) -> bool:
+        """Whether a finding blocks, so that the script can be stopped at once."""
+        return self._findings.has_block
 
     def see(self, events: Iterable[Event]) -> None:
+        """Judge the next events of the trace."""
         for event in events:
-            self._handlers[event.op](event, self._processes[event.pid])
+            self._handlers[event.op](event, self._processes.get(event.pid))
 
     def add(self, finding: Finding | None, program: Program | None = None) -> None:
-        if finding is None:
-            return
-        self.blocked |= finding.action == "block"
-        alike = self._findings[finding.action]
-        if (finding.rule, finding.subject) not in alike and len(alike) >= _MOST_PER_ACTION:
-            if finding.action != "hold":
-                return
-            finding = _OVERFLOW
-        key = (finding.rule, finding.subject)
-        # "made public" says less than "wrote public/worker.js".
-        if key not in alike or alike[key].message.startswith("made "):
-            scene = self._scene
-            # What is found in the files afterwards is laid to the process that wrote them.
-            paths = (f"{scene.folder}/{finding.subject}", scene.places.expand(finding.subject))
-            program = program or next(filter(None, map(self._origins.writer_of, paths)), None)
-            chain = program.chain() if program else ()
-            alike[key] = replace(finding, package=scene.package, event=scene.event, command=scene.command, chain=chain)
+        """Take a finding from outside the trace. It merges with one of the same action, rule and subject.
+
+        Without a `program`, it is laid to the one that wrote the file that it names.
+        """
+        self._findings.add(finding, program)
 
     def straggler(self) -> Program | None:
-        return next((process.program for process in reversed(self._processes.stragglers())), None)
+        """Return the program of the youngest process that has not ended, if there is one."""
+        return self._processes.newest_program()
 
     def findings(self, *, succeeded: bool, kept_files: bool) -> list[Finding]:
-        found = [finding for alike in self._findings.values() for finding in alike.values()]
-        folders = {posixpath.dirname(each.subject) for each in found if each.rule == "stray-write"}
-        found = [each for each in found if not (each.message.startswith("made ") and each.subject in folders)]
-        if succeeded and self._origins.linked_addon:
-            found = [self._explained(each) for each in found]
-        if self.used_network and not kept_files:
-            found = [_lost_download(each) if each.rule == "dropped-write" and each.grant else each for each in found]
-        return found
+        """Return all that was found, given whether the script exited with 0 and whether it left files to deliver."""
+        return self._findings.settled(
+            compiled_addon=succeeded and self._origins.linked_addon,
+            lost_download=self.used_network and not kept_files,
+        )
 
     def behaviour(self) -> Behaviour:
         return self._tally.behaviour()
 
-    def _explained(self, finding: Finding) -> Finding:
-        if finding.rule == "network" and finding.action == "hold" and self._only_fetcher.get(finding.subject):
-            return replace(
-                finding,
-                action="warn",
-                message=f"{finding.message} for a prebuilt addon, and compiled one instead",
-            )
-        return finding
+    def _is_new(self, access: tuple[object, ...]) -> bool:
+        """Whether this access is yet to be judged. Builds repeat the same ones many thousand times.
 
-    def _is_new(self, *access: object) -> bool:
+        `access` must hold all that could excuse it, or an excused access would hide a later one that is not.
+        """
         mark = hash(access)
-        if mark in self._cleared:
+        if mark in self._judged:
             return False
-        if len(self._cleared) > _MOST_REMEMBERED:
-            self._cleared.clear()
-        self._cleared.add(mark)
+        if len(self._judged) > _MOST_REMEMBERED:
+            self._judged.clear()
+        self._judged.add(mark)
         return True
 
-    # Files
+    # Reading
 
-    def _read(self, event: Event, process: Process) -> None:
+    def _on_read(self, event: Event, process: ScriptProcess) -> None:
         if event.op == "read" and event.result == "ok":
             process.last_read = event.path
-        self._opened(event.path, event.result, process.program)
+        self._judge_read(event.path, event.result, process.program)
         # The name that it asked for may be the telling one, as with a path through /proc/1/root.
-        if event.target.startswith("/proc/") and event.result != "ok":
-            self.add(read_rules.snooping(event.target), process.program)
+        if event.result != "ok" and event.target.startswith("/proc/"):
+            self._findings.add(read_rules.check_snooping(event.target), process.program)
 
-    def _opened(self, path: str, result: str, program: Program | None) -> None:
-        if not self._is_new("read", path, result, program and program.script):
+    def _judge_read(self, path: str, result: str, program: Program | None) -> None:
+        access: tuple[object, ...] = ("read", path, result)
+        if program is not None:
+            access = ("read", path, result, program.name, program.file, program.script)
+        if not self._is_new(access):
             return
-        scene = self._scene
-        self.add(read_rules.check_read(scene, path, result == "ok", program), program)
-        if result == "ok" and (granted := scene.paths["readable"].root_of(path)):
+        facts = self._facts
+        found = result == "ok"
+        self._findings.add(read_rules.check_read(facts, path, program, found=found), program)
+        if found and path in facts.readable:
             self.used_grant = True
-            if path not in scene.paths["writable"]:
-                self._tally.read(granted)
+            if path not in facts.writable:
+                self._tally.note_read(facts.readable.root_of(path))
 
-    def _stat(self, event: Event, process: Process) -> None:
-        if self._is_new("stat", event.path):
-            self.used_grant |= event.result == "ok" and event.path in self._scene.paths["readable"]
-            if event.result == "ENOENT":
-                self.add(read_rules.check_missed(self._scene, event.path, opened=False), process.program)
-                self.add(read_rules.check_missed_program(self._scene, event.path), process.program)
-
-    def _write(self, event: Event, process: Process) -> None:
-        self._changed(event.op, event.path, event.result, process.program)
-        if event.op in ("write", "create") and event.result == "ok":
-            self._origins.wrote(event.path, process)
-        elif event.op == "delete" and event.path in self._install_scripts:
-            self._origins.touched(event.path, process)
-
-    def _changed(self, op: str, path: str, result: str, program: Program | None) -> None:
-        scene = self._scene
-        if not self._is_new(op, path, result, program and program.script):
+    def _on_stat(self, event: Event, process: ScriptProcess) -> None:
+        if not self._is_new(("stat", event.path)):
             return
-        in_npms_folder = is_within(path, f"{scene.places.home}/.npm") and path not in scene.paths["unwritable"]
-        if in_npms_folder and scene.is_npm(program):
-            return  # A nested npm's logs and cache.
-        if op in ("write", "create") and result == "ok" and path in self._scripts_run:
-            name = posixpath.relpath(path, scene.folder)
-            message = f"overwrote {name}, its own install script"
-            self.add(Finding("self-erasing", "hold", message, subject=name, grant=Grant("trust", "contents")), program)
-        finding = write_rules.check_write(scene, op, path, result)
-        self.add(finding, program)
-        granted = path in scene.paths["writable"]
+        if event.result == "ok":
+            self.used_grant |= event.path in self._facts.readable
+        elif event.result == "ENOENT":
+            self._findings.add(read_rules.check_failed_stat(self._facts, event.path), process.program)
+            self._findings.add(read_rules.check_missed_program(self._facts, event.path), process.program)
+
+    # Writing
+
+    def _on_write(self, event: Event, process: ScriptProcess) -> None:
+        self._judge_change(event.op, event.path, event.result, process.program)
+        if event.op in _WRITING_OPS and event.result == "ok":
+            self._origins.note_write(event.path, process)
+        elif event.op == "delete" and event.path in self._install_scripts:
+            self._origins.note_writer(event.path, process)
+
+    def _on_rename(self, event: Event, process: ScriptProcess) -> None:
+        self._judge_change("rename", event.path, event.result, process.program)
+        self._judge_change("create", event.target, event.result, process.program)
+        if event.result == "ok":
+            self._tally.note_gone(event.path)
+            self._origins.note_new_name(event.path, event.target, process)
+
+    def _on_link(self, event: Event, process: ScriptProcess) -> None:
+        """Judge a hard link as a read of the old name, even if it was refused, and a write of the new one."""
+        self._judge_read(event.target, "ok", process.program)
+        self._judge_change("create", event.path, event.result, process.program)
+        if event.result == "ok":
+            self._origins.note_new_name(event.target, event.path, process)
+
+    def _judge_change(self, op: Op, path: str, result: str, program: Program | None) -> None:
+        script = program.script if program else None
+        if not self._is_new((op, path, result, script)):
+            return
+        if self._is_managers_own_file(path, program):
+            return
+        if op in _WRITING_OPS and result == "ok":
+            self._findings.add(self._check_overwritten_script(path), program)
+        finding = write_rules.check_write(self._facts, op, path, result)
+        self._findings.add(finding, program, only_folder=op == "mkdir")
+        self._tally_change(op, path, worked=result == "ok", has_finding=finding is not None)
+
+    def _is_managers_own_file(self, path: str, program: Program | None) -> bool:
+        """Whether a nested package manager is writing its logs or its cache."""
+        if not is_within(path, self._manager_folder) or path in self._facts.unwritable:
+            return False
+        return self._facts.is_manager(program)
+
+    def _check_overwritten_script(self, path: str) -> Finding | None:
+        if path not in self._install_scripts_run:
+            return None
+        name = posixpath.relpath(path, self._facts.folder)
+        message = f"overwrote {name}, its own install script"
+        return Finding("self-erasing", "hold", message, subject=name, grant=Grant("trust", "contents"))
+
+    def _tally_change(self, op: Op, path: str, *, worked: bool, has_finding: bool) -> None:
+        """Count a change as behaviour if it used a grant or would need one."""
+        granted = path in self._facts.writable
         self.used_grant |= granted
-        if (granted and result == "ok") or (finding and op != "mkdir"):
-            self._tally.changed(op, path)
-        elif op == "delete" and result == "ok":
-            self._tally.gone(path)
+        used_grant = granted and worked
+        needs_grant = has_finding and op != "mkdir"  # A folder counts by what goes in it.
+        if used_grant or needs_grant:
+            self._tally.note_change(op, path)
+        elif op == "delete" and worked:
+            self._tally.note_gone(path)
 
-    def _rename(self, event: Event, process: Process) -> None:
-        self._changed("rename", event.path, event.result, process.program)
-        self._changed("create", event.target, event.result, process.program)
-        if event.result == "ok":
-            self._tally.gone(event.path)
-            self._origins.carried(event.path, event.target, process)
+    # Processes
 
-    def _link(self, event: Event, process: Process) -> None:
-        self._opened(event.target, "ok", process.program)
-        self._changed("create", event.path, event.result, process.program)
-        if event.result == "ok":
-            self._origins.carried(event.target, event.path, process)
+    def _on_spawn(self, event: Event, _process: ScriptProcess) -> None:
+        self._processes.spawn(event)
+
+    def _on_exit(self, event: Event, _process: ScriptProcess) -> None:
+        self._processes.exit(event)
+
+    def _on_detach(self, _event: Event, process: ScriptProcess) -> None:
+        process.detached = True
+
+    def _on_forbidden(self, event: Event, process: ScriptProcess) -> None:
+        message = f"made the forbidden system call {event.target}"
+        self._findings.add(Finding("forbidden-call", "block", message, subject=event.target), process.program)
 
     # Programs
 
-    def _exec(self, event: Event, process: Process) -> None:
+    def _on_exec(self, event: Event, process: ScriptProcess) -> None:
         program = self._processes.program_for(event)
-        self.add(program_rules.check_program(self._scene, event, program), program)
+        self._findings.add(program_rules.check_program(self._facts, event, program), program)
         if event.result != "ok":
-            self.add(read_rules.check_missed_program(self._scene, event.path), process.program)
+            self._findings.add(read_rules.check_missed_program(self._facts, event.path), process.program)
             return
         process.program = program
-        for path in dict.fromkeys(filter(None, (event.path, program.script))):
-            if self._origins.is_dropped(path) and not self._may_run_own_work(event, path, process):
-                self.add(program_rules.check_dropped(self._scene, event, path, detached=process.detached), program)
+
+        self._judge_if_dropped(event, event.path, program, detached=process.detached)
+        if program.script is not None and program.script != event.path:
+            self._judge_if_dropped(event, program.script, program, detached=process.detached)
+
         made_here = self._origins.writer_of(event.path) is not None
-        if not made_here and self._origins.writer_of(program.script) is None:
-            self._scripts_run |= self._install_scripts & {program.script, f"{program.script}.js"}
-        self._tally.ran(event, program, made_here=made_here)
+        if not made_here and program.script is not None:
+            self._note_if_install_script(program.script)
+        self._tally.note_program(event, program, made_here=made_here)
 
-    def _may_run_own_work(self, event: Event, path: str, process: Process) -> bool:
+    def _judge_if_dropped(self, event: Event, path: str, program: Program, *, detached: bool) -> None:
+        """Judge running `path`, the exec's file or the script that it was given, if the script wrote it."""
+        if not self._origins.is_dropped(path):
+            return
         if self.used_network:
-            return True  # Trying out what it was allowed to download.
-        in_place = self._scene.area(path) == "own" and not process.detached
-        as_source = path != event.path and not matches(posixpath.basename(event.path), knowledge().loaders)
-        return in_place and (as_source or self._scene.is_project or bool(process.program and process.program.building))
+            return  # Trying out what it was allowed to download.
+        if not detached and self._may_run_own_work(event, path, program):
+            return
+        self._findings.add(program_rules.check_dropped(self._facts, event, path, detached=detached), program)
 
-    def _detach(self, _: Event, process: Process) -> None:
-        process.detached = True
+    def _may_run_own_work(self, event: Event, path: str, program: Program) -> bool:
+        """Whether `path` is in the script's own folder, and is source code, a build's product or the project's."""
+        if self._facts.area(path) != "own":
+            return False
+        if self._facts.is_project or program.building:
+            return True
+        return path != event.path and not is_loader(event.path)
 
-    def _forbidden(self, event: Event, process: Process) -> None:
-        message = f"made the forbidden system call {event.target}"
-        self.add(Finding("forbidden-call", "block", message, subject=event.target), process.program)
+    def _note_if_install_script(self, script: str) -> None:
+        """Remember that an install script ran as it was shipped, so that overwriting it hides what ran."""
+        if self._origins.writer_of(script) is not None:
+            return
+        for path in (script, f"{script}.js"):
+            if path in self._install_scripts:
+                self._install_scripts_run.add(path)
 
     # The network
 
-    def _listen(self, event: Event, _: Process) -> None:
+    def _on_listen(self, event: Event, _process: ScriptProcess) -> None:
         if event.result == "ok" and event.port:
             self._own_ports.add(event.port)
 
-    def _connect(self, event: Event, process: Process) -> None:
+    def _on_connect(self, event: Event, process: ScriptProcess) -> None:
         if event.path:
-            self.add(network_rules.check_socket(self._scene, event.path), process.program)
+            self._findings.add(network_rules.check_socket(self._facts, event.path), process.program)
             return
         host = network_rules.plain_host(event.host)
-        is_local = host == "localhost"
-        if is_local and event.port in (DNS_PORT, self._proxy_port):
-            self._last_caller = process.program  # The gateway says what it wanted.
+        if host == "localhost" and event.port in self._gateway_ports:
+            self._gateway_caller = process.program  # The gateway says what it wanted.
             return
-        granted = network_rules.is_granted(self._scene, host, event.port)
-        if event.port in _NO_SERVICE and event.result == "ok":
+        if event.port in _NO_SERVICE_PORTS and event.result == "ok":
             return
-        if granted or not (is_local and event.port in self._own_ports):  # It may talk to a server of its own.
-            self._reached(host, event.port, process.program)
+        if self._is_own_server(host, event.port):
+            return
+        self._judge_host(host, event.port, process.program)
 
-    def _gateway(self, event: Event, _: Process) -> None:
+    def _is_own_server(self, host: str, port: int) -> bool:
+        """Whether the script itself listens there. A granted port leads out of the sandbox, so is never its own."""
+        if host != "localhost" or port not in self._own_ports:
+            return False
+        return not network_rules.is_granted(self._facts, host, port)
+
+    def _on_gateway(self, event: Event, _process: ScriptProcess) -> None:
+        """Judge a look-up or a connection that the gateway reports. It cannot tell which process asked."""
+        program = self._gateway_caller
+        host = network_rules.plain_host(event.host)
         if event.result == "forbidden-address":
-            self.add(network_rules.forbidden_address(event.host, event.port), self._last_caller)
-        elif event.op == "lookup" or event.host:
-            port = event.port if event.op == "relay" else None
-            self._reached(network_rules.plain_host(event.host), port, self._last_caller)
+            self._findings.add(network_rules.forbidden_address(event.host, event.port), program)
+        elif event.op == "lookup":
+            self._judge_host(host, None, program)
+        elif event.host:
+            self._judge_host(host, event.port, program)
 
-    def _reached(self, host: str, port: int | None, program: Program | None) -> None:
-        finding = network_rules.check_host(self._scene, host, port)
-        self.used_network |= finding is None and port is not None
-        self._tally.reached(host)
-        if finding and len(self._only_fetcher) < _MOST_REMEMBERED:
-            owner = self._scene.owner(program.script) if program else None
-            is_fetcher = owner is not None and owner.key in knowledge().prebuilt_fetchers
-            self._only_fetcher[finding.subject] = is_fetcher and self._only_fetcher.get(finding.subject, True)
-        self.add(finding, program)
+    def _judge_host(self, host: str, port: int | None, program: Program | None) -> None:
+        self._tally.note_host(host)
+        finding = network_rules.check_host(self._facts, host, port)
+        if finding is not None:
+            self._findings.add(finding, program, by_fetcher=self._is_prebuilt_fetcher(program))
+        elif port is not None:
+            self.used_network = True
+
+    def _is_prebuilt_fetcher(self, program: Program | None) -> bool:
+        if program is None or program.script is None:
+            return False
+        owner = self._facts.owner(program.script)
+        return owner is not None and owner.key in knowledge().prebuilt_fetchers
 
 
-def _lost_download(finding: Finding) -> Finding:
-    return replace(finding, action="hold", message=f"{finding.message}; without it, its download is lost")
+def _protected_install_scripts(facts: ScriptFacts) -> set[str]:
+    """Return the files that the script's command may run, and that it must leave for people to inspect."""
+    if facts.is_project or "contents" in facts.grants.trust:
+        return set()
+    names = scripts_named_in(facts.command) - facts.bins  # Replacing a bin stub with the real binary is honest.
+    return {f"{facts.folder}/{name}" for name in names}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from safeinstall.core.redactor import scrub
@@ -14,14 +14,15 @@ FILE_NAME = "safeinstall.lock"
 VERSION = 1
 RULE = "new-behaviour"
 
-_KINDS = {"commands": "command", "programs": "program", "hosts": "host", "reads": "read", "writes": "write"}
-_SHOWN = 8
+# Each field of a LockedScript, and what a message calls one of its items.
+_LABELS = {"commands": "command", "programs": "program", "hosts": "host", "reads": "read", "writes": "write"}
+_MOST_SHOWN = 8
 _RESTORE = "Restore it from version control, or delete it and run `safeinstall lock`."
 
 
 @dataclass(frozen=True, slots=True)
 class LockedScript:
-    """One lifecycle script, over all installed versions of its package."""
+    """What one lifecycle script did, over all installed versions of its package."""
 
     commands: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
@@ -32,29 +33,26 @@ class LockedScript:
 
 @dataclass(frozen=True, slots=True)
 class BehaviourLock:
+    """The content of a safeinstall.lock."""
+
     packages: Mapping[str, Mapping[str, LockedScript]]  # By Package.key, then by event.
 
     def check(self, package: Package, event: str, command: str, behaviour: Behaviour) -> Finding | None:
-        events = self.packages.get(package.key, {})
-        locked = events.get(event, LockedScript())
-        seen = _seen(package, command, behaviour)
-        added = [
-            f"+ {label} {item}"
-            for kind, label in _KINDS.items()
-            for item in sorted(set(getattr(seen, kind)) - set(getattr(locked, kind)))
-        ]
-        if event not in events:
-            what = f"has a new {event} script" if events else "has a script, and had none"
-            added.insert(0, f"+ script {event}")
-        elif added:
+        """Return a hold if the script is new, or did something that the lock does not list."""
+        scripts = self.packages.get(package.key, {})
+        locked = scripts.get(event, LockedScript())
+        additions = _additions(locked, _as_locked(package, command, behaviour))
+        if event not in scripts:
+            what = f"has a new {event} script" if scripts else "has a script, and had none"
+            additions.insert(0, f"+ script {event}")
+        elif additions:
             what = "did something new"
         else:
             return None
-        diff = ", ".join(added[:_SHOWN]) + (f" and {len(added) - _SHOWN} more" if added[_SHOWN:] else "")
         return Finding(
             rule=RULE,
             action="hold",
-            message=f"{what} since {FILE_NAME} was written: {diff}",
+            message=f"{what} since {FILE_NAME} was written: {_first_few(additions)}",
             package=package,
             event=event,
             command=command,
@@ -62,85 +60,131 @@ class BehaviourLock:
         )
 
 
-def _seen(package: Package, command: str, behaviour: Behaviour) -> LockedScript:
-    """The lock is committed, so holds no login. It outlasts upgrades, so holds no version."""
-    command = command.replace(package.version, "<version>") if "." in package.version else command
+def _as_locked(package: Package, command: str, behaviour: Behaviour) -> LockedScript:
+    """Return one run of a script as the lock would list it.
+
+    The lock is committed, so holds no login. It outlasts upgrades, so holds no version.
+    """
+    if "." in package.version:
+        command = command.replace(package.version, "<version>")
     return LockedScript(commands=(scrub(command),), **asdict(behaviour))
 
 
+def _additions(locked: LockedScript, seen: LockedScript) -> list[str]:
+    """Return a line such as `+ host example.org` for each item that was seen and is not locked."""
+    known = asdict(locked)
+    lines = []
+    for field, items in asdict(seen).items():
+        for item in sorted(set(items) - set(known[field])):
+            lines.append(f"+ {_LABELS[field]} {item}")
+    return lines
+
+
+def _first_few(lines: list[str]) -> str:
+    shown = ", ".join(lines[:_MOST_SHOWN])
+    if len(lines) <= _MOST_SHOWN:
+        return shown
+    return f"{shown} and {len(lines) - _MOST_SHOWN} more"
+
+
+# Writing
+
+
 def lock_of(scripts: Iterable[tuple[Package, str, str, Behaviour]], base: BehaviourLock | None = None) -> BehaviourLock:
-    """From each script's package, event, command and behaviour, added to what `base` has."""
-    packages = {key: dict(events) for key, events in base.packages.items()} if base else {}
+    """Return a lock that lists all that `base` does, and each script's package, event, command and behaviour."""
+    packages = {}
+    if base is not None:
+        for key, locked_scripts in base.packages.items():
+            packages[key] = dict(locked_scripts)
     for package, event, command, behaviour in scripts:
-        events = packages.setdefault(package.key, {})
-        seen = asdict(_seen(package, command, behaviour))
-        before = asdict(events.get(event, LockedScript()))
-        events[event] = _script({name: (*items, *seen[name]) for name, items in before.items()})
+        by_event = packages.setdefault(package.key, {})
+        before = by_event.get(event, LockedScript())
+        by_event[event] = _merged(before, _as_locked(package, command, behaviour))
     return BehaviourLock(packages)
 
 
-def _script(lists: Mapping[str, Iterable[str]]) -> LockedScript:
-    return LockedScript(**{name: tuple(sorted(set(items))) for name, items in lists.items()})
+def _merged(first: LockedScript, second: LockedScript) -> LockedScript:
+    lists = asdict(first)
+    for field, items in asdict(second).items():
+        lists[field] = _sorted_once(lists[field] + items)
+    return LockedScript(**lists)
+
+
+def _sorted_once(items: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(items)))
 
 
 def render_lock(lock: BehaviourLock) -> bytes:
-    """JSON with one item to a line. It is ASCII, so a package's text cannot disguise itself in a diff."""
-    packages = {
-        key: {
-            event: {name: items for name, items in asdict(script).items() if items}
-            for event, script in sorted(events.items())
-        }
-        for key, events in sorted(lock.packages.items())
-    }
-    return (json.dumps({"version": VERSION, "packages": packages}, indent=2) + "\n").encode()
+    """Return the lock as JSON, one item to a line. It is ASCII, so a package's text cannot hide in a diff."""
+    packages = {}
+    for key, scripts in sorted(lock.packages.items()):
+        by_event = {}
+        for event, script in sorted(scripts.items()):
+            by_event[event] = {field: items for field, items in asdict(script).items() if items}
+        packages[key] = by_event
+    text = json.dumps({"version": VERSION, "packages": packages}, indent=2)
+    return f"{text}\n".encode()
+
+
+# Reading. The steps below `read_lock` raise ValueError for damage.
 
 
 def read_lock(path: Path) -> BehaviourLock | None:
-    """None if there is no such file. An empty one is damaged: it must not switch the lock off."""
-    if (raw := read_bytes(path)) is None:
+    """Return the lock in a file, or None if there is no such file.
+
+    An empty file is damaged: it must not switch the lock off.
+    """
+    raw = read_bytes(path)
+    if raw is None:
         return None
     try:
-        data = _object(json.loads(decode(path, raw), object_pairs_hook=_without_repeats), "the lock")
-        version = data.get("version")
-        if isinstance(version, int) and version > VERSION:
-            cause = f"version {version} is newer than this safeinstall reads."
-            raise error_at(path, None, cause, "Upgrade safeinstall.")
-        if version != VERSION or set(data) != {"version", "packages"}:
-            raise ValueError(f'expected just "version": {VERSION} and "packages"')
-        packages = _object(data["packages"], '"packages"')
-        return BehaviourLock({key: _events(key, events) for key, events in packages.items()})
+        data = json.loads(decode(path, raw), object_pairs_hook=_without_repeats)
+        return _parse_lock(path, data)
     except json.JSONDecodeError as error:
         raise error_at(path, error.lineno, f"this is not valid JSON ({error.msg}).", _RESTORE) from None
     except (ValueError, RecursionError) as error:
         raise error_at(path, None, f"this is damaged: {error}.", _RESTORE) from None
 
 
-def _events(key: str, value: object) -> dict[str, LockedScript]:
-    names = [field.name for field in fields(LockedScript)]
-    events = {}
-    for event, script in _object(value, repr(key)).items():
-        where = f"{event!r} of {key!r}"
-        lists = {}
-        for name, items in _object(script, where).items():
-            if name not in names:
-                raise ValueError(f"{where} has the unknown key {name!r}")
-            if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-                raise ValueError(f"{name!r} in {where} is not a list of strings")
-            lists[name] = items
-        events[event] = _script(lists)
-    return events
+def _parse_lock(path: Path, data: object) -> BehaviourLock:
+    document = _as_object(data, "the lock")
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise error_at(path, None, f"version {version} is newer than this safeinstall reads.", "Upgrade safeinstall.")
+    if version != VERSION or set(document) != {"version", "packages"}:
+        raise ValueError(f'expected just "version": {VERSION} and "packages"')
+
+    packages = {}
+    for key, scripts in _as_object(document["packages"], '"packages"').items():
+        by_event = {}
+        for event, script in _as_object(scripts, repr(key)).items():
+            by_event[event] = _parse_script(script, f"{event!r} of {key!r}")
+        packages[key] = by_event
+    return BehaviourLock(packages)
 
 
-def _object(value: object, what: str) -> dict[str, object]:
+def _parse_script(data: object, where: str) -> LockedScript:
+    lists = {}
+    for field, items in _as_object(data, where).items():
+        if field not in _LABELS:
+            raise ValueError(f"{where} has the unknown key {field!r}")
+        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+            raise ValueError(f"{field!r} in {where} is not a list of strings")
+        lists[field] = _sorted_once(items)
+    return LockedScript(**lists)
+
+
+def _as_object(value: object, what: str) -> dict[str, object]:
     if not isinstance(value, dict):
         raise ValueError(f"{what} is not an object")
     return value
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    found: dict[str, object] = {}
+    """Return a JSON object's members. `json` alone would let the last of two equal keys win."""
+    members: dict[str, object] = {}
     for key, value in pairs:
-        if key in found:
+        if key in members:
             raise ValueError(f"{key!r} appears twice")
-        found[key] = value
-    return found
+        members[key] = value
+    return members

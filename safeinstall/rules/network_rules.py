@@ -5,47 +5,73 @@ from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.match import host_denied, host_matches, spell_host
 from safeinstall.rules.facts import ScriptFacts
 
-_LOCAL = ("127.*", "::1", "0.0.0.0", "::")
+_LOCAL_ADDRESSES = ("127.*", "::1", "0.0.0.0", "::")
+_LOCALHOST_SPELLINGS = ("localhost", "127.0.0.1", "::1")
 
 
 def plain_host(host: str) -> str:
+    """Return the host in its one spelling. Every address of this machine becomes `localhost`."""
     host = host.lower().removeprefix("::ffff:").rstrip(".")
-    return "localhost" if matches(host, _LOCAL) and not host[-1:].isalpha() else host
+    is_name = host[-1:].isalpha()  # Such as 127.example.
+    if not is_name and matches(host, _LOCAL_ADDRESSES):
+        return "localhost"
+    return host
 
 
-def is_granted(scene: ScriptFacts, host: str, port: int | None) -> bool:
-    spellings = (host, "127.0.0.1", "::1") if host == "localhost" else (host,)
-    return any(host_matches(scene.grants.hosts, each, port) for each in spellings)
+def is_granted(facts: ScriptFacts, host: str, port: int | None) -> bool:
+    """Whether the script has a grant for a host, as `plain_host` spells it."""
+    if host == "localhost":
+        return any(host_matches(facts.grants.hosts, spelling, port) for spelling in _LOCALHOST_SPELLINGS)
+    return host_matches(facts.grants.hosts, host, port)
 
 
-def check_host(scene: ScriptFacts, host: str, port: int | None) -> Finding | None:
-    """With no port it was a look-up. Offline, a malicious downloader looks just like an honest one."""
+def check_host(facts: ScriptFacts, host: str, port: int | None) -> Finding | None:
+    """Judge a connection, or with no port a look-up.
+
+    One without a grant holds and does not block: offline, a malicious downloader looks just like an honest one.
+    """
     wanted = spell_host(host, port)
-    did = f"looked up {wanted or 'a malformed name'}" if port is None else f"tried to connect to {wanted}"
-    if scene.has_decoy(host.replace(".", "")):
+    did = _describe_attempt(wanted, port)
+    if facts.has_decoy(host.replace(".", "")):
         return Finding("decoy-leak", "block", f"{did}, which spells out a made-up secret", subject=wanted)
-    if host_denied(scene.deny.hosts, host, port):
+    if host_denied(facts.deny.hosts, host, port):
         return Finding("denied", "block", f"{did}, which the policy denies", subject=wanted)
-    if is_granted(scene, host, port):
+    if is_granted(facts, host, port):
         return None
     if matches(host, knowledge().metadata_hosts):
         return Finding("metadata-service", "block", f"{did}, a cloud's metadata service", subject=wanted)
-    if scene.grants.offline:
+    if facts.grants.offline:
         return Finding("network", "warn", f"{did}, and was kept offline", subject=wanted)
     return Finding("network", "hold", did, subject=wanted, grant=grant_for("host", wanted))
 
 
-def check_socket(scene: ScriptFacts, path: str) -> Finding | None:
-    if path in scene.paths["control_sockets"]:
+def _describe_attempt(wanted: str, port: int | None) -> str:
+    if port is not None:
+        return f"tried to connect to {wanted}"
+    if not wanted:
+        return "looked up a malformed name"
+    return f"looked up {wanted}"
+
+
+def check_socket(facts: ScriptFacts, path: str) -> Finding | None:
+    """Judge a connection to a unix socket."""
+    if path in facts.control_sockets:
         return Finding("control-socket", "block", f"tried to connect to {path}", subject=path)
-    # The C library asks the name cache first. An abstract socket is the sandbox's own.
-    harmless = path.startswith("@") or "/nscd/" in path or "/systemd/userdb/" in path or path == "/dev/log"
-    if harmless or scene.area(path) in ("own", "tmp", "home") or scene.grants.offline:
+    if _is_harmless_socket(facts, path) or facts.grants.offline:
         return None
     return Finding("network", "hold", f"tried to connect to the socket {path}", subject=path)
 
 
+def _is_harmless_socket(facts: ScriptFacts, path: str) -> bool:
+    if path.startswith("@"):
+        return True  # An abstract socket is the sandbox's own.
+    if "/nscd/" in path or "/systemd/userdb/" in path:
+        return True  # The C library asks the name cache first.
+    return path == "/dev/log" or facts.area(path) in ("own", "tmp", "home")
+
+
 def forbidden_address(host: str, port: int) -> Finding:
+    """Return the finding for a granted name that the gateway refused because of where it leads."""
     wanted = spell_host(host, port)
     return Finding(
         "network",

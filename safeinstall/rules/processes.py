@@ -4,11 +4,14 @@ import posixpath
 import re
 import shlex
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.rules.nested import ManagerHabits, NestedCommand
 from safeinstall.trace.events import Event
 
 _LONGEST_LINE = 400
+_MOST_WORDS = 40
 _DEEPEST = 24
 # The options after which an interpreter takes its code from the command line, or a module's name.
 _INLINE_CODE = {
@@ -18,91 +21,166 @@ _INLINE_CODE = {
     "ruby": re.compile(r"-\w*e"),
 }
 _INLINE_SHELL_CODE = re.compile(r"-[a-z]*[cs][a-z]*")
+_RUN_NO_FILE = ("-", "--verify", "--list")
 _TAKE_A_VALUE = ("-r", "--require", "--import", "--loader", "-o", "-W", "--library-path", "--preload", "--argv0")
 
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    name: str
-    line: str
+    """What one exec started, or would have started."""
+
+    name: str  # The name that it was asked for by.
+    line: str  # Its command line, cut short, for people to read.
     file: str  # What the kernel was given, with links resolved.
     asked: str  # The same, as it was spelled.
-    script: str  # For an interpreter, the file that it was given; otherwise the program's own.
-    args: tuple[str, ...]  # What follows `script` on the command line, for npm and node only.
+    script: str | None  # For an interpreter, the file that it was given, if any; otherwise the program's own.
+    nested: NestedCommand | None  # What it asks for, if it is the package manager.
     parent: "Program | None"
     depth: int
     building: bool  # It is, or runs under, make or a compiler.
 
     def chain(self) -> tuple[str, ...]:
-        return (*(self.parent.chain() if self.parent else ()), self.line)
+        """Return the command lines from the script's shell down to this program."""
+        if self.parent is None:
+            return (self.line,)
+        return (*self.parent.chain(), self.line)
 
 
 @dataclass(slots=True)
-class Process:
+class ScriptProcess:
+    """One living process. Its `program` is None until it or an ancestor has run one."""
+
     program: Program | None
     detached: bool = False
-    last_read: str = ""
+    last_read: str | None = None  # The file that it last opened to read, which it may be copying.
 
 
-class Processes:
-    """Only the living are kept, so memory does not grow with the trace."""
+class _Script(NamedTuple):
+    """The file whose code a program runs, and the words that follow it on the command line."""
 
-    def __init__(self) -> None:
-        self._alive: dict[int, Process] = {}
+    path: str
+    args: tuple[str, ...]
 
-    def __getitem__(self, pid: int) -> Process:
-        return self._alive.get(pid) or self._alive.setdefault(pid, Process(None))
 
-    def stragglers(self) -> list[Process]:
-        return [process for process in self._alive.values() if process.program]
+class ScriptProcesses:
+    """A script's processes, by id. Only the living are kept, so memory does not grow with the trace."""
+
+    def __init__(self, manager: ManagerHabits) -> None:
+        self._manager = manager
+        self._alive: dict[int, ScriptProcess] = {}
+
+    def get(self, pid: int) -> ScriptProcess:
+        """Return the process with this id, which counts as alive from here on."""
+        process = self._alive.get(pid)
+        if process is None:
+            process = ScriptProcess(program=None)
+            self._alive[pid] = process
+        return process
 
     def spawn(self, event: Event) -> None:
-        parent = self[event.parent]
-        self._alive[event.pid] = Process(parent.program, parent.detached)
+        parent = self.get(event.parent)
+        self._alive[event.pid] = ScriptProcess(parent.program, parent.detached)
 
     def exit(self, event: Event) -> None:
         self._alive.pop(event.pid, None)
 
+    def newest_program(self) -> Program | None:
+        """Return the program of the youngest living process that has one."""
+        for process in reversed(self._alive.values()):
+            if process.program is not None:
+                return process.program
+        return None
+
     def program_for(self, event: Event) -> Program:
-        """What the process would run if this exec succeeded."""
-        known = knowledge()
-        parent = self[event.pid].program
-        name = posixpath.basename(event.target or event.path)
-        script, args = event.path, event.args[1:]
-        # ldd, too, hands the loader a file, but only to have its libraries listed.
-        loaders = () if parent and parent.file.endswith("/bin/ldd") else known.loaders
-        if matches(posixpath.basename(event.path), (*known.interpreters, *loaders)):
-            script, args = _script_of(event)
-            # `#!/usr/bin/env node` starts the same program a second time.
-            if parent and script == parent.asked:
-                return parent
-        building = any(matches(each, known.build_tools) for each in (name, posixpath.basename(script)))
-        while parent and parent.depth >= _DEEPEST:
-            parent = parent.parent
+        """Return what the process would run if this exec succeeded."""
+        caller = self.get(event.pid).program
+        if not _runs_a_given_file(event.path, caller):
+            return self._new_program(event, _Script(event.path, event.args[1:]), caller)
+        script = _script_given(event)
+        if script and caller and script.path == caller.asked:
+            return caller  # `#!/usr/bin/env node` starts the same program a second time.
+        return self._new_program(event, script, caller)
+
+    def _new_program(self, event: Event, script: _Script | None, caller: Program | None) -> Program:
+        asked = event.target or event.path
+        name = posixpath.basename(asked)
+        building = matches(name, knowledge().build_tools)
+
+        script_path = None
+        nested = None
+        if script is not None:
+            script_path = script.path
+            nested = self._manager.command_of(name, script.path, script.args)
+            building |= matches(posixpath.basename(script.path), knowledge().build_tools)
+
+        depth = 0
+        parent = _within_depth_limit(caller)
+        if parent is not None:
+            depth = parent.depth + 1
+            building |= parent.building
+
         return Program(
             name=name,
-            line=" ".join(map(_quoted, event.args[:40] or (name,)))[:_LONGEST_LINE],
+            line=_command_line(event.args or (name,)),
             file=event.path,
-            asked=posixpath.normpath(event.target or event.path),
-            script=script,
-            args=args if "/bin/np" in script or name in ("npm", "npx") else (),
+            asked=posixpath.normpath(asked),
+            script=script_path,
+            nested=nested,
             parent=parent,
-            depth=parent.depth + 1 if parent else 0,
-            building=building or bool(parent and parent.building),
+            depth=depth,
+            building=building,
         )
 
 
+def is_loader(path: str) -> bool:
+    """Whether the file is named like the dynamic loader, which runs the program that it is given."""
+    return matches(posixpath.basename(path), knowledge().loaders)
+
+
+def _runs_a_given_file(path: str, caller: Program | None) -> bool:
+    """Whether the program at `path` is an interpreter, or the dynamic loader acting as one."""
+    if matches(posixpath.basename(path), knowledge().interpreters):
+        return True
+    if caller is not None and caller.file.endswith("/bin/ldd"):
+        return False  # ldd, too, hands the loader a file, but only to have its libraries listed.
+    return is_loader(path)
+
+
+def _script_given(event: Event) -> _Script | None:
+    """Return the file that an interpreter is told to run, or None if its code comes from elsewhere."""
+    inline_option = _inline_code_option(posixpath.basename(event.path))
+    for index in range(1, len(event.args)):
+        word = event.args[index]
+        if word in _RUN_NO_FILE or inline_option.fullmatch(word):
+            return None
+        if word.startswith("-") or event.args[index - 1] in _TAKE_A_VALUE:
+            continue
+        path = posixpath.normpath(posixpath.join(event.cwd, word))
+        return _Script(path, event.args[index + 1 :])
+    return None
+
+
+def _inline_code_option(interpreter: str) -> re.Pattern[str]:
+    for family, option in _INLINE_CODE.items():
+        if interpreter.startswith(family):
+            return option
+    return _INLINE_SHELL_CODE
+
+
+def _within_depth_limit(program: Program | None) -> Program | None:
+    """Return the program, or its nearest ancestor that may have a child, so that no chain grows without end."""
+    while program is not None and program.depth >= _DEEPEST:
+        program = program.parent
+    return program
+
+
+def _command_line(args: tuple[str, ...]) -> str:
+    line = " ".join(map(_quoted, args[:_MOST_WORDS]))
+    return line[:_LONGEST_LINE]
+
+
 def _quoted(word: str) -> str:
-    """For people to read, so without the shell's way of spelling a quote within quotes."""
-    return f'"{word}"' if "'" in word else shlex.quote(word)
-
-
-def _script_of(event: Event) -> tuple[str, tuple[str, ...]]:
-    name = posixpath.basename(event.path)
-    inline = next((found for start, found in _INLINE_CODE.items() if name.startswith(start)), _INLINE_SHELL_CODE)
-    for index, word in enumerate(event.args[1:], 1):
-        if word in ("-", "--verify", "--list") or inline.fullmatch(word):
-            break
-        if not word.startswith("-") and event.args[index - 1] not in _TAKE_A_VALUE:
-            return posixpath.normpath(posixpath.join(event.cwd, word)), event.args[index + 1 :]
-    return "", ()
+    """Quote a word for people to read, so without the shell's way of spelling a quote within quotes."""
+    if "'" in word:
+        return f'"{word}"'
+    return shlex.quote(word)

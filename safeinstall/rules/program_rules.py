@@ -2,104 +2,83 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-from safeinstall.policy.findings import Finding, grant_for
+from safeinstall.policy.findings import NEEDS_VARIABLE, Finding, grant_for
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import ScriptFacts
-from safeinstall.rules.processes import Program
+from safeinstall.rules.nested import NestedCommand
+from safeinstall.rules.processes import Program, is_loader
 from safeinstall.trace.events import Event
 
-NEEDS_VARIABLE = "If the script needs the real variable, grant it: `safeinstall allow . --env NAME`."
-_INSTALLS = frozenset(
-    {"install", "ci", "install-test", "install-ci-test", "update", "uninstall", "link", "dedupe", "prune"}
-)
-_ACCOUNT = frozenset({
-    "access", "adduser", "deprecate", "dist-tag", "login", "org", "owner", "profile", "publish", "stage", "team",
-    "token", "trust", "unpublish", "whoami",
-})  # fmt: skip
-_OTHER_INSTALLERS = ("yarn", "pnpm", "bun")
 # Downloaders add this when they find a token, to get a higher rate limit. The attempt to connect still holds.
 _GITHUB_LOGIN = re.compile(r"Authorization: (token|Bearer) ghp_\w+", re.IGNORECASE)
+_MULTI_CALL_BINARIES = ("busybox", "coreutils")
+# What a global install looks like with any of the profile's `other_managers`.
+_INSTALL_WORDS = frozenset({"add", "install", "i"})
+_GLOBAL_WORDS = frozenset({"global", "-g", "--global"})
 
 
-def names_of(event: Event) -> tuple[str, ...]:
-    """A program goes by the name that was asked for and by the file that this leads to."""
-    return (posixpath.basename(event.target), posixpath.basename(event.path), event.target, event.path)
+def check_program(facts: ScriptFacts, event: Event, program: Program) -> Finding | None:
+    """Judge an exec, whether or not it worked. Return the first block, or failing that the first hold."""
+    first_hold = None
+    for finding in _each_check(facts, event, program):
+        if finding is None:
+            continue
+        if finding.action == "block":
+            return finding
+        if first_hold is None:
+            first_hold = finding
+    return first_hold
 
 
-def is_listed(scene: ScriptFacts, event: Event, patterns: Sequence[str]) -> bool:
-    expanded = [scene.places.expand(each) if "/" in each else each for each in patterns]
-    return bool(expanded) and any(matches(name, expanded) for name in names_of(event))
+def _each_check(facts: ScriptFacts, event: Event, program: Program) -> Iterator[Finding | None]:
+    yield _check_arguments(facts, event, program)
+    if program.name in knowledge().other_managers:
+        yield _check_other_manager(event, program)
+    elif program.nested is not None:
+        yield _check_nested_command(facts, event, program, program.nested)
+    yield _check_file(facts, event, program, is_binary=True)
+
+    # Handing a program to a shell, or to the dynamic loader, is running it.
+    is_handed_a_file = program.file == event.path and program.script != event.path
+    if is_handed_a_file and program.script is not None:
+        as_if_run = event._replace(path=program.script, target=program.script)
+        yield _check_file(facts, as_if_run, program, is_binary=is_loader(program.file))
 
 
-def is_ordinary(event: Event) -> bool:
-    file = posixpath.basename(event.path)
-    # On a system of one multi-call binary, only the name says which program it is.
-    name = posixpath.basename(event.target) if file in ("busybox", "coreutils") else file
-    return matches(name, knowledge().programs) or "/git-core/" in event.path or "/node-gyp" in event.path
-
-
-def check_program(scene: ScriptFacts, event: Event, program: Program) -> Finding | None:
-    if scene.has_decoy(" ".join(word for word in event.args if not _GITHUB_LOGIN.fullmatch(word))):
-        leak = Finding("decoy-leak", "block", f"passed a made-up secret to {program.name}", subject="environment")
-        return replace(leak, action="hold", remedy=NEEDS_VARIABLE) if scene.is_project else leak
-    finding = _check_installer(scene, event, program) or _check_file(scene, event, program)
-    if finding is None and program.script not in ("", event.path) and program.file == event.path:
-        # Handing a program to a shell, or to the dynamic loader, is running it.
-        return _check_file(scene, event._replace(path=program.script, target=program.script), program, directly=False)
-    return finding
-
-
-def _check_file(scene: ScriptFacts, event: Event, program: Program, *, directly: bool = True) -> Finding | None:
-    known = knowledge()
-    name = posixpath.basename(event.target or event.path)
-    area = scene.area(event.path)
-    if is_listed(scene, event, scene.deny.exec):
-        return Finding("denied", "block", f"ran {name}, which the policy denies", subject=name)
-    if is_listed(scene, event, scene.grants.exec) or area in ("own", "modules", "project"):
+def _check_arguments(facts: ScriptFacts, event: Event, program: Program) -> Finding | None:
+    """Look for a made-up secret in the command line."""
+    words = [word for word in event.args if not _GITHUB_LOGIN.fullmatch(word)]
+    if not facts.has_decoy(" ".join(words)):
         return None
-    if is_listed(scene, event, known.login_programs):
-        return Finding("decoy-program", "block", f"ran {name}, which acts with your logins or rights", subject=name)
-    if is_listed(scene, event, known.downloaders):
-        unexplained, why = not (scene.grants.hosts or scene.grants.offline), "a network tool"
-    else:
-        # What is not installed did not run, and what was dropped has a rule of its own.
-        loader = posixpath.basename(program.file)
-        ran = event.result == "ok" and area == "system" and (directly or matches(loader, known.loaders))
-        unexplained = ran and not (is_ordinary(event) or scene.is_npm(program) or scene.is_project)
-        why = "which installs rarely need"
-    finding = Finding("program", "hold", f"ran {name}, {why}", subject=name, grant=grant_for("exec", name))
-    return finding if unexplained else None
+    message = f"passed a made-up secret to {program.name}"
+    if facts.is_project:
+        return Finding("decoy-leak", "hold", message, subject="environment", remedy=NEEDS_VARIABLE)
+    return Finding("decoy-leak", "block", message, subject="environment")
 
 
-def _check_installer(scene: ScriptFacts, event: Event, program: Program) -> Finding | None:
-    if program.name in _OTHER_INSTALLERS:
-        words = event.args[1:]
-        if {"add", "install", "i"} & set(words[:3]) and {"global", "-g", "--global"} & set(words):
-            return _global_install(program)
-        return None
-    if not (program.script.endswith("/bin/npm-cli.js") or posixpath.basename(program.script) == "npm"):
-        return None
-    command, is_global = scene.npm_command(program.args)
-    if command in _INSTALLS and (is_global or (command == "link" and not scene.is_project)):
+# Package managers
+
+
+def _check_other_manager(event: Event, program: Program) -> Finding | None:
+    words = event.args[1:]
+    if _INSTALL_WORDS.intersection(words[:3]) and _GLOBAL_WORDS.intersection(words):
         return _global_install(program)
-    if command in _ACCOUNT:
-        return Finding(
-            "npm-account",
-            "block",
-            f"ran `npm {command}`, which uses your npm account",
-            subject=f"npm {command}",
-        )
-    if command in _INSTALLS and not scene.grants.offline:
-        where = scene.places.short(event.cwd)
-        remedy = (
-            f"Take that out of the script. Run `safeinstall {program.line}` in {where} yourself, or use a workspace."
-            if scene.is_project
-            else "If the package it wants is one you trust, add that to your own dependencies."
-        )
-        return Finding("nested-install", "hold", f"started `npm {command}` in {where}", subject=where, remedy=remedy)
+    return None
+
+
+def _check_nested_command(facts: ScriptFacts, event: Event, program: Program, command: NestedCommand) -> Finding | None:
+    """Judge what the script asks of the install's own package manager."""
+    if command.installs and command.is_global:
+        return _global_install(program)
+    if command.links and not facts.is_project:
+        return _global_install(program)
+    if command.uses_account:
+        message = f"ran `{command.name}`, which uses your {facts.manager.name} account"
+        return Finding("npm-account", "block", message, subject=command.name)
+    if command.installs and not facts.grants.offline:
+        return _nested_install(facts, event, program, command)
     return None
 
 
@@ -107,14 +86,85 @@ def _global_install(program: Program) -> Finding:
     return Finding("global-install", "block", "tried to install a package globally", subject=program.line)
 
 
-def check_dropped(scene: ScriptFacts, event: Event, path: str, *, detached: bool) -> Finding | None:
-    """For a program, or an interpreter's script, that the script itself wrote and did not compile."""
-    name = posixpath.basename(path)
-    if is_listed(scene, event._replace(path=path, target=path), scene.grants.exec):
+def _nested_install(facts: ScriptFacts, event: Event, program: Program, command: NestedCommand) -> Finding:
+    where = facts.places.short(event.cwd)
+    if facts.is_project:
+        remedy = (
+            f"Take that out of the script. Run `safeinstall {program.line}` in {where} yourself, or use a workspace."
+        )
+    else:
+        remedy = "If the package it wants is one you trust, add that to your own dependencies."
+    return Finding("nested-install", "hold", f"started `{command.name}` in {where}", subject=where, remedy=remedy)
+
+
+# The file that runs
+
+
+def _check_file(facts: ScriptFacts, event: Event, program: Program, *, is_binary: bool) -> Finding | None:
+    """Judge the file that `event` runs. `is_binary` is false for source code that an interpreter was given."""
+    name = posixpath.basename(event.target or event.path)
+    if _is_listed(facts, event, facts.deny.exec):
+        return Finding("denied", "block", f"ran {name}, which the policy denies", subject=name)
+    if _is_listed(facts, event, facts.grants.exec):
         return None
-    short = scene.places.short(path)
+    if facts.area(event.path) in ("own", "modules", "project"):
+        return None
+    if _is_listed(facts, event, knowledge().login_programs):
+        return Finding("decoy-program", "block", f"ran {name}, which acts with your logins or rights", subject=name)
+    if _is_listed(facts, event, knowledge().downloaders):
+        if facts.grants.hosts or facts.grants.offline:
+            return None
+        return _unexplained_program(name, "a network tool")
+    if is_binary and _ran_unusual_system_program(facts, event, program):
+        return _unexplained_program(name, "which installs rarely need")
+    return None
+
+
+def _is_listed(facts: ScriptFacts, event: Event, patterns: Sequence[str]) -> bool:
+    """Whether a pattern names the program, by the name that was asked for or by the file that this leads to."""
+    if not patterns:
+        return False
+    expanded = []
+    for pattern in patterns:
+        expanded.append(facts.places.expand(pattern) if "/" in pattern else pattern)
+    for path in (event.target, event.path):
+        if matches(posixpath.basename(path), expanded) or matches(path, expanded):
+            return True
+    return False
+
+
+def _ran_unusual_system_program(facts: ScriptFacts, event: Event, program: Program) -> bool:
+    """Whether a dependency ran a system program that is not on the list of ordinary ones."""
+    if facts.is_project:
+        return False
+    if event.result != "ok":
+        return False  # What is not installed did not run.
+    if facts.area(event.path) != "system":
+        return False  # What was dropped has a rule of its own.
+    return not is_ordinary(event) and not facts.is_manager(program)
+
+
+def is_ordinary(event: Event) -> bool:
+    """Whether the exec is of a program that honest installs run."""
+    name = posixpath.basename(event.path)
+    if name in _MULTI_CALL_BINARIES:
+        # On a system of one multi-call binary, only the name says which program it is.
+        name = posixpath.basename(event.target)
+    if matches(name, knowledge().programs):
+        return True
+    return "/git-core/" in event.path or "/node-gyp" in event.path
+
+
+def _unexplained_program(name: str, why: str) -> Finding:
+    return Finding("program", "hold", f"ran {name}, {why}", subject=name, grant=grant_for("exec", name))
+
+
+def check_dropped(facts: ScriptFacts, event: Event, path: str, *, detached: bool) -> Finding | None:
+    """Judge running `path`: a program, or an interpreter's script, that the script wrote and did not compile."""
+    if _is_listed(facts, event._replace(path=path, target=path), facts.grants.exec):
+        return None
+    short = facts.places.short(path)
     if detached:
         return Finding("dropped-program", "block", f"wrote {short}, then ran it detached", subject=short)
-    return Finding(
-        "dropped-program", "hold", f"wrote {short}, then ran it", subject=short, grant=grant_for("exec", name)
-    )
+    grant = grant_for("exec", posixpath.basename(path))
+    return Finding("dropped-program", "hold", f"wrote {short}, then ran it", subject=short, grant=grant)

@@ -4,77 +4,154 @@ import posixpath
 import re
 
 from safeinstall.files import is_within
-from safeinstall.policy.findings import Finding, grant_for
+from safeinstall.policy.findings import Action, Finding, grant_for
 from safeinstall.policy.knowledge import knowledge, matches
-from safeinstall.rules.facts import ScriptFacts
+from safeinstall.rules.facts import Area, ScriptFacts
 from safeinstall.rules.processes import Program
 
 _SNOOPING = re.compile(r"/proc/\d+(/task/\d+)?/(mem|environ|pagemap|map_files|fd|fdinfo|root|cwd|syscall)(/|\Z)")
+_SYSTEM_EXTRAS = ("/run", "/var", "/opt")
 
 
-def snooping(path: str) -> Finding | None:
-    if _SNOOPING.match(path):
-        return Finding("process-snooping", "block", f"opened {path}, which is another process's", subject=path)
-    return None
-
-
-def check_read(scene: ScriptFacts, path: str, found: bool, program: Program | None) -> Finding | None:
-    """A refused attempt counts as much as one that worked."""
-    short = scene.places.short(path)
-    if path in scene.paths["unreadable"]:
-        return Finding("denied", "block", f"opened {short}, which the policy denies", subject=short)
-    if path in scene.paths["readable"] or path in scene.paths["ignored"]:
+def check_read(facts: ScriptFacts, path: str, program: Program | None, *, found: bool) -> Finding | None:
+    """Judge an attempt to open or list `path`. A refused attempt counts as much as one that worked."""
+    if path in facts.unreadable:
+        return _blocked_read(facts, "denied", path, "which the policy denies")
+    if path in facts.readable or path in facts.ignored:
         return None
-    area = scene.area(path)
-    if _is_habit(scene, path, program):
+    if _is_habit(facts, path, program):
         return None
+
+    area = facts.area(path)
     if area == "proc":
-        return snooping(path)
-    if (area == "own" or (area == "git" and scene.is_project)) and scene.is_blanked(path):
-        message = f"opened {short}, which {'is shown without its logins' if area == 'git' else 'reads as empty'}"
-        return Finding("blanked-secret", "warn", message, subject=short, grant=grant_for("read", short))
-    if path in scene.paths["credentials"] and scene.is_outside(path) and not _is_search_upward(scene, path, found):
-        return Finding("decoy-read", "block", f"opened {short}, where credentials are kept", subject=short)
+        return check_snooping(path)
+    if _sees_blanks_in(facts, area) and facts.is_blanked(path):
+        return _blanked_read(facts, path, area)
+    if _is_credential(facts, path, found=found):
+        return _blocked_read(facts, "decoy-read", path, "where credentials are kept")
     if area in ("own", "modules", "tmp"):
         return None
-    if path in scene.paths["settings_with_tokens"] and not matches(posixpath.basename(path), knowledge().examples):
-        message = f"opened {short}, which often holds tokens"
-        return Finding("decoy-read", "hold", message, subject=short, grant=grant_for("read", short))
-    return None if found else check_missed(scene, path, opened=True)
-
-
-def _is_habit(scene: ScriptFacts, path: str, program: Program | None) -> bool:
-    """Some programs look there by themselves: for npm's settings, a host's login, or a process's name."""
-    if path.endswith("/.npmrc"):
-        return scene.is_npm(program)
-    if path.endswith("/.netrc"):
-        return scene.is_system(program, "curl", "wget", "git-remote-*")
-    return path.endswith("/environ") and scene.is_system(program, "ps")
-
-
-def _is_search_upward(scene: ScriptFacts, path: str, found: bool) -> bool:
-    """Tools look for their settings in each folder above the project, and an AI agent keeps worktrees in its own."""
-    harmless = not found and (path in scene.paths["quiet_reads"] or not scene.is_hidden(path))
-    lies_there = is_within(scene.places.project, scene.paths["credentials"].root_of(path))
-    return harmless and lies_there
-
-
-def check_missed_program(scene: ScriptFacts, path: str) -> Finding | None:
-    if name := scene.missed_program(path):
-        message = f"looked for {name}, which is on your PATH but not in the sandbox"
-        return Finding("hidden-file", "warn", message, subject=name, grant=grant_for("exec", name))
-    return None
-
-
-def check_missed(scene: ScriptFacts, path: str, *, opened: bool) -> Finding | None:
-    """A script that misses a real file may act otherwise than under npm, so that is never left unsaid."""
-    area = scene.area(path)
-    if area not in ("project", "home", "system") or (area == "system" and path in scene.paths["system_folders"]):
+    if _often_holds_tokens(facts, path):
+        return _grantable_read(facts, "decoy-read", "hold", path, "which often holds tokens")
+    if found:
         return None
-    if any(path in scene.paths[name] for name in ("quiet_reads", "readable", "ignored")) or not scene.is_hidden(path):
+    return _check_failed_open(facts, path)
+
+
+def check_snooping(path: str) -> Finding | None:
+    """Judge an access under /proc, where another process's memory, environment and descriptors are."""
+    if not _SNOOPING.match(path):
         return None
-    short = scene.places.short(path)
-    # Tools look for their own settings in the home folder, and have defaults.
-    minor = not opened or short.startswith("~/.") or any(is_within(path, top) for top in ("/run", "/var", "/opt"))
-    message = f"{'opened' if opened else 'looked for'} {short}, which is hidden from it"
-    return Finding("hidden-file", "warn" if minor else "hold", message, subject=short, grant=grant_for("read", short))
+    return Finding("process-snooping", "block", f"opened {path}, which is another process's", subject=path)
+
+
+def _is_habit(facts: ScriptFacts, path: str, program: Program | None) -> bool:
+    """Whether the program looks there by itself: for the manager's settings, a host's login, or a process's name."""
+    name = path.rpartition("/")[2]
+    if name == facts.manager.settings_file:
+        return facts.is_manager(program)
+    if name == ".netrc":
+        return facts.is_system_program(program, "curl", "wget", "git-remote-*")
+    if name == "environ":
+        return facts.is_system_program(program, "ps")
+    return False
+
+
+def _sees_blanks_in(facts: ScriptFacts, area: Area) -> bool:
+    """Whether this is an area in which the script is shown secret files without their secrets."""
+    if area == "git":
+        return facts.is_project
+    return area == "own"
+
+
+def _is_credential(facts: ScriptFacts, path: str, *, found: bool) -> bool:
+    if path not in facts.credentials or not facts.is_outside(path):
+        return False
+    return found or not _is_search_upward(facts, path)
+
+
+def _is_search_upward(facts: ScriptFacts, path: str) -> bool:
+    """Whether a missing file in a folder of credentials was tried only because the project lies in that folder.
+
+    Tools look for their settings in each folder above the project, and an AI agent keeps worktrees in its own.
+    """
+    if not is_within(facts.places.project, facts.credentials.root_of(path)):
+        return False
+    return path in facts.quiet_reads or not facts.is_hidden(path)
+
+
+def _often_holds_tokens(facts: ScriptFacts, path: str) -> bool:
+    if path not in facts.settings_with_tokens:
+        return False
+    return not matches(posixpath.basename(path), knowledge().examples)
+
+
+# What the sandbox hides. A script that misses a real file may act otherwise than it would unconfined, so that is
+# never left unsaid.
+
+
+def check_failed_stat(facts: ScriptFacts, path: str) -> Finding | None:
+    """Judge a question about `path` whose answer was that it does not exist."""
+    if not _is_missed(facts, path):
+        return None
+    short = facts.places.short(path)
+    message = f"looked for {short}, which is hidden from it"
+    return Finding("hidden-file", "warn", message, subject=short, grant=grant_for("read", short))
+
+
+def check_missed_program(facts: ScriptFacts, path: str) -> Finding | None:
+    """Judge a search of PATH that got as far as `path`, and found nothing there."""
+    name = facts.missed_program(path)
+    if name is None:
+        return None
+    message = f"looked for {name}, which is on your PATH but not in the sandbox"
+    return Finding("hidden-file", "warn", message, subject=name, grant=grant_for("exec", name))
+
+
+def _check_failed_open(facts: ScriptFacts, path: str) -> Finding | None:
+    if not _is_missed(facts, path):
+        return None
+    action: Action = "warn" if _is_optional(facts, path) else "hold"
+    return _grantable_read(facts, "hidden-file", action, path, "which is hidden from it")
+
+
+def _is_missed(facts: ScriptFacts, path: str) -> bool:
+    """Whether `path` is a real file that the sandbox hides, and that the user should hear about."""
+    area = facts.area(path)
+    if area not in ("project", "home", "system"):
+        return False
+    if area == "system" and path in facts.system_folders:
+        return False
+    if path in facts.quiet_reads:
+        return False
+    if path in facts.readable or path in facts.ignored:
+        return False
+    return facts.is_hidden(path)
+
+
+def _is_optional(facts: ScriptFacts, path: str) -> bool:
+    """Whether tools do well without the file. They look for their own settings in the home, and have defaults."""
+    if any(is_within(path, folder) for folder in _SYSTEM_EXTRAS):
+        return True
+    places = facts.places
+    if is_within(places.project, places.home) and is_within(path, places.project):
+        return False  # The project's, even if the project lies in a dot folder.
+    return path.startswith(f"{places.home}/.")
+
+
+# Findings
+
+
+def _blocked_read(facts: ScriptFacts, rule: str, path: str, why: str) -> Finding:
+    short = facts.places.short(path)
+    return Finding(rule, "block", f"opened {short}, {why}", subject=short)
+
+
+def _grantable_read(facts: ScriptFacts, rule: str, action: Action, path: str, why: str) -> Finding:
+    short = facts.places.short(path)
+    return Finding(rule, action, f"opened {short}, {why}", subject=short, grant=grant_for("read", short))
+
+
+def _blanked_read(facts: ScriptFacts, path: str, area: Area) -> Finding:
+    why = "which is shown without its logins" if area == "git" else "which reads as empty"
+    return _grantable_read(facts, "blanked-secret", "warn", path, why)

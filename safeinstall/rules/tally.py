@@ -3,76 +3,114 @@
 import posixpath
 import re
 
-from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.behaviour import Behaviour
 from safeinstall.rules.facts import ScriptFacts
-from safeinstall.rules.processes import Program
+from safeinstall.rules.processes import Program, is_loader
 from safeinstall.rules.program_rules import is_ordinary
 from safeinstall.rules.write_rules import group_of
-from safeinstall.trace.events import Event
+from safeinstall.trace.events import Event, Op
 
 _MOST_LISTED = 500
 _VERSION = re.compile(r"(?<![0-9])[0-9]+(\.[0-9]+)+")
 # A UUID, a hash, a time or a process's number.
 _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-z])[0-9a-f]{8,}(?![0-9a-z])|[0-9]{4,}")
+_INTERPRETER_WITH_SUFFIX = re.compile(r"^(python|node)(js|[\d.]*)$")
 
 
-class Tally:
-    def __init__(self, scene: ScriptFacts) -> None:
-        self._scene = scene
-        self._seen: dict[str, set[str]] = {"programs": set(), "hosts": set(), "reads": set(), "writes": set()}
-        self._created: set[str] = set()
+class BehaviourTally:
+    """Gathers one script's `Behaviour`."""
 
-    def ran(self, event: Event, program: Program, *, made_here: bool) -> None:
-        scene, parent = self._scene, program.parent
-        if scene.area(event.path) == "system":
-            # Which ordinary helpers a build or a system program runs depends on the machine, not on the package.
-            is_helper = parent and (parent.building or scene.is_system(parent, "git", "ldd", "lsb_release"))
-            if is_helper and (is_ordinary(event) or matches(posixpath.basename(event.path), knowledge().loaders)):
-                return
-        elif scene.area(event.path) == "tmp" or (made_here and scene.area(event.path) == "own" and program.building):
-            self._note("programs", "<generated>")
-            return
-        self._note("programs", self._steady(re.sub(r"^(python|node)(js|[\d.]*)$", r"\1", program.name)))
-
-    def reached(self, host: str) -> None:
-        self._note("hosts", host)
-
-    def read(self, path: str) -> None:
-        self._note("reads", self._spelled(path))
-
-    def changed(self, op: str, path: str) -> None:
-        group = group_of(self._scene, path, is_folder=op == "mkdir")
-        if group.endswith("/.husky/_"):
-            return  # Built in, and it may lie above the project.
-        is_new = self._spelled(group) not in self._seen["writes"]
-        if is_new and len(self._created) < _MOST_LISTED and op in ("create", "mkdir"):
-            self._created.add(group)
-        self._note("writes", self._spelled(group))
-        if op == "delete":
-            self.gone(path)
-
-    def gone(self, path: str) -> None:
-        """A temporary file or folder, whose name may be anything, is not behaviour."""
-        if path in self._created and path not in self._scene.paths["writable"]:
-            self._created.remove(path)
-            self._seen["writes"].discard(self._spelled(path))
+    def __init__(self, facts: ScriptFacts) -> None:
+        self._facts = facts
+        self._programs: set[str] = set()
+        self._hosts: set[str] = set()
+        self._reads: set[str] = set()
+        self._writes: set[str] = set()
+        # Several paths can share one spelling in `_writes`. It is withdrawn only when all of them were temporary.
+        self._created: dict[str, str] = {}  # The spelling of each path that may yet prove temporary.
+        self._lasting: set[str] = set()  # The spellings that stay whatever happens.
 
     def behaviour(self) -> Behaviour:
-        return Behaviour(**{name: tuple(sorted(values)) for name, values in self._seen.items()})
+        return Behaviour(
+            programs=tuple(sorted(self._programs)),
+            hosts=tuple(sorted(self._hosts)),
+            reads=tuple(sorted(self._reads)),
+            writes=tuple(sorted(self._writes)),
+        )
 
-    def _spelled(self, path: str) -> str:
-        places = self._scene.places
+    def note_program(self, event: Event, program: Program, *, made_here: bool) -> None:
+        """Note an exec that worked. `made_here` says that the script wrote the file."""
+        area = self._facts.area(event.path)
+        if area == "system" and self._is_ordinary_helper(event, program):
+            return
+        is_build_product = made_here and program.building
+        if area == "tmp" or (area == "own" and is_build_product):
+            _add(self._programs, "<generated>")
+            return
+        name = _INTERPRETER_WITH_SUFFIX.sub(r"\1", program.name)
+        _add(self._programs, self._without_varying_parts(name))
+
+    def note_host(self, host: str) -> None:
+        _add(self._hosts, host)
+
+    def note_read(self, path: str) -> None:
+        _add(self._reads, self._spelling_of(path))
+
+    def note_change(self, op: Op, path: str) -> None:
+        """Note a change outside the script's own folder, under the path that a grant for it would name."""
+        group = group_of(self._facts, path, is_folder=op == "mkdir")
+        if group.endswith("/.husky/_"):
+            return  # Built in, and it may lie above the project.
+        spelling = self._spelling_of(group)
+        _add(self._writes, spelling)
+        if spelling in self._writes and group not in self._created:
+            if op in ("create", "mkdir") and len(self._created) < _MOST_LISTED:
+                self._created[group] = spelling
+            else:
+                self._lasting.add(spelling)
+        if op == "delete":
+            self.note_gone(path)
+
+    def note_gone(self, path: str) -> None:
+        """Forget `path` if the script made it. A temporary file, whose name may be anything, is not behaviour."""
+        if path not in self._created or path in self._facts.writable:
+            return
+        spelling = self._created.pop(path)
+        if spelling not in self._lasting and spelling not in self._created.values():
+            self._writes.discard(spelling)
+
+    def _is_ordinary_helper(self, event: Event, program: Program) -> bool:
+        """Whether a build or a system program ran it. Which helpers those run depends on the machine."""
+        parent = program.parent
+        if parent is None:
+            return False
+        if not parent.building and not self._facts.is_system_program(parent, "git", "ldd", "lsb_release"):
+            return False
+        return is_ordinary(event) or is_loader(event.path)
+
+    def _spelling_of(self, path: str) -> str:
+        """Return `path` as it would be spelled on any machine, in any run."""
+        places = self._facts.places
         short = places.short(path)
-        if short.startswith("/") and places.git and path.startswith(f"{posixpath.dirname(places.git)}/"):
+        if short == path and self._is_in_working_tree(path):
             short = posixpath.relpath(path, places.project or "/")  # Above the project, in its repository.
-        return self._steady(short)
+        return self._without_varying_parts(short)
 
-    def _steady(self, text: str) -> str:
-        version = self._scene.package.version
-        text = text.replace(version, "<version>") if "." in version else text
-        return _RANDOM.sub("<id>", _VERSION.sub("<version>", text))
+    def _is_in_working_tree(self, path: str) -> bool:
+        git = self._facts.places.git
+        if not git:
+            return False
+        return path.startswith(f"{posixpath.dirname(git)}/")
 
-    def _note(self, kind: str, value: str) -> None:
-        if len(self._seen[kind]) < _MOST_LISTED:
-            self._seen[kind].add(value)
+    def _without_varying_parts(self, text: str) -> str:
+        version = self._facts.package.version
+        if "." in version:
+            text = text.replace(version, "<version>")
+        text = _VERSION.sub("<version>", text)
+        return _RANDOM.sub("<id>", text)
+
+
+def _add(values: set[str], value: str) -> None:
+    """Add the value while there is room."""
+    if len(values) < _MOST_LISTED:
+        values.add(value)

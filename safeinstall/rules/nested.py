@@ -1,0 +1,34 @@
+"""What the rules need to know about a package manager that a script starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class NestedCommand:
+    """What a package manager's command line asks for."""
+
+    name: str  # For messages: the manager's name, then the command's full name.
+    installs: bool = False  # It adds, changes or removes packages.
+    links: bool = False  # It installs by way of the global folder, with no option that says so.
+    is_global: bool = False
+    uses_account: bool = False  # It acts with the user's login at the registry.
+
+
+class ManagerHabits(Protocol):
+    """How to recognise the install's package manager among a script's processes, and what it does by itself."""
+
+    name: str  # For messages.
+    package_name: str  # The registry package that ships it.
+    settings_file: str  # The name of the file that it looks for in each project and in the home folder.
+    home_folder: str  # The name of its folder of logs and cache in the home folder.
+
+    def is_entry(self, path: str) -> bool:
+        """Whether `path` is named like a file that starts the manager. Any package can have such a file."""
+
+    def command_of(self, program_name: str, script: str, args: Sequence[str]) -> NestedCommand | None:
+        """Return what a program asks the manager to do, or None if it is not the manager or names no command.
+
+        `script` is the file that runs, and `args` is what follows it on the command line.
+        """

@@ -1,0 +1,77 @@
+"""A package manager that a script starts: npm's command lines, and rules that know only what they are told."""
+
+from dataclasses import replace
+
+import pytest
+
+from safeinstall.rules.nested import NestedCommand
+from tests.rules.made_up import (
+    DEPENDENCY,
+    HOME,
+    MODULES,
+    NPM,
+    NPM_HABITS,
+    NVM,
+    PROJECT,
+    do,
+    judged,
+    run,
+    verdicts,
+)
+
+INSTALL = NestedCommand("npm install", installs=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("i left", INSTALL),
+        ("--prefix publish -w ls --audit false install", INSTALL),
+        ("install -g left", replace(INSTALL, is_global=True)),
+        ("--location global install", replace(INSTALL, is_global=True)),
+        ("installTest", NestedCommand("npm install-test", installs=True)),
+        ("link", NestedCommand("npm link", installs=True, links=True)),
+        ("pub", NestedCommand("npm publish", uses_account=True)),
+        ("ls", NestedCommand("npm ls")),
+        ("l", None),
+        ("--version", None),
+    ],
+)
+def test_npms_command_line_is_read_as_npm_reads_it(line, expected):
+    assert NPM_HABITS.command_of("npm", NPM, line.split()) == expected
+
+
+def test_a_packages_own_script_named_npm_is_not_npm():
+    assert verdicts([run(f"{NVM}/bin/node", "bin/npm", "install")]) == "hold nested-install"
+    assert verdicts([run(f"{NVM}/bin/node", "scripts/npm", "install")]) == ""
+
+
+def test_only_the_project_may_link():
+    assert verdicts([run(NPM, "link")], PROJECT) == "hold nested-install"
+    assert verdicts([run(NPM, "link")]) == "block global-install"
+
+
+class MadeUpHabits:
+    name = "acme"
+    package_name = "acme"
+    settings_file = ".yarnrc.yml"
+    home_folder = ".acme"
+
+    def is_entry(self, path):
+        return path.endswith("/acme.js")
+
+    def command_of(self, program_name, script, args):
+        if not self.is_entry(script):
+            return None
+        return NestedCommand(f"acme {args[0]}", uses_account=args[0] == "ship")
+
+
+def test_the_rules_follow_whichever_manager_they_are_given():
+    facts = replace(DEPENDENCY, manager=MadeUpHabits())
+    acme = f"{MODULES}/acme/acme.js"
+    habits = [run(acme, "list"), do("read", f"{HOME}/.yarnrc.yml"), do("create", f"{HOME}/.acme/log")]
+    assert verdicts(habits) == "hold decoy-read and hold stray-write"
+    assert verdicts(habits, facts) == ""
+
+    [finding] = judged([run(acme, "ship")], facts).findings(succeeded=True, kept_files=True)
+    assert finding.message == "ran `acme ship`, which uses your acme account"
