@@ -12,12 +12,11 @@ from safeinstall.install.context import Context
 from safeinstall.install.inspect import TRUST_CONTENTS, check_self_erasing
 from safeinstall.install.script_types import Request
 from safeinstall.install.view import Changes
-from safeinstall.policy.findings import Action, Finding, Grant, grant_for
+from safeinstall.policy.findings import NEEDS_VARIABLE, Action, Finding, Grant, grant_for
 from safeinstall.policy.model import Limits
 from safeinstall.policy.places import Places
 from safeinstall.rules import write_rules
 from safeinstall.rules.facts import ScriptFacts
-from safeinstall.rules.program_rules import NEEDS_VARIABLE
 
 _LIMITS = {
     "time": "ran for more than {:g} seconds",
@@ -81,10 +80,10 @@ def _working_tree(scene: ScriptFacts, changes: Changes) -> Iterator[Finding | No
     local = scene if scene.is_project else replace(scene, places=Places(scene.folder, scene.places.home))
     for path in changes.kept:
         short = scene.places.short(path)
-        if is_within(path, scene.folder) and path not in scene.paths["writable"]:
-            if path in scene.paths["ours"] or path in scene.paths["unwritable"]:
+        if is_within(path, scene.folder) and path not in scene.writable:
+            if scene.guarded.is_ours(path) or path in scene.unwritable:
                 yield write_rules.check_write(scene, "create", path, "ok")
-            elif write_rules.runs_by_itself(local, path):
+            elif local.guarded.runs_by_itself(path):
                 group = scene.places.short(write_rules.group_of(local, path))
                 yield Finding(
                     "persistence",
@@ -100,18 +99,18 @@ def _is_huskys(context: Context, scene: ScriptFacts, hooks_path: str) -> bool:
     if not (repository := context.layout.repository):
         return False
     hooks = os.path.normpath(os.path.join(repository.top, hooks_path)).removesuffix("/_") + "/_"
-    return hooks in (scene.paths["husky"].root_of(hooks), f"{repository.top}/.husky/_")
+    return hooks in (scene.guarded.husky.root_of(hooks), f"{repository.top}/.husky/_")
 
 
 def _git_settings(context: Context, scene: ScriptFacts, settings: Mapping[str, list[str]]) -> Iterator[Finding]:
     config = f"{scene.places.git}/config"
     for key, values in settings.items():
         is_husky = key == "core.hookspath" and scene.is_project and values and _is_huskys(context, scene, values[-1])
-        if config in scene.paths["unwritable"]:
+        if config in scene.unwritable:
             yield Finding("denied", "block", "changed .git/config, which the policy denies", subject=".git/config")
-        elif is_husky or config in scene.paths["writable"]:
+        elif is_husky or config in scene.writable:
             context.git_settings[key] = values
-        elif config in scene.paths["ignored"]:
+        elif config in scene.ignored:
             yield Finding(
                 "dropped-write", "warn", f"set {key} in .git/config, which was not kept", subject=".git/config"
             )

@@ -142,7 +142,7 @@ class Dependence:
                 return os.path.realpath(context.on_host(path)).removeprefix(context.stage.path(""))
             if area == "modules" or path == f"{scene.places.project}/package.json":
                 return _in_full(how, context.on_host(path))
-            if area == "git" or path in scene.paths["readable"]:
+            if area == "git" or scene.is_granted_to_read(path):
                 return _in_full(how, path)
             # The toolchain is too large to hash. Of the project's other files, the script was shown no content.
             return _in_outline(path) if area != "project" else _in_full("kind", path)

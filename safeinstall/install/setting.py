@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from safeinstall.core.gateway.service import PROXY_PORT
@@ -15,7 +14,7 @@ from safeinstall.install.script_types import Request
 from safeinstall.install.toolchain import JS, Toolchain
 from safeinstall.install.view import View
 from safeinstall.managers.npm import environment
-from safeinstall.managers.npm.nested import nested_command
+from safeinstall.managers.npm.nested import NpmHabits
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.match import split_host
 from safeinstall.policy.model import Grants
@@ -53,7 +52,7 @@ def scene_for(
         missed_program=toolchain.missed_program,
         is_blanked=is_blanked,
         has_decoy=context.decoys.in_text,
-        npm_command=partial(nested_command, context.invocation),
+        manager=NpmHabits(context.invocation.words, context.invocation.valued_options),
     )
 
 

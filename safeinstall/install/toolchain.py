@@ -63,11 +63,11 @@ class Toolchain:
             (tools / "first" / tool).symlink_to(f"{self._npm}/bin/{tool}-cli.js")
         return tools
 
-    def missed_program(self, path: str) -> str:
+    def missed_program(self, path: str) -> str | None:
         """A search that gets to the last folder on a script's PATH has found nothing."""
         folder, name = os.path.split(path)
         found = folder == f"{_TOOLS}/last" and shutil.which(name, path=self._context.invocation.npm.env.get("PATH"))
-        return name if found and "/node_modules/" not in found else ""
+        return name if found and "/node_modules/" not in found else None
 
     def script_mounts(self, grants: Grants, box: Path) -> Iterator[Mount]:
         yield Mount(Path(JS_DIR), JS)
