@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from safeinstall.core.gateway.service import PROXY_PORT, Access, Gateway
+from safeinstall.core.gateway.access import HostAccess
+from safeinstall.core.gateway.service import PROXY_PORT, Gateway
 from safeinstall.core.sandbox.run import run
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.errors import ManagerError
@@ -91,12 +92,12 @@ def _made(folder: Path) -> Path:
     return folder
 
 
-def _access(context: Context) -> Access:
+def _access(context: Context) -> HostAccess:
     invocation, fetch = context.invocation, context.policy.fetch
     places = [*(source.place for source in invocation.sources if source.type in ("git", "url")), *fetch.sources]
     forges = {FORGES[forge][1] for place in places if (forge := place.partition(":")[0]) in FORGES}
     urls = {config.endpoint(place) for place in places} - {""}
-    return Access(
+    return HostAccess(
         allow=(*fetch.hosts, *forges, *urls),
         deny=context.policy.deny.hosts,
         upstream=config.upstream(invocation),
@@ -118,7 +119,9 @@ def _check_fetch(context: Context, event: Event) -> Finding | None:
     return Finding("fetch-host", "hold", message, subject=host, grant=grant_for("fetch-host", host))
 
 
-def _spec(context: Context, toolchain: Toolchain, downloads: Downloads, access: Access, mounts: list[Mount]) -> Spec:
+def _spec(
+    context: Context, toolchain: Toolchain, downloads: Downloads, access: HostAccess, mounts: list[Mount]
+) -> Spec:
     invocation, backend = context.invocation, context.backend
     job = _made(context.scratch / "job")
     env = environment.for_npm(invocation, home=context.layout.home, path=backend.path)

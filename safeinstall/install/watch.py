@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from safeinstall.core.gateway.service import DNS_PORT, Access, Gateway, transparent_ports
+from safeinstall.core.gateway.access import HostAccess
+from safeinstall.core.gateway.service import DNS_PORT, Gateway, transparent_ports
 from safeinstall.core.sandbox.run import Result, run
 from safeinstall.core.sandbox.spec import Spec
 from safeinstall.install.context import Context
@@ -50,7 +51,7 @@ def watch(
     also: Callable[[list[Event]], None],
     abandoned: threading.Event,
 ) -> Result:
-    access = Access(allow=tuple(hosts), deny=context.policy.deny.hosts)
+    access = HostAccess(allow=tuple(hosts), deny=context.policy.deny.hosts)
     if hosts:
         access = replace(access, upstream=config.upstream(context.invocation))
     spec = replace(spec, tcp_ports=transparent_ports(access) if hosts else (), udp_ports=(DNS_PORT,))

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import dnslib
 import pytest
 
-from safeinstall.core.gateway.service import PROXY_PORT, Access, Gateway, transparent_ports
+from safeinstall.core.gateway.service import PROXY_PORT, HostAccess, Gateway, transparent_ports
 
 # A socket stays in the namespace where it was made, so this hands out fresh ones on request.
 SOCKET_MAKER = """
@@ -89,7 +89,7 @@ def inside():
             command = ["unshare", "--map-root-user", "--net", sys.executable, "-ISc", SOCKET_MAKER]
             with theirs:
                 stack.enter_context(subprocess.Popen(command, stdin=theirs))
-            return Inside(Access(**access), stack.enter_context(ours), stack)
+            return Inside(HostAccess(**access), stack.enter_context(ours), stack)
 
         yield start
 

@@ -1,7 +1,7 @@
 import pytest
 
 from safeinstall.core.gateway.guard import is_forbidden
-from safeinstall.core.gateway.service import PROXY_PORT, Access, transparent_ports
+from safeinstall.core.gateway.service import PROXY_PORT, HostAccess, transparent_ports
 
 LOOPBACK = [
     "127.0.0.1",
@@ -44,19 +44,19 @@ def test_an_address_is_granted_only_in_its_usual_spelling():
 
 @pytest.mark.parametrize("host", ["a\r\nb.cdn.test", "a/b.cdn.test", "a@b.cdn.test", ".cdn.test", "é.cdn.test"])
 def test_a_wildcard_matches_only_well_formed_names(host):
-    access = Access(allow=("*.cdn.test",))
+    access = HostAccess(allow=("*.cdn.test",))
     assert access.permits("a_b-c.cdn.test", 443)
     assert not access.permits(host, 443)
 
 
 def test_loopback_has_one_grant_and_one_denial_under_all_its_names():
-    assert Access(allow=("localhost:81",)).permits("127.0.0.1", 81)
-    assert not Access(allow=("localhost:81",)).permits("127.0.0.1", 82)
-    assert not Access(allow=("localhost:81",), deny=("127.0.0.1",)).permits("localhost", 81)
-    assert not Access(allow=("*",)).permits("localhost", 80)
+    assert HostAccess(allow=("localhost:81",)).permits("127.0.0.1", 81)
+    assert not HostAccess(allow=("localhost:81",)).permits("127.0.0.1", 82)
+    assert not HostAccess(allow=("localhost:81",), deny=("127.0.0.1",)).permits("localhost", 81)
+    assert not HostAccess(allow=("*",)).permits("localhost", 80)
 
 
 def test_ports_follow_the_grants():
-    assert transparent_ports(Access()) == (PROXY_PORT,)
-    assert transparent_ports(Access(allow=("a.test", "b.test:8443"))) == (80, 443, 8443, PROXY_PORT)
-    assert transparent_ports(Access(allow=("a.test:*",))) == (80, 443, PROXY_PORT)
+    assert transparent_ports(HostAccess()) == (PROXY_PORT,)
+    assert transparent_ports(HostAccess(allow=("a.test", "b.test:8443"))) == (80, 443, 8443, PROXY_PORT)
+    assert transparent_ports(HostAccess(allow=("a.test:*",))) == (80, 443, PROXY_PORT)

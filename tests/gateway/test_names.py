@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safeinstall.core.gateway import names
-from safeinstall.core.gateway.access import Access
+from safeinstall.core.gateway.access import HostAccess
 from safeinstall.trace.events import Event
 
 
@@ -55,6 +55,6 @@ PACKETS = (
 @given(PACKETS)
 def test_every_packet_leaves_an_event(packet):
     events = []
-    reply = names.NameStub(Access(allow=("*.cdn.test",)), events.append).answer(packet)
+    reply = names.NameStub(HostAccess(allow=("*.cdn.test",)), events.append).answer(packet)
     assert events
     assert reply is None or reply[:2] == packet[:2]

@@ -83,15 +83,15 @@ def test_a_lost_event_is_an_error():
     stub = socket.socket(type=socket.SOCK_DGRAM)
     stub.bind(("127.0.0.1", 0))
     stub.sendto(b"junk", stub.getsockname())
-    with pytest.raises(TraceError, match="unrecorded"), service.Gateway(service.Access(), full) as gateway:
+    with pytest.raises(TraceError, match="unrecorded"), service.Gateway(service.HostAccess(), full) as gateway:
         gateway.serve([stub])
 
 
 def test_an_unused_gateway_imports_nothing_heavy():
     program = """
 import socket, sys
-from safeinstall.core.gateway.service import Access, Gateway
-with Gateway(Access(), print) as gateway:
+from safeinstall.core.gateway.service import HostAccess, Gateway
+with Gateway(HostAccess(), print) as gateway:
     gateway.serve([socket.create_server(("127.0.0.1", 0))])
 print(*{"dnslib", "h11", "ssl", "nodesemver", "yaml"} & set(sys.modules))
 """

@@ -13,7 +13,7 @@ _WELL_FORMED = re.compile(r"(?=.{1,253}\Z)[\w-]{1,63}(\.[\w-]{1,63})*|[0-9a-f]*:
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class HostAccess:
     """Host patterns, as in a policy. Hosts are asked about in lower case, without brackets or a final dot."""
 
     allow: tuple[str, ...] = ()

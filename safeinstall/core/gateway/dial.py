@@ -4,7 +4,7 @@ import errno
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from safeinstall.core.gateway.access import LOOPBACK, Access
+from safeinstall.core.gateway.access import LOOPBACK, HostAccess
 from safeinstall.core.gateway.connect import CONNECT_TIMEOUT, Endpoint, connect, resolve
 from safeinstall.core.gateway.guard import is_forbidden, parse_address
 from safeinstall.core.gateway.links import Link, Stop
@@ -35,7 +35,7 @@ class Route:
 
 @dataclass(frozen=True, slots=True)
 class Dialer:
-    access: Access
+    access: HostAccess
     stop: Stop
     emit: Callable[[Event], None]
 

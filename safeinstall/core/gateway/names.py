@@ -4,7 +4,7 @@ import socket
 import threading
 from collections.abc import Callable
 
-from safeinstall.core.gateway.access import Access
+from safeinstall.core.gateway.access import HostAccess
 from safeinstall.trace.events import Event
 
 MAX_NAMES = 4096
@@ -14,7 +14,7 @@ _TTL = 3600
 
 
 class NameStub:
-    def __init__(self, access: Access, emit: Callable[[Event], None]) -> None:
+    def __init__(self, access: HostAccess, emit: Callable[[Event], None]) -> None:
         self._access = access
         self._emit = emit
         self._lock = threading.Lock()

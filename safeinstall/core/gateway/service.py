@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Self
 
-from safeinstall.core.gateway.access import Access
+from safeinstall.core.gateway.access import HostAccess
 from safeinstall.core.gateway.links import Link, Stop
 from safeinstall.core.gateway.names import NameStub
 from safeinstall.errors import TraceError
 from safeinstall.policy.match import split_host
 from safeinstall.trace.events import Event
 
-__all__ = ["PROXY_PORT", "Access", "Gateway", "transparent_ports"]
+__all__ = ["PROXY_PORT", "HostAccess", "Gateway", "transparent_ports"]
 
 DNS_PORT = 53
 PROXY_PORT = 29517  # Below the ephemeral range, so that no outgoing connection takes it.
@@ -25,7 +25,7 @@ _MAX_PACKET = 4096
 _LAST_ROUNDS = 4096  # More than the kernel queues on one socket.
 
 
-def transparent_ports(access: Access) -> tuple[int, ...]:
+def transparent_ports(access: HostAccess) -> tuple[int, ...]:
     """The TCP ports to listen on inside a script's sandbox."""
     ports = {PROXY_PORT}
     for pattern in access.allow + access.trusted:
@@ -37,7 +37,7 @@ def transparent_ports(access: Access) -> tuple[int, ...]:
 class Gateway:
     """Serves in background threads. `on_event` is called from them, one call at a time."""
 
-    def __init__(self, access: Access, on_event: Callable[[Event], None]) -> None:
+    def __init__(self, access: HostAccess, on_event: Callable[[Event], None]) -> None:
         self._access = access
         self._on_event = on_event
         self._emitting = threading.Lock()
