@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import dnslib
 import pytest
 
-from safeinstall.core.gateway.service import PROXY_PORT, HostAccess, Gateway, transparent_ports
+from safeinstall.core.gateway.access import HostAccess
+from safeinstall.core.gateway.service import PROXY_PORT, Gateway, transparent_ports
 
 # A socket stays in the namespace where it was made, so this hands out fresh ones on request.
 SOCKET_MAKER = """
@@ -160,3 +161,10 @@ def server():
 @pytest.fixture
 def origin(server):
     return server()
+
+
+@pytest.fixture(autouse=True)
+def asyncio_logs_nothing(caplog):
+    """Fails a test in which asyncio logged anything, which a user would see on stderr."""
+    yield
+    assert [record.getMessage() for record in caplog.get_records("call") if record.name == "asyncio"] == []

@@ -1,7 +1,8 @@
 import pytest
 
+from safeinstall.core.gateway.access import HostAccess
 from safeinstall.core.gateway.guard import is_forbidden
-from safeinstall.core.gateway.service import PROXY_PORT, HostAccess, transparent_ports
+from safeinstall.core.gateway.service import PROXY_PORT, transparent_ports
 
 LOOPBACK = [
     "127.0.0.1",

@@ -91,8 +91,8 @@ def test_junk_is_refused_and_recorded(inside, junk):
 
 
 def test_targets():
-    assert parse_target("HTTP://a.test@B.test.?x", tunnel=False) == ("b.test", 80, "/?x")
-    assert parse_target("[2001:db8::1]:8443", tunnel=True) == ("2001:db8::1", 8443, "/")
+    assert parse_target("HTTP://a.test@B.test.?x", tunnel=False) == (("b.test", 80), "/?x")
+    assert parse_target("[2001:db8::1]:8443", tunnel=True) == (("2001:db8::1", 8443), "/")
     assert parse_target("a.test:65536", tunnel=True) is None
 
 
@@ -100,4 +100,4 @@ def test_targets():
 @given(st.text("a.:/@?#[]09", max_size=12))
 def test_a_host_holds_no_other_part_of_the_url(text):
     target = parse_target(f"http://{text}", tunnel=False)
-    assert target is None or (not set(target.host) & set("/@?#[]") and target.path.startswith("/"))
+    assert target is None or (not set(target.destination.host) & set("/@?#[]") and target.path.startswith("/"))

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from safeinstall.core.gateway import service
+from safeinstall.core.gateway.access import HostAccess
 from safeinstall.errors import TraceError
 
 
@@ -51,7 +52,7 @@ def test_the_answer_outlives_a_half_close(inside, origin):
 
 
 def test_connections_are_bounded(inside, origin, monkeypatch):
-    monkeypatch.setattr(service, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr("safeinstall.core.gateway.server.MAX_CONNECTIONS", 2)
     box = inside(allow=(f"localhost:{origin.port}",))
     for _ in range(2):
         assert box.get(box.connect("127.0.0.1", origin.port), "/").status == 200
@@ -83,16 +84,17 @@ def test_a_lost_event_is_an_error():
     stub = socket.socket(type=socket.SOCK_DGRAM)
     stub.bind(("127.0.0.1", 0))
     stub.sendto(b"junk", stub.getsockname())
-    with pytest.raises(TraceError, match="unrecorded"), service.Gateway(service.HostAccess(), full) as gateway:
+    with pytest.raises(TraceError, match="unrecorded"), service.Gateway(HostAccess(), full) as gateway:
         gateway.serve([stub])
 
 
 def test_an_unused_gateway_imports_nothing_heavy():
     program = """
 import socket, sys
-from safeinstall.core.gateway.service import HostAccess, Gateway
+from safeinstall.core.gateway.access import HostAccess
+from safeinstall.core.gateway.service import Gateway
 with Gateway(HostAccess(), print) as gateway:
     gateway.serve([socket.create_server(("127.0.0.1", 0))])
-print(*{"dnslib", "h11", "ssl", "nodesemver", "yaml"} & set(sys.modules))
+print(*{"asyncio", "dnslib", "h11", "ssl", "nodesemver", "yaml"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program]).split() == []

@@ -1,4 +1,5 @@
 import os
+import socket
 import ssl
 import subprocess
 import traceback
@@ -67,6 +68,15 @@ def test_an_https_proxy_must_have_a_trusted_certificate(inside, server, tmp_path
     box = inside(allow=("a.test",), upstream=Upstream(https=url, cafile=str(cert)))
     body = os.urandom(5_000_000)
     assert box.get(box.connect(box.address_of("a.test"), 443), "/", "POST", body=body).body == body
+
+    half_closed = box.connect(box.address_of("a.test"), 443)
+    half_closed.sendall(b"GET /last HTTP/1.0\r\n\r\n")
+    half_closed.shutdown(socket.SHUT_WR)
+    assert half_closed.makefile("rb").read().endswith(b"/last")
+
+    other_name = url.replace("proxy.test", "other.test")
+    box = inside(allow=("a.test",), upstream=Upstream(https=other_name, cafile=str(cert)))
+    assert "CERTIFICATE_VERIFY_FAILED" in box.get(box.connect(), "a.test:443", "CONNECT").reason
 
     box = inside(allow=("a.test",), upstream=Upstream(https=url))
     assert "CERTIFICATE_VERIFY_FAILED" in box.get(box.connect(), "a.test:443", "CONNECT").reason

@@ -1,15 +1,18 @@
-"""Resolving and connecting from the host, in ways that closing the gateway cuts short."""
+"""Resolving and connecting from the host, as two steps, so that the addresses can be checked in between.
 
+asyncio's `open_connection` races addresses only if it resolves the name itself, which would come after the check.
+"""
+
+import asyncio
 import errno
 import os
-import select
 import socket
 import threading
-import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from safeinstall.core.gateway.links import Link, Stop
+from safeinstall.core.gateway.links import time_limit
 
 CONNECT_TIMEOUT = 30.0
 _HEAD_START = 0.25  # How long an address has before the next is tried beside it (RFC 8305).
@@ -17,78 +20,93 @@ _MAX_ATTEMPTS = 8
 
 
 class Endpoint(NamedTuple):
+    """One address and port that a name resolved to."""
+
     family: socket.AddressFamily
-    address: tuple[Any, ...]  # As `connect` takes it.
+    socket_address: tuple[Any, ...]  # As `socket.connect` takes it.
+
+    @property
+    def address(self) -> str:
+        return str(self.socket_address[0])
 
 
-def resolve(host: str, port: int, stop: Stop) -> list[Endpoint]:
-    found: list[Endpoint] = []
-    finished, signal = os.pipe()
+async def resolve(host: str, port: int) -> list[Endpoint]:
+    """Return the endpoints of `host`, or raise OSError if it has none.
+
+    A look-up cannot be interrupted, so it gets a thread that can be abandoned. asyncio's own would be waited for,
+    both when the loop closes and when the process exits.
+    """
+    loop = asyncio.get_running_loop()
+    finished = asyncio.Event()
+    endpoints: list[Endpoint] = []
 
     def look_up() -> None:
         try:
-            answers = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-            found.extend(Endpoint(answer[0], answer[4]) for answer in answers)
-        except (OSError, UnicodeError):
-            found.clear()
+            with suppress(OSError, UnicodeError):
+                for family, _, _, _, socket_address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+                    endpoints.append(Endpoint(family, socket_address))
         finally:
-            os.close(signal)
+            with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
+                loop.call_soon_threadsafe(finished.set)
 
-    try:
-        # getaddrinfo cannot be interrupted, so it gets a thread that can be abandoned.
-        threading.Thread(target=look_up, name="gateway-resolve", daemon=True).start()
-        stop.wait([(finished, select.POLLIN)])
-    finally:
-        os.close(finished)
-    if not found:
+    threading.Thread(target=look_up, name="gateway-resolve", daemon=True).start()
+    await finished.wait()
+    if not endpoints:
         raise OSError(errno.EHOSTUNREACH, f"the name {host} does not resolve")
-    return found
+    return endpoints
 
 
-def connect(endpoints: Sequence[Endpoint], stop: Stop) -> Link:
-    """Connect to whichever answers first, so that broken IPv6 costs a moment and not a time-out."""
+async def connect(endpoints: Sequence[Endpoint]) -> socket.socket:
+    """Connect to whichever endpoint answers first, so that broken IPv6 costs a moment and not a time-out."""
     untried = _alternate_families(endpoints)[:_MAX_ATTEMPTS]
-    attempts: dict[int, socket.socket] = {}
-    deadline = time.monotonic() + CONNECT_TIMEOUT
-    code = errno.EHOSTUNREACH
+    attempts: set[asyncio.Task[socket.socket]] = set()
+    last_errno = errno.EHOSTUNREACH
     try:
-        while untried or attempts:
-            if untried:
-                try:
-                    sock = _begin(untried.pop(0))
-                except OSError as error:
-                    code = error.errno or code
-                    continue
-                attempts[sock.fileno()] = sock
-            patience = _HEAD_START if untried else deadline - time.monotonic()
-            ready = stop.wait([(fd, select.POLLOUT) for fd in attempts], patience)
-            if not ready and not untried:
-                code = errno.ETIMEDOUT
-                break
-            for fd in ready:
-                sock = attempts.pop(fd)
-                code = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-                if not code:
-                    return Link(sock, stop)
-                sock.close()
+        async with time_limit(CONNECT_TIMEOUT, os.strerror(errno.ETIMEDOUT)):
+            while untried or attempts:
+                if untried:
+                    attempts.add(asyncio.create_task(_connect_to(untried.pop(0))))
+                finished, _ = await asyncio.wait(attempts, timeout=_HEAD_START, return_when=asyncio.FIRST_COMPLETED)
+                for attempt in finished:
+                    attempts.remove(attempt)
+                    try:
+                        return attempt.result()
+                    except OSError as error:
+                        last_errno = error.errno or last_errno
     finally:
-        for sock in attempts.values():
-            sock.close()
-    raise OSError(code, os.strerror(code))
+        for attempt in attempts:
+            _abandon(attempt)
+    raise OSError(last_errno, os.strerror(last_errno))
 
 
-def _begin(endpoint: Endpoint) -> socket.socket:
+async def _connect_to(endpoint: Endpoint) -> socket.socket:
     sock = socket.socket(endpoint.family, socket.SOCK_STREAM)
-    sock.setblocking(False)
-    code = sock.connect_ex(endpoint.address)
-    if code not in (0, errno.EINPROGRESS):
+    try:
+        sock.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(sock, endpoint.socket_address)
+    except BaseException:
         sock.close()
-        raise OSError(code, os.strerror(code))
+        raise
     return sock
 
 
-def _alternate_families(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
-    def rank(index: int) -> int:
-        return sum(earlier.family == endpoints[index].family for earlier in endpoints[:index])
+def _abandon(attempt: asyncio.Task[socket.socket]) -> None:
+    """Stop an attempt that is not needed, or close its socket if it has already connected."""
+    if not attempt.done():
+        attempt.cancel()
+    elif attempt.exception() is None:
+        attempt.result().close()
 
-    return [endpoints[index] for index in sorted(range(len(endpoints)), key=rank)]
+
+def _alternate_families(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
+    """Return the first endpoint of each address family, then the second of each, and so on."""
+    by_family: dict[socket.AddressFamily, list[Endpoint]] = {}
+    for endpoint in endpoints:
+        by_family.setdefault(endpoint.family, []).append(endpoint)
+
+    alternating = []
+    for place in range(len(endpoints)):
+        for of_one_family in by_family.values():
+            if place < len(of_one_family):
+                alternating.append(of_one_family[place])
+    return alternating

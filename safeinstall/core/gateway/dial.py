@@ -1,22 +1,37 @@
 """The one place where a connection leaves: judged, checked, made and recorded."""
 
+import asyncio
 import errno
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from safeinstall.core.gateway.access import LOOPBACK, HostAccess
+from safeinstall.cancel import Cancel
+from safeinstall.core.gateway.access import LOOPBACK_ADDRESSES, LOOPBACK_HOSTS, HostAccess
 from safeinstall.core.gateway.connect import CONNECT_TIMEOUT, Endpoint, connect, resolve
 from safeinstall.core.gateway.guard import is_forbidden, parse_address
-from safeinstall.core.gateway.links import Link, Stop
-from safeinstall.core.gateway.upstream import Proxy
+from safeinstall.core.gateway.links import TcpLink, time_limit
+from safeinstall.core.gateway.tls import TlsLink
+from safeinstall.core.gateway.upstream import UpstreamProxy
 from safeinstall.trace.events import Event
 
+# A connection's result is one of these, or the name of an errno.
+OK = "ok"
 DENIED = "denied"
 FORBIDDEN = "forbidden-address"
+CANCELLED = "ECANCELED"
+
+
+class Destination(NamedTuple):
+    """The host and port that a client asks for."""
+
+    host: str
+    port: int
 
 
 class DialError(Exception):
-    """No connection was made, and that has been recorded. The text is fit to show to the client."""
+    """A destination was refused or could not be reached. The text is fit to show to the client."""
 
     def __init__(self, result: str, reason: str) -> None:
         super().__init__(reason)
@@ -25,98 +40,164 @@ class DialError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """An open way to a host."""
+    """An open way to a destination, direct or through one of the user's proxies."""
 
-    host: str
-    port: int
-    link: Link
-    proxy: Proxy | None
+    destination: Destination
+    link: TcpLink
+    proxy: UpstreamProxy | None
 
 
-@dataclass(frozen=True, slots=True)
 class Dialer:
-    access: HostAccess
-    stop: Stop
-    emit: Callable[[Event], None]
+    """Opens the routes that `access` allows, and emits one event for each attempt."""
 
-    def open(self, host: str, port: int, *, tunnel: bool) -> Route:
-        """Reach `host`. Without `tunnel`, a route through a proxy takes requests in absolute form."""
+    def __init__(self, access: HostAccess, closing: Cancel, emit: Callable[[Event], None]) -> None:
+        self._access = access
+        self._closing = closing
+        self._emit = emit
+
+    async def open(self, destination: Destination, *, tunnel: bool) -> Route:
+        """Return a route, which `close` will record, or record the failure and raise DialError.
+
+        Without `tunnel`, a route through a proxy takes requests in absolute form.
+        """
         try:
-            if not self.access.permits(host, port):
-                raise DialError(DENIED, f"the policy does not allow port {port} of this host")
-            self.stop.check()
-            proxy = self.proxy_for(host, port, tunnel=tunnel)
-            if proxy is None:
-                return Route(host, port, connect(self._checked_endpoints(host, port), self.stop), None)
-            # The proxy does the resolving, so only what the name itself gives away can be checked.
-            if host in LOOPBACK or host.endswith(".localhost"):
-                self._check("127.0.0.1", host, port)
-            elif parse_address(host):
-                self._check(host, host, port)
-            return Route(host, port, self._through(proxy, host, port, tunnel=tunnel), proxy)
+            return await self._check_and_connect(destination, tunnel=tunnel)
         except DialError as error:
-            failure = error
+            self.record(destination, error.result)
+            raise
         except OSError as error:
             result = errno_name(error)
-            failure = DialError(result, f"cannot reach {host}:{port}: {result}, {error.strerror}")
-        self.record(host, port, failure.result)
-        raise failure
-
-    def close(self, route: Route, result: str = "ok") -> None:
-        link = route.link
-        link.sock.close()
-        self.record(route.host, route.port, result, link.sent, link.received)
-
-    def record(self, host: str, port: int, result: str, sent: int = 0, received: int = 0) -> None:
-        self.emit(Event("relay", 0, result, host=host, port=port, sent=sent, received=received))
-
-    def proxy_for(self, host: str, port: int, *, tunnel: bool) -> Proxy | None:
-        if host in LOOPBACK and not self.access.trusts(host, port):
-            return None  # The grant means this machine, not the proxy's. A registry goes as npm would go.
-        return self.access.upstream.proxy_for(host, tunnel=tunnel)
-
-    def _checked_endpoints(self, host: str, port: int) -> list[Endpoint]:
-        names = LOOPBACK[1:] if host in LOOPBACK else (host,)
-        endpoints = [endpoint for name in names for endpoint in resolve(name, port, self.stop)]
-        for endpoint in endpoints:
-            self._check(endpoint.address[0], host, port)
-        return endpoints
-
-    def _check(self, address: str, host: str, port: int) -> None:
-        if is_forbidden(address, named=self.access.named(port), trusted=self.access.trusts(host, port)):
-            raise DialError(FORBIDDEN, f"{host} leads to {address}, which needs a grant of its own")
-        if self.access.denies(str(parse_address(address)), port):
-            raise DialError(DENIED, f"{host} leads to {address}, which the policy denies")
-
-    def _through(self, proxy: Proxy, host: str, port: int, *, tunnel: bool) -> Link:
-        try:
-            link = connect(resolve(proxy.host, proxy.port, self.stop), self.stop)
-        except OSError as error:
-            raise OSError(error.errno, "no connection to the upstream proxy") from error
-        link.timeout = CONNECT_TIMEOUT
-        try:
-            if proxy.tls:
-                from safeinstall.core.gateway.tls import secure
-
-                link = secure(link, proxy.host, self.access.upstream.cafile)
-            if tunnel:
-                _open_tunnel(link, proxy, host, port)
-        except OSError:
-            link.sock.close()
+            self.record(destination, result)
+            reason = f"cannot reach {destination.host}:{destination.port}: {result}, {error.strerror}"
+            raise DialError(result, reason) from error
+        except asyncio.CancelledError:
+            self.record(destination, CANCELLED)
             raise
-        link.timeout = None
-        link.sent = link.received = 0
+
+    def close(self, route: Route, result: str = OK) -> None:
+        """Close a route, and record it with the bytes that it carried."""
+        route.link.close()
+        self.record(route.destination, result, sent=route.link.sent, received=route.link.received)
+
+    def record(self, destination: Destination | None, result: str, *, sent: int = 0, received: int = 0) -> None:
+        """Emit a connection's event. `destination` is None if a client of the proxy never named one."""
+        if destination is None:
+            destination = Destination("", 0)
+        host, port = destination
+        self._emit(Event("relay", 0, result, host=host, port=port, sent=sent, received=received))
+
+    def permits(self, destination: Destination) -> bool:
+        """Return whether the host and port are allowed. The addresses behind them may still be refused."""
+        return self._access.permits(destination.host, destination.port)
+
+    def proxy_for(self, destination: Destination, *, tunnel: bool) -> UpstreamProxy | None:
+        """Return the proxy through which to reach `destination`, or None to connect directly."""
+        host, port = destination
+        if host in LOOPBACK_HOSTS and not self._access.trusts(host, port):
+            return None  # The grant means this machine, not the proxy's. A registry goes as npm would go.
+        return self._access.upstream.proxy_for(host, tunnel=tunnel)
+
+    async def _check_and_connect(self, destination: Destination, *, tunnel: bool) -> Route:
+        if not self.permits(destination):
+            raise DialError(DENIED, f"the policy does not allow port {destination.port} of this host")
+        if self._closing.is_set():
+            raise OSError(errno.ECANCELED, "the gateway is closing")
+        proxy = self.proxy_for(destination, tunnel=tunnel)
+        if proxy is None:
+            link = await self._connect_directly(destination)
+        else:
+            link = await self._connect_through(proxy, destination, tunnel=tunnel)
+        return Route(destination, link, proxy)
+
+    async def _connect_directly(self, destination: Destination) -> TcpLink:
+        """Resolve the host once, check every address, and connect to one of those very addresses."""
+        endpoints = await _endpoints_of(destination)
+        for endpoint in endpoints:
+            self._check_address(endpoint.address, destination)
+        return TcpLink(await connect(endpoints))
+
+    async def _connect_through(self, proxy: UpstreamProxy, destination: Destination, *, tunnel: bool) -> TcpLink:
+        """Return a link to `proxy` that is ready for the client's bytes, and has counted none of ours."""
+        # The proxy does the resolving, so only what the name itself gives away can be checked.
+        address = _evident_address(destination.host)
+        if address is not None:
+            self._check_address(address, destination)
+
+        sock = await _connect_to_proxy(proxy)
+        try:
+            async with time_limit(CONNECT_TIMEOUT, "no answer"):
+                link = await self._link_to_proxy(sock, proxy)
+                if tunnel:
+                    await _open_tunnel(link, proxy, destination)
+        except BaseException:
+            sock.close()
+            raise
+        link.sent = 0
+        link.received = 0
         return link
 
+    async def _link_to_proxy(self, sock: socket.socket, proxy: UpstreamProxy) -> TcpLink:
+        if not proxy.tls:
+            return TcpLink(sock)
+        link = TlsLink(sock)
+        await link.handshake(proxy.host, self._access.upstream.cafile)
+        return link
 
-def _open_tunnel(link: Link, proxy: Proxy, host: str, port: int) -> None:
-    from safeinstall.core.gateway.messages import request_tunnel
-
-    status = request_tunnel(link, host, port, proxy.headers())
-    if not 200 <= status < 300:
-        code = errno.EACCES if status in (401, 403, 407) else errno.EHOSTUNREACH
-        raise OSError(code, f"the upstream proxy answered {status or 'with something other than HTTP'}")
+    def _check_address(self, address: str, destination: Destination) -> None:
+        """Raise DialError unless `destination` may lead to `address`."""
+        host, port = destination
+        named = self._access.named_hosts(port)
+        trusted = self._access.trusts(host, port)
+        if is_forbidden(address, named=named, trusted=trusted):
+            raise DialError(FORBIDDEN, f"{host} leads to {address}, which needs a grant of its own")
+        usual_spelling = str(parse_address(address))
+        if self._access.denies(usual_spelling, port):
+            raise DialError(DENIED, f"{host} leads to {address}, which the policy denies")
 
 
 def errno_name(error: OSError) -> str:
-    return errno.errorcode.get(error.errno or 0, "EIO")
+    """Return the name of the error's errno, such as ECONNREFUSED, or EIO if it has none."""
+    if error.errno is None:
+        return "EIO"
+    return errno.errorcode.get(error.errno, "EIO")
+
+
+async def _endpoints_of(destination: Destination) -> list[Endpoint]:
+    """Resolve `destination`. Each spelling of loopback stands for both of its addresses."""
+    if destination.host not in LOOPBACK_HOSTS:
+        return await resolve(destination.host, destination.port)
+    endpoints = []
+    for address in LOOPBACK_ADDRESSES:
+        endpoints += await resolve(address, destination.port)
+    return endpoints
+
+
+def _evident_address(host: str) -> str | None:
+    """Return the address that `host` leads to, if that is plain without a look-up."""
+    if host in LOOPBACK_HOSTS or host.endswith(".localhost"):
+        return "127.0.0.1"
+    if parse_address(host) is not None:
+        return host
+    return None
+
+
+async def _connect_to_proxy(proxy: UpstreamProxy) -> socket.socket:
+    """Connect to a proxy. The user chose it, so its addresses are not checked."""
+    try:
+        endpoints = await resolve(proxy.host, proxy.port)
+        return await connect(endpoints)
+    except OSError as error:
+        raise OSError(error.errno, "no connection to the upstream proxy") from error
+
+
+async def _open_tunnel(link: TcpLink, proxy: UpstreamProxy, destination: Destination) -> None:
+    """Have the proxy on `link` connect it to `destination`, or raise OSError."""
+    from safeinstall.core.gateway.messages import request_tunnel  # Only HTTP pays for importing h11.
+
+    status = await request_tunnel(link, destination.host, destination.port, proxy.headers())
+    if status is None:
+        raise OSError(errno.EHOSTUNREACH, "the upstream proxy answered with something other than HTTP")
+    if status in (401, 403, 407):
+        raise OSError(errno.EACCES, f"the upstream proxy answered {status}")
+    if not 200 <= status < 300:
+        raise OSError(errno.EHOSTUNREACH, f"the upstream proxy answered {status}")

@@ -1,145 +1,110 @@
-"""Sockets that count their bytes, and whose every wait ends the moment the gateway closes."""
+"""Connections that count their bytes, and copying between two of them.
 
+They use the event loop's socket calls rather than its streams. A stream that fails to write discards what it has yet
+to read, such as a server's reason for refusing an upload, and a TLS stream cannot be half closed.
+"""
+
+import asyncio
 import errno
-import os
 import select
 import socket
 import struct
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
-CHUNK = 128 * 1024
-Wait = tuple[int, int]  # A descriptor, and the poll events to wait for.
-T = TypeVar("T")
+CHUNK_SIZE = 128 * 1024
+_LINGER_FOR_NO_TIME = struct.pack("ii", 1, 0)
 
 
-class Stop:
-    """The signal that the gateway is closing."""
+class TcpLink:
+    """One TCP connection. One task may read from it while another writes."""
 
-    def __init__(self) -> None:
-        self._fd = os.eventfd(0)
-        self.fired = False
-
-    def fire(self) -> None:
-        self.fired = True
-        os.eventfd_write(self._fd, 1)
-
-    def close(self) -> None:
-        os.close(self._fd)
-
-    def check(self) -> None:
-        if self.fired:
-            raise OSError(errno.ECANCELED, "the gateway is closing")
-
-    def wait(self, waits: Iterable[Wait], timeout: float | None = None) -> set[int]:
-        """The descriptors that are ready, or none once `timeout` has passed."""
-        masks = {self._fd: select.POLLIN}
-        for fd, events in waits:
-            masks[fd] = masks.get(fd, 0) | events
-        poll = select.poll()
-        for fd, events in masks.items():
-            poll.register(fd, events)
-        ready = poll.poll(None if timeout is None else max(timeout, 0) * 1000)
-        self.check()
-        return {fd for fd, _ in ready}
-
-
-class Link:
-    """One TCP connection."""
-
-    def __init__(self, sock: socket.socket, stop: Stop) -> None:
+    def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.sock = sock
-        self.stop = stop
-        self.timeout: float | None = None  # For each wait.
-        self.unread = b""  # Read too early, along with a message's head.
+        self._sock = sock
+        self._loop = asyncio.get_running_loop()
+        self._put_back = b""
         self.sent = 0
         self.received = 0
 
-    def blocked_on(self, error: OSError, events: int) -> Wait:
-        """What to wait for, if `error` only says to try again. Otherwise raise it."""
-        if not isinstance(error, BlockingIOError):
-            raise error
-        return self.sock.fileno(), events
-
-    def read_now(self) -> bytes:
-        data, self.unread = self.unread or self.sock.recv(CHUNK), b""
+    async def read(self) -> bytes:
+        """Return the next bytes to arrive, or none once the peer has finished writing."""
+        data = self._put_back
+        self._put_back = b""
+        if not data:
+            data = await self._receive()
         self.received += len(data)
         return data
 
-    def write_now(self, data: memoryview) -> memoryview:
-        """Send what fits, and return the rest."""
-        count = self.sock.send(data)
-        self.sent += count
-        return data[count:]
+    def put_back(self, data: bytes) -> None:
+        """Make the next read return `data`, which was read too early."""
+        self._put_back = data
 
-    def read(self) -> bytes:
-        return self.retry(self.read_now, select.POLLIN)
+    async def write(self, data: bytes) -> None:
+        """Send all of `data`. It counts as sent even if that fails, since part of it may have left."""
+        self.sent += len(data)
+        await self._send(data)
+        await asyncio.sleep(0)  # A link that never has to wait must still let the others run, and be cancelled.
 
-    def write(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            rest = self.retry(self.write_now, select.POLLOUT, rest)
-            self.stop.check()
-
-    def retry(self, attempt: Callable[..., T], events: int, *args: object) -> T:
-        while True:
-            try:
-                return attempt(*args)
-            except OSError as error:
-                wait = self.blocked_on(error, events)
-            if not self.stop.wait([wait], self.timeout):
-                raise TimeoutError(errno.ETIMEDOUT, "no answer")
+    def is_idle(self) -> bool:
+        """Return whether the peer has neither sent anything more nor hung up."""
+        poller = select.poll()
+        poller.register(self._sock, select.POLLIN)
+        return not poller.poll(0)
 
     def end_writing(self) -> None:
+        """Tell the peer that nothing more will come. It can still answer."""
         with suppress(OSError):
-            socket.socket.shutdown(self.sock, socket.SHUT_WR)  # A TLS socket's own would drop its session.
+            self._sock.shutdown(socket.SHUT_WR)
 
     def reset_on_close(self) -> None:
         """Make the peer see a failure, so that it cannot take a cut-off stream for a whole one."""
-        self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self._sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER_FOR_NO_TIME)
+
+    def close(self) -> None:
+        self._sock.close()
+
+    async def _receive(self) -> bytes:
+        return await self._loop.sock_recv(self._sock, CHUNK_SIZE)
+
+    async def _send(self, data: bytes) -> None:
+        await self._loop.sock_sendall(self._sock, data)
 
 
-class _Flow:
-    """One direction of a tunnel."""
-
-    def __init__(self, source: Link, sink: Link) -> None:
-        self._source = source
-        self._sink = sink
-        self._pending = memoryview(b"")
-        self.done = False
-
-    def step(self) -> Wait | None:
-        """Move one chunk, or say what stands in the way."""
-        if not self._pending:
-            try:
-                self._pending = memoryview(self._source.read_now())
-            except OSError as error:
-                return self._source.blocked_on(error, select.POLLIN)
-        if not self._pending:
-            self._sink.end_writing()
-            self.done = True
-            return None
-        try:
-            self._pending = self._sink.write_now(self._pending)
-        except ConnectionError:
-            self.done = True  # The sink has stopped listening, but its last words may still be on their way.
-        except OSError as error:
-            return self._sink.blocked_on(error, select.POLLOUT)
-        return None
-
-
-def pump(client: Link, origin: Link) -> None:
-    """Copy both ways until both have ended, or one side fails."""
-    flows = [_Flow(client, origin), _Flow(origin, client)]
+async def copy_both_ways(client: TcpLink, origin: TcpLink) -> None:
+    """Copy until both directions have ended. If either fails, or the task is cancelled, the client is reset."""
+    is_whole = False
     try:
-        while flows:
-            waits = [wait for flow in flows if (wait := flow.step())]
-            if len(waits) == len(flows):
-                client.stop.wait(waits)
-            client.stop.check()
-            flows = [flow for flow in flows if not flow.done]
-    except OSError:
-        client.reset_on_close()
+        async with asyncio.TaskGroup() as directions:
+            directions.create_task(_copy(client, origin))
+            directions.create_task(_copy(origin, client))
+        is_whole = True
+    except* OSError:
+        pass  # The reset is how the client hears of it.
+    finally:
+        if not is_whole:
+            client.reset_on_close()
+
+
+async def _copy(source: TcpLink, sink: TcpLink) -> None:
+    """Copy one direction, and pass its end on."""
+    while True:
+        data = await source.read()
+        if not data:
+            sink.end_writing()
+            return
+        try:
+            await sink.write(data)
+        except ConnectionError:
+            return  # The sink has stopped listening, but its last words may still be on their way.
+
+
+@asynccontextmanager
+async def time_limit(seconds: float, reason: str) -> AsyncIterator[None]:
+    """Cut the block short after `seconds` with ETIMEDOUT. asyncio's own error has no errno to record."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError as error:
+        raise OSError(errno.ETIMEDOUT, reason) from error

@@ -1,80 +1,124 @@
 """HTTP/1.1 messages over a link."""
 
+import asyncio
+
 import h11
 
-from safeinstall.core.gateway.links import Link
+from safeinstall.core.gateway.links import TcpLink
 
 Headers = list[tuple[bytes, bytes]]
 
-_MAX_HEAD = 128 * 1024
-_HOP_BY_HOP = frozenset(
-    {b"connection", b"keep-alive", b"te", b"upgrade", b"expect", b"host"}
-    | {b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"}
+# The headers that say where a body ends.
+FRAMING_HEADERS = frozenset({b"content-length", b"transfer-encoding"})
+# The headers that concern one connection, or that we write ourselves.
+_HOP_BY_HOP_HEADERS = frozenset(
+    {
+        b"connection",
+        b"expect",
+        b"host",
+        b"keep-alive",
+        b"proxy-authenticate",
+        b"proxy-authorization",
+        b"proxy-connection",
+        b"te",
+        b"upgrade",
+    }
 )
-_FRAMING = frozenset({b"content-length", b"transfer-encoding"})
+_MAX_HEAD_SIZE = 128 * 1024
 
 
-class Channel:
-    """Our end of a conversation, as its client or its server."""
+class HttpChannel:
+    """Our end of an HTTP conversation, in the `role` of its client or its server."""
 
-    def __init__(self, link: Link, *, server: bool) -> None:
+    def __init__(self, link: TcpLink, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.link = link
-        self.state = h11.Connection(h11.SERVER if server else h11.CLIENT, _MAX_HEAD)
+        self.state = h11.Connection(role, _MAX_HEAD_SIZE)
 
-    def send(self, event: h11.Event) -> None:
-        self.link.write(self.state.send(event) or b"")
+    async def send(self, event: h11.Event) -> None:
+        """Send a message's head, a piece of its body, or its end."""
+        data = self.state.send(event)
+        if data:
+            await self.link.write(data)
 
-    def receive(self) -> object:
-        while (event := self.state.next_event()) is h11.NEED_DATA:
-            self.state.receive_data(self.link.read())
-        return event
+    async def receive(self) -> object:
+        """Return h11's next event, reading as much as that takes."""
+        while True:
+            event = self.state.next_event()
+            if event is not h11.NEED_DATA:
+                return event
+            self.state.receive_data(await self.link.read())
 
-    def receive_response(self) -> h11.Response:
-        while isinstance(event := self.receive(), h11.InformationalResponse):
-            self.link.stop.check()
-        if not isinstance(event, h11.Response):
-            raise h11.RemoteProtocolError("no response")
-        return event
+    async def receive_response(self) -> h11.Response:
+        """Return the head of the final response, skipping any interim ones."""
+        while True:
+            event = await self.receive()
+            if isinstance(event, h11.Response):
+                return event
+            if not isinstance(event, h11.InformationalResponse):
+                raise h11.RemoteProtocolError("no response")
+            await asyncio.sleep(0)  # A server that sends these without end must not hold up the loop.
 
-    def copy_body_to(self, sink: "Channel") -> None:
-        while isinstance(event := self.receive(), h11.Data):
-            sink.send(event)
-        sink.send(h11.EndOfMessage())
+    async def copy_body_to(self, sink: "HttpChannel") -> None:
+        """Pass on the body of the message that is being received, and end the message there."""
+        while True:
+            event = await self.receive()
+            if not isinstance(event, h11.Data):
+                break
+            await sink.send(event)
+        await sink.send(h11.EndOfMessage())
 
-    def next_cycle(self) -> bool:
-        """Get ready for another request, if the connection can carry one."""
+    def start_next_exchange(self) -> bool:
+        """Get ready for another request, and return whether the connection can carry one."""
         if self.state.our_state is not h11.DONE or self.state.their_state is not h11.DONE:
             return False
         self.state.start_next_cycle()
         return True
 
-    def detach(self) -> None:
-        """Leave the link to a tunnel, with whatever has been read of that."""
-        self.link.unread = self.state.trailing_data[0]
+    def switch_to_tunnel(self) -> None:
+        """Stop speaking HTTP, and give the link back whatever has already been read of the tunnel."""
+        early_bytes, _ = self.state.trailing_data
+        self.link.put_back(early_bytes)
 
 
 def authority(host: str, port: int | None) -> bytes:
-    return ((f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")).encode()
+    """Return the host, and the port if there is one, as a URL spells them."""
+    if ":" in host:
+        host = f"[{host}]"
+    if port is None:
+        return host.encode()
+    return f"{host}:{port}".encode()
 
 
-def end_to_end(message: h11.Request | h11.Response) -> Headers:
-    """The headers to pass on."""
-    options = b",".join(value for name, value in message.headers if name == b"connection")
-    dropped = _HOP_BY_HOP | ({option.strip() for option in options.lower().split(b",")} - _FRAMING)
-    if any(name == b"transfer-encoding" for name, _ in message.headers):
-        dropped |= {b"content-length"}  # With both, the next hop might see the message end elsewhere.
-    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
+def end_to_end_headers(message: h11.Request | h11.Response) -> Headers:
+    """Return the headers to pass on to the next hop."""
+    dropped = set(_HOP_BY_HOP_HEADERS)
+    for name, value in message.headers:
+        if name == b"connection":
+            dropped |= _listed_names(value) - FRAMING_HEADERS
+        elif name == b"transfer-encoding":
+            dropped.add(b"content-length")  # With both, the next hop might see the message end elsewhere.
+
+    kept = []
+    for name, value in message.headers.raw_items():
+        if name.lower() not in dropped:
+            kept.append((name, value))
+    return kept
 
 
-def request_tunnel(link: Link, host: str, port: int, headers: Headers) -> int:
-    """Ask the proxy on `link` for a tunnel. Returns its status, or 0 if it does not speak HTTP."""
-    channel = Channel(link, server=False)
+def _listed_names(value: bytes) -> set[bytes]:
+    """Return the header names in a list that is separated by commas, in lower case."""
+    return {name.strip() for name in value.lower().split(b",")}
+
+
+async def request_tunnel(link: TcpLink, host: str, port: int, headers: Headers) -> int | None:
+    """Ask the proxy on `link` for a tunnel. Return its status, or None if it does not speak HTTP."""
+    channel = HttpChannel(link, h11.CLIENT)
     target = authority(host, port)
-    channel.send(h11.Request(method="CONNECT", target=target, headers=[(b"Host", target), *headers]))
-    channel.send(h11.EndOfMessage())
+    await channel.send(h11.Request(method="CONNECT", target=target, headers=[(b"Host", target), *headers]))
+    await channel.send(h11.EndOfMessage())
     try:
-        status = channel.receive_response().status_code
+        response = await channel.receive_response()
     except h11.RemoteProtocolError:
-        return 0
-    channel.detach()
-    return status
+        return None
+    channel.switch_to_tunnel()
+    return response.status_code

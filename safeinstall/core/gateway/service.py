@@ -1,51 +1,52 @@
 """A sandbox's only way out: we serve, from the host, sockets that were bound inside it."""
 
-import errno
+import os
 import select
 import socket
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Self
 
+from safeinstall.cancel import Cancel
 from safeinstall.core.gateway.access import HostAccess
-from safeinstall.core.gateway.links import Link, Stop
 from safeinstall.core.gateway.names import NameStub
 from safeinstall.errors import TraceError
 from safeinstall.policy.match import split_host
 from safeinstall.trace.events import Event
 
-__all__ = ["PROXY_PORT", "HostAccess", "Gateway", "transparent_ports"]
-
 DNS_PORT = 53
 PROXY_PORT = 29517  # Below the ephemeral range, so that no outgoing connection takes it.
-MAX_CONNECTIONS = 256  # Each has a thread and two descriptors.
+_WEB_PORTS = (80, 443)
 _BACKLOG = 1024
-_MAX_PACKET = 4096
-_LAST_ROUNDS = 4096  # More than the kernel queues on one socket.
 
 
 def transparent_ports(access: HostAccess) -> tuple[int, ...]:
-    """The TCP ports to listen on inside a script's sandbox."""
+    """Return the TCP ports to listen on inside a script's sandbox."""
     ports = {PROXY_PORT}
     for pattern in access.allow + access.trusted:
-        port = split_host(pattern)[1]
-        ports.update((port,) if port else (80, 443))  # The other ports of `host:*` need the proxy.
+        _, port = split_host(pattern)
+        if port:
+            ports.add(port)
+        else:
+            ports.update(_WEB_PORTS)  # The other ports of `host:*` need the proxy.
     return tuple(sorted(ports))
 
 
 class Gateway:
-    """Serves in background threads. `on_event` is called from them, one call at a time."""
+    """Serves one sandbox's sockets in the background, and reports each look-up and connection to `on_event`.
+
+    `on_event` is called from a thread of the gateway's, one call at a time.
+    """
 
     def __init__(self, access: HostAccess, on_event: Callable[[Event], None]) -> None:
         self._access = access
         self._on_event = on_event
-        self._emitting = threading.Lock()
+        self._emit_lock = threading.Lock()
         self._names = NameStub(access, self._emit)
-        self._stop = Stop()
-        self._listeners: list[threading.Thread] = []
-        self._connections: set[threading.Thread] = set()
-        self._failure: Exception | None = None
+        self._closing = Cancel()
+        self._wake_fd = os.eventfd(0)  # Becomes readable once `_closing` is set.
+        self._threads: list[threading.Thread] = []
+        self._failure: BaseException | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -59,107 +60,66 @@ class Gateway:
             sock.setblocking(False)
             if sock.type == socket.SOCK_STREAM:
                 sock.listen(_BACKLOG)
-        thread = threading.Thread(target=self._listen, args=(list(sockets),), name="gateway", daemon=True)
+        thread = threading.Thread(target=self._serve_until_closed, args=(list(sockets),), name="gateway", daemon=True)
         thread.start()
-        self._listeners.append(thread)
+        self._threads.append(thread)
 
     def host_at(self, address: str) -> str | None:
-        """The name for which the stub gave out `address`."""
+        """Return the name for which the stub gave out `address`, if it did."""
         return self._names.host_at(address)
 
     def close(self) -> None:
-        """End every connection and emit its event. Raises if any event was lost."""
-        if self._stop.fired:
+        """End every connection and emit its event. Raises TraceError if any event was lost."""
+        if self._closing.is_set():
             return
-        self._stop.fire()
-        for thread in self._listeners:
+        self._closing.set()
+        os.eventfd_write(self._wake_fd, 1)
+        for thread in self._threads:
             thread.join()
-        for thread in self._connections.copy():
-            thread.join()
-        self._stop.close()
-        if self._failure:
+        os.close(self._wake_fd)
+        if self._failure is not None:
             raise TraceError(
                 f"The gateway failed ({type(self._failure).__name__}), so network activity went unrecorded.",
                 "Your project is unchanged. Retry; if this repeats, report it.",
             ) from self._failure
 
-    def _emit(self, event: Event) -> None:
-        with self._emitting:
-            self._on_event(event)
-
-    def _listen(self, sockets: list[socket.socket]) -> None:
-        by_fd = {sock.fileno(): sock for sock in sockets}
+    def _serve_until_closed(self, sockets: list[socket.socket]) -> None:
         try:
-            for fd in self._ready(list(by_fd)):
-                self._take(by_fd[fd])
-            # A script may send and exit at once. What it left queued is evidence too.
-            for sock in sockets:
-                for _ in range(_LAST_ROUNDS):
-                    if not self._take(sock):
-                        break
+            if self._wait_for_first_use(sockets):
+                self._run_server(sockets)
         except Exception as error:
-            self._failure = error
+            self._note_failure(error)
         finally:
             for sock in sockets:
                 sock.close()
 
-    def _ready(self, fds: list[int]) -> Iterator[int]:
-        """Each descriptor whenever it has something, until the gateway closes."""
-        try:
-            while True:
-                yield from self._stop.wait((fd, select.POLLIN) for fd in fds)
-        except OSError as error:
-            if error.errno != errno.ECANCELED:
-                raise
+    def _wait_for_first_use(self, sockets: list[socket.socket]) -> bool:
+        """Wait until something arrives or the gateway closes, and return whether anything has arrived."""
+        poller = select.poll()
+        for sock in sockets:
+            poller.register(sock, select.POLLIN)
+        poller.register(self._wake_fd, select.POLLIN)
+        poller.poll()
 
-    def _take(self, sock: socket.socket) -> bool:
-        """Deal with one packet or connection, if there is one."""
-        try:
-            if sock.type == socket.SOCK_DGRAM:
-                self._answer(sock)
-            else:
-                self._admit(sock.accept()[0])
-        except (BlockingIOError, ConnectionAbortedError):
-            return False
-        return True
+        poller.unregister(self._wake_fd)
+        return bool(poller.poll(0))
 
-    def _answer(self, sock: socket.socket) -> None:
-        packet, asker = sock.recvfrom(_MAX_PACKET)
-        if reply := self._names.answer(packet):
-            with suppress(OSError):
-                sock.sendto(reply, asker)
+    def _run_server(self, sockets: list[socket.socket]) -> None:
+        # The server needs asyncio, which takes about 30 ms to import, and most sandboxes never send a packet.
+        from safeinstall.core.gateway.dial import Dialer
+        from safeinstall.core.gateway.server import GatewayServer
 
-    def _admit(self, sock: socket.socket) -> None:
-        client = Link(sock, self._stop)
-        address, port = sock.getsockname()[:2]
-        host, port = ("", 0) if port == PROXY_PORT else (self.host_at(address) or address, port)
-        if self._stop.fired:
-            self._converse(client, host, port)  # Nothing waits any more, so it needs no thread.
-        elif len(self._connections) < MAX_CONNECTIONS:
-            thread = threading.Thread(target=self._converse, args=(client, host, port), daemon=True)
-            self._connections.add(thread)
-            thread.start()
-        else:
-            with sock:
-                result = "denied" if host and not self._access.permits(host, port) else "EMFILE"
-                self._emit(Event("relay", 0, result, host=host, port=port))
-                client.reset_on_close()
+        dialer = Dialer(self._access, self._closing, self._emit)
+        server = GatewayServer(self._names, dialer, proxy_port=PROXY_PORT, on_failure=self._note_failure)
+        server.run(sockets, until_readable=self._wake_fd)
 
-    def _converse(self, client: Link, host: str, port: int) -> None:
-        """Serve a connection to `host` or, without one, to the proxy."""
-        try:
-            from safeinstall.core.gateway.dial import Dialer
-            from safeinstall.core.gateway.relay import relay
+    def _emit(self, event: Event) -> None:
+        """Pass an event on. A failure is noted here, since a caller would take an OSError for the network's."""
+        with self._emit_lock:
+            try:
+                self._on_event(event)
+            except Exception as error:
+                self._note_failure(error)
 
-            dialer = Dialer(self._access, self._stop, self._emit)
-            if host:
-                relay(client, dialer, host, port)
-            else:
-                from safeinstall.core.gateway.proxy import Session
-
-                Session(client, dialer).run()
-        except Exception as error:
-            self._failure = error
-        finally:
-            client.sock.close()
-            self._connections.discard(threading.current_thread())
+    def _note_failure(self, error: BaseException) -> None:
+        self._failure = error

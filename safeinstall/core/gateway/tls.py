@@ -2,40 +2,76 @@
 
 import errno
 import functools
-import select
+import socket
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from safeinstall.core.gateway.links import Link, Wait
-
-
-class TlsLink(Link):
-    def blocked_on(self, error: OSError, events: int) -> Wait:
-        if isinstance(error, ssl.SSLWantReadError):
-            return self.sock.fileno(), select.POLLIN
-        if isinstance(error, ssl.SSLWantWriteError):
-            return self.sock.fileno(), select.POLLOUT
-        if isinstance(error, ssl.SSLError):  # Its `errno` is OpenSSL's, not the system's.
-            raise OSError(errno.EPROTO, f"TLS with the upstream proxy failed: {error.reason}")
-        return super().blocked_on(error, events)
+from safeinstall.core.gateway.links import CHUNK_SIZE, TcpLink
 
 
-def secure(plain: Link, host: str, cafile: str) -> Link:
-    """Start TLS on `plain`, which is used up, and check that the peer is `host`."""
-    with plain.sock:
-        sock = _context(cafile).wrap_socket(plain.sock, server_hostname=host, do_handshake_on_connect=False)
-    link = TlsLink(sock, plain.stop)
-    link.timeout = plain.timeout
+class TlsLink(TcpLink):
+    """A TCP connection that is encrypted from `handshake` on. Its counts are of the plain bytes."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        super().__init__(sock)
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
+
+    async def handshake(self, host: str, cafile: str) -> None:
+        """Start TLS, and check that the peer is `host`."""
+        self._tls = _client_context(cafile).wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        with _tls_errors_as_eproto():
+            while True:
+                try:
+                    self._tls.do_handshake()
+                    break
+                except ssl.SSLWantReadError:
+                    await self._flush_outgoing()
+                    await self._fill_incoming()
+        await self._flush_outgoing()
+
+    async def _receive(self) -> bytes:
+        with _tls_errors_as_eproto():
+            while True:
+                try:
+                    return self._tls.read(CHUNK_SIZE)
+                except ssl.SSLWantReadError:
+                    await self._fill_incoming()
+                except ssl.SSLEOFError:
+                    return b""  # Many proxies hang up without ending TLS first.
+
+    async def _send(self, data: bytes) -> None:
+        with _tls_errors_as_eproto():
+            self._tls.write(data)
+        await self._flush_outgoing()
+
+    async def _fill_incoming(self) -> None:
+        encrypted = await super()._receive()
+        if encrypted:
+            self._incoming.write(encrypted)
+        else:
+            self._incoming.write_eof()
+
+    async def _flush_outgoing(self) -> None:
+        await super()._send(self._outgoing.read())
+
+
+@contextmanager
+def _tls_errors_as_eproto() -> Iterator[None]:
+    """Turn a TLS error into EPROTO. Its own `errno` is OpenSSL's, not the system's."""
     try:
-        link.retry(sock.do_handshake, select.POLLIN)
-    except OSError:
-        sock.close()
-        raise
-    return link
+        yield
+    except ssl.SSLError as error:
+        raise OSError(errno.EPROTO, f"TLS with the upstream proxy failed: {error.reason}") from error
 
 
 @functools.cache
-def _context(cafile: str) -> ssl.SSLContext:
+def _client_context(cafile: str) -> ssl.SSLContext:
+    """Return settings that trust the authorities in `cafile` or, if that is empty, the system's."""
     try:
-        return ssl.create_default_context(cafile=cafile or None)
+        context = ssl.create_default_context(cafile=cafile or None)
     except OSError as error:
         raise OSError(errno.EINVAL, "npm's cafile cannot be read") from error
+    context.options |= ssl.OP_NO_RENEGOTIATION  # So that a read never has to write, nor a write to read.
+    return context

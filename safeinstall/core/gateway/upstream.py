@@ -1,7 +1,7 @@
 """The user's own proxies, through which the gateway reaches the world."""
 
 from dataclasses import dataclass, field
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
 from safeinstall.errors import ManagerError
 
@@ -9,22 +9,26 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True, slots=True)
-class Proxy:
+class UpstreamProxy:
+    """One of the user's proxies: where it is, and how to log in."""
+
     host: str
     port: int
     tls: bool
-    credentials: bytes = field(repr=False)
+    credentials: bytes | None = field(repr=False)  # As `user:password`.
 
     def headers(self) -> list[tuple[bytes, bytes]]:
-        """What to add to each request that this proxy is sent."""
+        """Return the headers to add to each request that this proxy is sent."""
         from base64 import b64encode
 
-        return [(b"Proxy-Authorization", b"Basic " + b64encode(self.credentials))] if self.credentials else []
+        if self.credentials is None:
+            return []
+        return [(b"Proxy-Authorization", b"Basic " + b64encode(self.credentials))]
 
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
-    """Proxy URLs for plain HTTP and for tunnels. An empty one means a direct connection."""
+    """The user's proxy settings: a URL for plain HTTP and one for tunnels. An empty one means a direct connection."""
 
     http: str = field(default="", repr=False)
     https: str = field(default="", repr=False)
@@ -32,35 +36,59 @@ class Upstream:
     cafile: str = ""  # The authorities that vouch for an https:// proxy, in place of the system's.
 
     def __post_init__(self) -> None:
-        for url in filter(None, (self.http, self.https)):
-            _parse(url)
+        """Refuse an unusable URL at once, rather than at the first connection."""
+        for url in (self.http, self.https):
+            if url:
+                _parse_proxy(url)
 
-    def proxy_for(self, host: str, *, tunnel: bool) -> Proxy | None:
+    def proxy_for(self, host: str, *, tunnel: bool) -> UpstreamProxy | None:
+        """Return the proxy through which to reach `host`, or None to connect directly."""
         url = self.https if tunnel else self.http
-        return _parse(url) if url and not self._bypasses(host) else None
+        if not url:
+            return None
+        if self._is_exempt(host):
+            return None
+        return _parse_proxy(url)
 
-    def _bypasses(self, host: str) -> bool:
-        # As in npm: an entry is a run of whole labels at the end of the name. It has no ports or wildcards.
-        entries = (entry.strip().strip(".[]").lower() for entry in self.no_proxy.split(","))
-        return any(f".{host}".endswith(f".{entry}") for entry in entries if entry)
+    def _is_exempt(self, host: str) -> bool:
+        """Return whether `no_proxy` covers `host`.
+
+        As in npm, an entry is a run of whole labels at the end of the name. It has no ports or wildcards.
+        """
+        for entry in self.no_proxy.split(","):
+            labels = entry.strip().strip(".[]").lower()
+            if not labels:
+                continue
+            if f".{host}".endswith(f".{labels}"):
+                return True
+        return False
 
 
-def _parse(url: str) -> Proxy:
+def _parse_proxy(url: str) -> UpstreamProxy:
+    """Return the proxy at `url`, or raise an error that does not quote the URL, which may hold a password."""
     try:
         parts = urlsplit(url)
         port = parts.port
     except ValueError:
-        parts = None  # The exception quotes the URL, which may hold a password, so it is not chained.
+        parts = None  # This exception quotes the URL, so ours is raised outside the handler and not chained to it.
     if parts is None or parts.scheme not in _DEFAULT_PORTS or not parts.hostname:
         raise ManagerError(
             "The configured proxy is not an http:// or https:// URL, and no other kind is supported.",
             "Correct npm's `proxy` and `https-proxy` settings, or HTTP_PROXY and HTTPS_PROXY. "
             "Percent-encode any special characters in the password.",
         )
-    login = f"{parts.username or ''}:{parts.password or ''}"
-    return Proxy(
+    return UpstreamProxy(
         host=parts.hostname,
         port=port or _DEFAULT_PORTS[parts.scheme],
         tls=parts.scheme == "https",
-        credentials=b"" if login == ":" else unquote_to_bytes(login),
+        credentials=_credentials(parts),
     )
+
+
+def _credentials(url: SplitResult) -> bytes | None:
+    """Return the URL's `user:password`, decoded, or None if it has neither."""
+    user = url.username or ""
+    password = url.password or ""
+    if not user and not password:
+        return None
+    return unquote_to_bytes(f"{user}:{password}")
