@@ -13,13 +13,15 @@ from collections.abc import Container, Iterator
 from safeinstall.errors import StorageError
 
 _FICLONE = 0x40049409
-_cannot_clone: set[int] = set()  # Devices that have refused a reflink.
+_BYTES_AT_ONCE = 1 << 30
+_devices_without_reflinks: set[int] = set()  # Each has refused one.
 
 # For each path below a folder, a number that changes when the entry does.
 Snapshot = dict[str, int]
 
 
 def status_of(path: str) -> os.stat_result | None:
+    """Return the status of the entry itself, even if it is a link, or None if there is no entry."""
     try:
         return os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -27,6 +29,7 @@ def status_of(path: str) -> os.stat_result | None:
 
 
 def is_folder(path: str) -> bool:
+    """Whether `path` is a folder, and not just a link to one."""
     status = status_of(path)
     return status is not None and stat.S_ISDIR(status.st_mode)
 
@@ -37,84 +40,105 @@ def is_plain_path(path: str) -> bool:
 
 
 def walk(top: str, skip: Container[str] = ()) -> Iterator[os.DirEntry[str]]:
-    """Everything below `top`, each folder before its content, leaving out the paths in `skip`."""
+    """Yield everything below `top`, each folder before its content, leaving out the paths in `skip`."""
     pending = [top]
     while pending:
         with os.scandir(pending.pop()) as entries:
             for entry in entries:
-                if entry.path not in skip:
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
-                    yield entry
+                if entry.path in skip:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                yield entry
 
 
 def stamp(status: os.stat_result) -> int:
-    """Includes the change time, which no process can set. A folder's content has stamps of its own."""
+    """Return a number that changes when the entry does.
+
+    It includes the change time, which no process can set. A folder's content has stamps of its own.
+    """
     if stat.S_ISDIR(status.st_mode):
         return status.st_mode
     return hash((status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def snapshot(top: str, skip: Container[str] = ()) -> Snapshot:
+    """Return the stamp of everything below `top`, by its path relative to `top`."""
     start = len(top) + 1
-    return {entry.path[start:]: stamp(entry.stat(follow_symlinks=False)) for entry in walk(top, skip)}
+    stamps = {}
+    for entry in walk(top, skip):
+        stamps[entry.path[start:]] = stamp(entry.stat(follow_symlinks=False))
+    return stamps
 
 
 def changed_since(before: Snapshot, top: str, skip: Container[str] = ()) -> list[str]:
-    """The entries that were added, changed or removed, sorted. Uses `before` up."""
+    """Return the relative paths that were added, changed or removed, sorted. Uses `before` up."""
     start = len(top) + 1
-    changed = [
-        entry.path[start:]
-        for entry in walk(top, skip)
-        if before.pop(entry.path[start:], None) != stamp(entry.stat(follow_symlinks=False))
-    ]
-    return sorted([*changed, *before])
+    added_or_changed = []
+    for entry in walk(top, skip):
+        name = entry.path[start:]
+        old_stamp = before.pop(name, None)
+        if old_stamp != stamp(entry.stat(follow_symlinks=False)):
+            added_or_changed.append(name)
+    removed = list(before)
+    return sorted(added_or_changed + removed)
 
 
 def digest(path: str) -> str:
+    """Return the SHA-256 of a file, in hexadecimal. The caller knows that it is a plain file."""
     with open(path, "rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def describe(path: str) -> str:
-    """An entry as one comparable word: its kind, and its content's hash or its link's text."""
+    """Return an entry as one comparable word: its kind, and its content's hash or its link's text."""
     status = status_of(path)
     if status is None:
         return "absent"
     if stat.S_ISLNK(status.st_mode):
         return f"link:{os.readlink(path)}"
     if stat.S_ISREG(status.st_mode):
-        return f"{'program' if status.st_mode & stat.S_IXUSR else 'file'}:{digest(path)}"
-    return "folder" if stat.S_ISDIR(status.st_mode) else "special"
+        kind = "program" if status.st_mode & stat.S_IXUSR else "file"
+        return f"{kind}:{digest(path)}"
+    if stat.S_ISDIR(status.st_mode):
+        return "folder"
+    return "special"
 
 
 def copy_file(source: str, target: str, status: os.stat_result | None = None) -> None:
-    """Make `target`, sharing blocks where the file system can, with the mode and times of `source`."""
+    """Copy a plain file, with its mode and times, to a name that is free.
+
+    The two share blocks where the file system can. A caller that has the source's `status` saves a look at it.
+    """
     reading = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
-        status = status or os.fstat(reading)
+        if status is None:
+            status = os.fstat(reading)
         writing = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
-            if status.st_size and not _clone(reading, writing, status.st_dev):
-                while os.sendfile(writing, reading, None, 1 << 30):
+            if status.st_size and not _try_reflink(reading, writing, status.st_dev):
+                while os.sendfile(writing, reading, None, _BYTES_AT_ONCE):
                     pass
             os.fchmod(writing, stat.S_IMODE(status.st_mode))
-            os.utime(writing, ns=(status.st_atime_ns, status.st_mtime_ns))
+            set_times(writing, status)
         finally:
             os.close(writing)
     finally:
         os.close(reading)
 
 
-def _clone(reading: int, writing: int, device: int) -> bool:
-    if device not in _cannot_clone:
-        try:
-            fcntl.ioctl(writing, _FICLONE, reading)
-        except OSError as error:
-            if error.errno == errno.ENOSPC:
-                raise
-            _cannot_clone.add(device)
-    return device not in _cannot_clone
+def _try_reflink(reading: int, writing: int, device: int) -> bool:
+    """Let one open file share the blocks of another, and return whether the file system could."""
+    if device in _devices_without_reflinks:
+        return False
+    try:
+        fcntl.ioctl(writing, _FICLONE, reading)
+    except OSError as error:
+        if error.errno == errno.ENOSPC:
+            raise
+        _devices_without_reflinks.add(device)
+        return False
+    return True
 
 
 def copy_tree(source: str, target: str) -> None:
@@ -123,6 +147,7 @@ def copy_tree(source: str, target: str) -> None:
 
 
 def remove_tree(path: str) -> None:
+    """Remove a file, link or folder, if there is one, even if a folder in it denies its owner access."""
     with contextlib.suppress(StorageError):
         _run("rm", "-rf", "--", path)
     if os.path.lexists(path):
@@ -132,41 +157,63 @@ def remove_tree(path: str) -> None:
 
 
 def system_env() -> dict[str, str]:
-    """For the system's own tools. Under `npm run`, PATH starts with folders that packages fill."""
-    folders = [each for each in os.environ.get("PATH", "").split(os.pathsep) if each.startswith("/")]
-    return {"PATH": os.pathsep.join(["/usr/bin", "/bin", *(each for each in folders if "node_modules" not in each)])}
+    """Return the environment in which to run the system's own tools.
+
+    Under `npm run`, PATH starts with folders that packages fill, so those are left out.
+    """
+    folders = ["/usr/bin", "/bin"]
+    for folder in os.environ.get("PATH", "").split(os.pathsep):
+        if folder.startswith("/") and "node_modules" not in folder:
+            folders.append(folder)
+    return {"PATH": os.pathsep.join(folders)}
 
 
 def _run(*argv: str) -> None:
+    """Run one of the system's tools to its end, and raise StorageError if it fails."""
     # Ctrl-C reaches the whole process group, and must not break off a commit. The child inherits this mask.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    old_mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
     try:
         done = subprocess.run(argv, env=system_env(), stdin=subprocess.DEVNULL, capture_output=True, check=False)
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, old_mask)
     if done.returncode:
         reason = done.stderr.decode(errors="replace").partition("\n")[0]
         raise StorageError(f"{reason}.", "Check the free space and the permissions there.")
 
 
 def mount_of(path: str) -> tuple[int, str]:
-    """Equal for two folders between which a rename works. A missing folder counts as its parent."""
+    """Return a value that is equal for two folders between which a rename works.
+
+    A missing folder counts as its parent.
+    """
     while not os.path.exists(path):
         path = os.path.dirname(path)
     descriptor = os.open(path, os.O_PATH)
     try:
+        device = os.fstat(descriptor).st_dev
         with open(f"/proc/self/fdinfo/{descriptor}") as info:
-            return os.fstat(descriptor).st_dev, next((line for line in info if line.startswith("mnt_id")), "")
+            for line in info:
+                if line.startswith("mnt_id"):  # Two mounts of one device allow no rename between them either.
+                    return device, line
+        return device, ""
     finally:
         os.close(descriptor)
 
 
+def set_times(target: str | int, status: os.stat_result) -> None:
+    """Give a path or an open file the access and modification times in `status`."""
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
 @contextlib.contextmanager
 def keeping_times(folder: str) -> Iterator[None]:
-    """npm distrusts its record of node_modules if any folder there is newer, and then reads every manifest."""
+    """Give `folder` its present times back when the block ends.
+
+    npm distrusts its record of node_modules if any folder there is newer, and then reads every manifest.
+    """
     before = os.lstat(folder)
     try:
         yield
     finally:
         with contextlib.suppress(OSError):
-            os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))
+            set_times(folder, before)

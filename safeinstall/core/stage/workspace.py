@@ -1,7 +1,11 @@
-"""One install's hold on a project: the lock, the recovery from a crash, and the stage's birth and removal."""
+"""One install's hold on a project: the lock, the recovery from a crash, and the stage's birth and removal.
+
+Each install has a scratch folder in our cache, which it keeps locked while it lives. The stage is that same folder,
+unless the project is on another mount: then it is an inner stage, inside node_modules. The names of the scratch
+folder, the inner stage and the journal all end in the install's random token.
+"""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import subprocess
@@ -11,20 +15,32 @@ from pathlib import Path
 from safeinstall.core.stage import commit
 from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.stage import Change, Stage
-from safeinstall.core.stage.tree import is_folder, keeping_times, mount_of, remove_tree, status_of, system_env
+from safeinstall.core.stage.tree import (
+    is_folder,
+    keeping_times,
+    mount_of,
+    remove_tree,
+    set_times,
+    status_of,
+    system_env,
+)
 from safeinstall.dirs import cache_dir, state_dir
 from safeinstall.errors import StorageError
+from safeinstall.locks import FileLock
 
-_INNER = f"{OUR_PREFIX}-stage-"
-_INNER_ALONE = f"{_INNER}alone-"  # We made node_modules just to hold it.
-_LARGE = 3000  # After a commit, a stage with more files is deleted once we have returned.
+_INNER_STAGE = f"{OUR_PREFIX}-stage-"
+_LONE_INNER_STAGE = f"{_INNER_STAGE}alone-"  # We made node_modules just to hold it.
+_LARGE_STAGE = 3000  # After a commit, a stage with more files is deleted once we have returned.
 
 
 def short_hash(text: str) -> str:
+    """Return 16 hexadecimal digits that stand for `text` in a file's name."""
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
 class Workspace:
+    """The folders in which one install works, and the way to commit what it did there."""
+
     def __init__(self, stage: Stage, scratch: str, root: str) -> None:
         self.stage = stage
         self.scratch = scratch  # For sandboxes' own files. Never inside the project.
@@ -32,20 +48,38 @@ class Workspace:
         self._root = root
 
     def commit(self, changes: Sequence[Change]) -> None:
-        journal = _journal_for(self._root, self.scratch)
-        folders = {os.path.dirname(change.real) for change in changes}
-        times = {each: status_of(self.stage.path(each)) for each in folders if each.endswith("/node_modules")}
-        commit.commit(changes, stage=self.stage.folder, journal=journal)
+        """Make all of `changes` in the real folders, or else raise and make none."""
+        staged_times = self._staged_modules_times(changes)
+        commit.commit(changes, stage=self.stage.folder, journal=_journal_for(self._root, self.scratch))
         self.committed = True
-        for folder, status in times.items():
-            if status:
-                with contextlib.suppress(OSError):  # See `keeping_times`.
-                    os.utime(folder, ns=(status.st_atime_ns, status.st_mtime_ns))
+        for folder, status in staged_times.items():
+            with contextlib.suppress(OSError):  # See `keeping_times`.
+                set_times(folder, status)
+
+    def _staged_modules_times(self, changes: Sequence[Change]) -> dict[str, os.stat_result]:
+        """Return the status of the staged twin of each real node_modules whose entries `changes` move."""
+        parents = {os.path.dirname(change.real) for change in changes}
+        times = {}
+        for folder in parents:
+            if not folder.endswith("/node_modules"):
+                continue
+            status = status_of(self.stage.path(folder))
+            if status is not None:
+                times[folder] = status
+        return times
+
+
+def _journals_folder() -> Path:
+    # Never inside the project: a journal says what to move where, so must not be something a package can plant.
+    return state_dir() / "journals"
 
 
 def _journal_for(root: str, scratch: str) -> Path:
-    # Never inside the project: a journal says what to move where, so must not be something a package can plant.
-    return state_dir() / "journals" / f"{short_hash(root)}-{scratch.rpartition('-')[2]}.json"
+    return _journals_folder() / f"{short_hash(root)}-{_token_of(scratch)}.json"
+
+
+def _token_of(name: str) -> str:
+    return name.rpartition("-")[2]
 
 
 @contextlib.contextmanager
@@ -56,162 +90,160 @@ def locked(roots: Sequence[str], notice: Callable[[str], None]) -> Iterator[bool
     """
     disturbed = False
 
-    def tell(text: str) -> None:
+    def on_wait() -> None:
         nonlocal disturbed
-        disturbed = True
-        notice(text)
-
-    def waiting() -> None:
         if not disturbed:
-            tell("waiting for another install in this project to end")
+            notice("waiting for another install in this project to end")
+        disturbed = True
 
-    locks = _own_folder(state_dir() / "locks")
-    with contextlib.ExitStack() as stack:
-        for root in sorted(set(roots)):
-            stack.enter_context(_lock(f"{locks}/{short_hash(root)}", os.O_RDWR | os.O_CREAT, waiting))
+    locks = _make_own_folder(state_dir() / "locks")
+    with contextlib.ExitStack() as held:
+        for root in sorted(set(roots)):  # In one order, so that two installs never wait for each other.
+            held.enter_context(FileLock(f"{locks}/{short_hash(root)}", create=True, on_wait=on_wait))
             # This one holds for other users too. But the folder may be yet to be made, and NFS locks only files.
             with contextlib.suppress(OSError):
-                stack.enter_context(_lock(root, os.O_RDONLY, waiting))
-            _recover(root, tell)
+                held.enter_context(FileLock(root, on_wait=on_wait))
+            if _recover(root, notice):
+                disturbed = True
         yield disturbed
 
 
-def _recover(root: str, notice: Callable[[str], None]) -> None:
-    journals = state_dir() / "journals"
-    for unfinished in journals.glob(f".{short_hash(root)}-*"):
-        unfinished.unlink()
-    for journal in journals.glob(f"{short_hash(root)}-*.json"):
+def _recover(root: str, notice: Callable[[str], None]) -> bool:
+    """Clear up after any install that crashed in `root`. Return whether there was a commit to undo."""
+    for half_written in _journals_folder().glob(f".{short_hash(root)}-*"):
+        half_written.unlink()
+    journals = list(_journals_folder().glob(f"{short_hash(root)}-*.json"))
+    for journal in journals:
         notice("an earlier install was interrupted; putting the project back in order")
         commit.undo(journal)
-    _remove_inner(root)
+    _remove_inner_stages(root)
+    return bool(journals)
 
 
-def _own_folder(folder: Path) -> str:
+def _make_own_folder(folder: Path) -> str:
+    """Make a private folder for our files if it is missing, check that we can write there, and return its real path."""
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        problem = "" if os.access(folder, os.W_OK) else "it is read-only"
     except OSError as error:
-        problem = error.strerror or "it cannot be made"
-    if problem:
-        raise StorageError(
-            f"safeinstall cannot keep its files in {folder.parent} ({problem}).",
-            "Point XDG_STATE_HOME and XDG_CACHE_HOME at folders that you can write.",
-        )
+        raise _cannot_keep_files(folder, error.strerror or "it cannot be made") from None
+    if not os.access(folder, os.W_OK):
+        raise _cannot_keep_files(folder, "it is read-only")
     return os.path.realpath(folder)
 
 
-@contextlib.contextmanager
-def _lock(path: str, flags: int, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    descriptor = os.open(path, flags, 0o600)
-    try:
-        if not _try_lock(descriptor):
-            waiting()
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _cannot_keep_files(folder: Path, problem: str) -> StorageError:
+    return StorageError(
+        f"safeinstall cannot keep its files in {folder.parent} ({problem}).",
+        "Point XDG_STATE_HOME and XDG_CACHE_HOME at folders that you can write.",
+    )
 
 
 @contextlib.contextmanager
 def open_workspace(root: str) -> Iterator[Workspace]:
-    """The caller holds the lock. The stage is on the root's file system, so that a commit only renames."""
-    work = _own_folder(cache_dir() / "work")
+    """Yield a workspace with an empty stage, and remove it afterwards. The caller holds `locked` for `root`."""
+    work = _make_own_folder(cache_dir() / "work")
+    _sweep(work)  # First, since what it removes may be what fills the disk.
     token = os.urandom(6).hex()
     scratch = f"{work}/stage-{token}"
-    _sweep(work)  # First, since what it removes may be what fills the disk.
-    with _naming(work):
+    with _lock_work_folder(work):
         os.mkdir(scratch, 0o700)
-        owner = os.open(scratch, os.O_RDONLY)
-        fcntl.flock(owner, fcntl.LOCK_SH)
-    workspace = None
-    try:
-        # CI jobs often keep these in the project, whose scripts must not see the key or the caches.
-        ours = {os.path.realpath(folder) for folder in (cache_dir(), state_dir())}
-        workspace = Workspace(Stage(_place_stage(root, scratch, token), ours), scratch, root)
-        yield workspace
-    finally:
-        # A journal that is still there could not be undone, and needs the stage.
-        if not _journal_for(root, scratch).exists():
-            _remove_inner(root)
-            _discard(workspace, scratch, owner)
-        os.close(owner)
+        ownership = FileLock(scratch, shared=True)
+    with ownership:
+        workspace = None
+        try:
+            # CI jobs often keep these in the project, whose scripts must not see the key or the caches.
+            hidden = {os.path.realpath(cache_dir()), os.path.realpath(state_dir())}
+            stage = Stage(_place_stage(root, scratch, token), hidden)
+            workspace = Workspace(stage, scratch, root)
+            yield workspace
+        finally:
+            # A journal that is still there could not be undone, and needs the stage.
+            if not _journal_for(root, scratch).exists():
+                _remove_inner_stages(root)
+                if workspace is not None and _is_slow_to_remove(workspace):
+                    _remove_in_background(scratch, ownership)
+                else:
+                    remove_tree(scratch)
 
 
-def _naming(work: str) -> contextlib.AbstractContextManager[None]:
-    """Held between making a stage and locking it, when it would look abandoned."""
-    return _lock(f"{work}.lock", os.O_RDWR | os.O_CREAT)
+def _lock_work_folder(work: str) -> FileLock:
+    """Take the lock that is held between making a scratch folder and locking it, when it would look abandoned."""
+    return FileLock(f"{work}.lock", create=True)
 
 
 def _sweep(work: str) -> None:
-    with _naming(work):
+    """Remove the scratch folders that installs which have died left in `work`."""
+    with _lock_work_folder(work):
         abandoned = _claim_abandoned(work)
-    for path, descriptor in abandoned:
-        with contextlib.suppress(StorageError):  # What cannot be swept must not stop every later install.
+    for path, lock in abandoned.items():
+        # What cannot be swept must not stop every later install.
+        with lock, contextlib.suppress(StorageError):
             remove_tree(path)
-        os.close(descriptor)
 
 
-def _claim_abandoned(work: str) -> list[tuple[str, int]]:
-    needed = {journal.stem.rpartition("-")[2] for journal in (state_dir() / "journals").glob("*.json")}
-    claimed = []
+def _claim_abandoned(work: str) -> dict[str, FileLock]:
+    """Lock each folder in `work` that no install holds and no journal needs, and return the locks by path."""
+    needed_tokens = {_token_of(journal.stem) for journal in _journals_folder().glob("*.json")}
+    claimed = {}
     for name in os.listdir(work):
-        with contextlib.suppress(OSError):
-            descriptor = os.open(f"{work}/{name}", os.O_RDONLY)
-            if name.rpartition("-")[2] not in needed and _try_lock(descriptor):
-                claimed.append((f"{work}/{name}", descriptor))
-            else:
-                os.close(descriptor)
+        if _token_of(name) in needed_tokens:
+            continue
+        path = f"{work}/{name}"
+        with contextlib.suppress(OSError):  # It is in use, or has just gone.
+            claimed[path] = FileLock(path, patience=0)
     return claimed
 
 
 def _place_stage(root: str, scratch: str, token: str) -> str:
+    """Return a folder for the stage: on the mount of node_modules if it can be, so that a commit only renames."""
     modules = f"{root}/node_modules"
-    exists = os.path.lexists(modules)
-    usable = is_folder(modules) if exists else os.access(root, os.W_OK)
-    if not usable or mount_of(modules) == mount_of(scratch):
+    has_modules = os.path.lexists(modules)
+    can_hold_stage = is_folder(modules) if has_modules else os.access(root, os.W_OK)
+    if not can_hold_stage or mount_of(modules) == mount_of(scratch):
         return scratch
-    inner = f"{modules}/{_INNER if exists else _INNER_ALONE}{token}"
-    if not exists:
+    if has_modules:
+        inner_stage = f"{modules}/{_INNER_STAGE}{token}"
+    else:
         os.mkdir(modules)
+        inner_stage = f"{modules}/{_LONE_INNER_STAGE}{token}"
     with keeping_times(modules):
-        os.mkdir(inner, 0o700)
-    return inner
+        os.mkdir(inner_stage, 0o700)
+    return inner_stage
 
 
-def _remove_inner(root: str) -> None:
+def _remove_inner_stages(root: str) -> None:
+    """Remove every stage in the root's node_modules, and node_modules too if it was there for a stage alone."""
     modules = f"{root}/node_modules"
-    for name in os.listdir(modules) if is_folder(modules) else ():
-        if name.startswith(_INNER):
-            with keeping_times(modules):
-                remove_tree(f"{modules}/{name}")
-            if name.startswith(_INNER_ALONE):
-                with contextlib.suppress(OSError):
-                    os.rmdir(modules)
-
-
-def _discard(workspace: Workspace | None, scratch: str, owner: int) -> None:
-    if workspace and workspace.committed and workspace.stage.folder == scratch and workspace.stage.size > _LARGE:
-        trash = f"{os.path.dirname(scratch)}/trash-{scratch.rpartition('-')[2]}"
-        os.rename(scratch, trash)
-        # It inherits our lock, so that other runs leave the folder to it. Should it fail, the next run sweeps.
-        null = subprocess.DEVNULL
-        subprocess.Popen(
-            ["rm", "-rf", "--", trash],
-            env=system_env(),
-            cwd="/",
-            stdin=null,
-            stdout=null,
-            stderr=null,
-            pass_fds=[owner],
-            start_new_session=True,
-        )
+    if not is_folder(modules):
         return
-    remove_tree(scratch)
+    for name in os.listdir(modules):
+        if not name.startswith(_INNER_STAGE):
+            continue
+        with keeping_times(modules):
+            remove_tree(f"{modules}/{name}")
+        if name.startswith(_LONE_INNER_STAGE):
+            with contextlib.suppress(OSError):  # It stays if packages were committed to it.
+                os.rmdir(modules)
+
+
+def _is_slow_to_remove(workspace: Workspace) -> bool:
+    """Whether the scratch folder holds a committed stage so large that the user should not wait for its removal."""
+    if not workspace.committed or workspace.stage.folder != workspace.scratch:
+        return False
+    return workspace.stage.size > _LARGE_STAGE
+
+
+def _remove_in_background(scratch: str, ownership: FileLock) -> None:
+    """Start a process that removes `scratch` and outlives us. Should it fail, the next run sweeps."""
+    trash = f"{os.path.dirname(scratch)}/trash-{_token_of(scratch)}"
+    os.rename(scratch, trash)
+    subprocess.Popen(
+        ["rm", "-rf", "--", trash],
+        env=system_env(),
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[ownership.descriptor],  # It inherits our lock, so that other runs leave the folder to it.
+        start_new_session=True,
+    )
