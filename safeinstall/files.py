@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, durable: bool = False) -> None:
-    """Replace `path` so that a reader, or a crash, sees all of the old content or all of the new."""
+    """Replace `path` so that a reader, or a crash, sees all of the old content or all of the new.
+
+    Missing parents are made. With `durable`, the content is on the disk before it takes the name.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.tmp")
     try:
@@ -23,4 +26,6 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, durable: boo
 
 def is_within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies below it. Both are absolute and normalised."""
-    return path == folder or path.startswith(folder if folder == "/" else folder + "/")
+    if folder == "/":
+        return path.startswith("/")
+    return path == folder or path.startswith(folder + "/")

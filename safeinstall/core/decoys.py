@@ -8,43 +8,60 @@ from collections.abc import Iterable
 from safeinstall.policy.knowledge import knowledge
 
 _MARK_BYTES = 12
+_BLOCK_BYTES = 1 << 20
 
 
 class Decoys:
+    """One install's made-up secrets. All hold the same random mark, so finding the mark shows that one was taken."""
+
     def __init__(self) -> None:
         self._mark = os.urandom(_MARK_BYTES).hex()
-        plain = self._mark.encode()
-        # Base64 spells it three ways, by where it starts. The ends depend on its neighbours, so are left off.
-        encoded = [base64.b64encode(b"-" * offset + plain)[4:-4] for offset in range(3)]
-        self._spellings = [plain, plain.upper(), plain.hex().encode(), *encoded]
+        self._spellings = _spellings_of(self._mark.encode())
 
     def fill(self, template: str) -> str:
+        """Return `template` with the mark in place of each `{}`."""
         return template.replace("{}", self._mark)
 
     def variables(self) -> dict[str, str]:
+        """Return the decoy environment variables."""
         return {name: self.fill(template) for name, template in knowledge().decoy_variables.items()}
 
     def in_text(self, text: str) -> bool:
-        data = text.encode(errors="replace")
-        return any(spelling in data for spelling in self._spellings)
+        """Whether `text` holds the mark, plain or encoded."""
+        return self._in_bytes(text.encode(errors="replace"))
 
     def in_file(self, path: str) -> bool:
+        """Whether `path` is a plain file that holds the mark, plain or encoded."""
         status = os.lstat(path)
-        if not stat.S_ISREG(status.st_mode) or not status.st_size:
+        if not stat.S_ISREG(status.st_mode) or status.st_size == 0:
             return False
-        overlap = max(map(len, self._spellings))
+        overlap = max(map(len, self._spellings))  # The mark may lie across two blocks.
+        tail = b""
         with open(path, "rb", buffering=0) as file:
-            tail = b""
-            while block := file.read(1 << 20):
+            while block := file.read(_BLOCK_BYTES):
                 window = tail + block
-                if any(spelling in window for spelling in self._spellings):
+                if self._in_bytes(window):
                     return True
                 tail = window[-overlap:]
         return False
 
+    def _in_bytes(self, data: bytes) -> bool:
+        return any(spelling in data for spelling in self._spellings)
+
+
+def _spellings_of(mark: bytes) -> list[bytes]:
+    """Return the mark as it is, in upper case, in hexadecimal and in Base64."""
+    spellings = [mark, mark.upper(), mark.hex().encode()]
+    # Base64 spells it three ways, by where it starts. The ends depend on its neighbours, so are left off.
+    for offset in range(3):
+        encoded = base64.b64encode(b"-" * offset + mark)
+        spellings.append(encoded[4:-4])
+    return spellings
+
 
 def write_stand_ins(folder: str, names: Iterable[str]) -> None:
-    """Each does nothing. Running one is what shows in the trace."""
+    """Write a program of each name into `folder`. Each only fails: running one is what shows in the trace."""
     for name in names:
-        with open(os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755), "w") as file:
+        descriptor = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755)
+        with open(descriptor, "w") as file:
             file.write(f"#!/bin/sh\necho '{name}: not available in the safeinstall sandbox' >&2\nexit 127\n")

@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from safeinstall.dirs import state_dir
@@ -15,16 +16,13 @@ _KEY_BYTES = 32
 
 
 def load_key() -> bytes:
-    """SAFEINSTALL_KEY, for machines that share a cache, or else this user's own."""
-    if shared := os.environ.get("SAFEINSTALL_KEY"):
+    """Return SAFEINSTALL_KEY, for machines that share a cache, or else this user's own key, made on first use."""
+    shared = os.environ.get("SAFEINSTALL_KEY")
+    if shared:
         return os.fsencode(shared)
     path = state_dir() / "key"
     if not path.exists():
-        fresh = path.with_name(f"key.{os.getpid()}")
-        write_atomically(fresh, os.urandom(_KEY_BYTES).hex().encode(), mode=0o600, durable=True)
-        with contextlib.suppress(FileExistsError):  # Of two first runs, one wins.
-            os.link(fresh, path)
-        fresh.unlink()
+        _make_key(path)
     key = path.read_bytes().strip()
     if len(key) < _KEY_BYTES:
         raise StorageError(
@@ -33,17 +31,33 @@ def load_key() -> bytes:
     return key
 
 
+def _make_key(path: Path) -> None:
+    """Put a random key at `path`, whole or not at all, unless there is one by then."""
+    fresh = path.with_name(f"key.{os.getpid()}")
+    key = os.urandom(_KEY_BYTES).hex().encode()
+    write_atomically(fresh, key, mode=0o600, durable=True)
+    with contextlib.suppress(FileExistsError):  # Of two first runs, one wins.
+        os.link(fresh, path)
+    fresh.unlink()
+
+
 def _signature(key: bytes, purpose: str, body: bytes) -> bytes:
-    return hmac.new(key, purpose.encode() + b"\0" + body, hashlib.sha256).hexdigest().encode()
+    message = purpose.encode() + b"\0" + body
+    return hmac.new(key, message, hashlib.sha256).hexdigest().encode()
 
 
 def seal(key: bytes, purpose: str, content: Any) -> bytes:
-    """A line with the signature, then a line of JSON. One purpose's document is no good for another."""
+    """Return `content` signed: a line with the signature, then a line of JSON.
+
+    One purpose's document is no good for another.
+    """
     body = json.dumps(content, separators=(",", ":"), sort_keys=True).encode() + b"\n"
     return _signature(key, purpose, body) + b"\n" + body
 
 
 def unseal(key: bytes, purpose: str, sealed: bytes) -> Any:
-    """The content, or None unless this key sealed it for this purpose."""
+    """Return the content of `sealed`, or None unless this key sealed it for this purpose."""
     signature, _, body = sealed.partition(b"\n")
-    return json.loads(body) if hmac.compare_digest(signature, _signature(key, purpose, body)) else None
+    if not hmac.compare_digest(signature, _signature(key, purpose, body)):
+        return None
+    return json.loads(body)

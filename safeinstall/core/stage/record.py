@@ -17,7 +17,10 @@ _PURPOSE = "install record"
 
 @dataclass(frozen=True)
 class Record:
-    """Paths are relative to the project, and files are as `tree.describe` puts them."""
+    """What a passing install left in node_modules. The fields are a stored format.
+
+    Paths are relative to the project, and files are as `tree.describe` puts them.
+    """
 
     # Each installed package's folder, and its version.
     packages: Mapping[str, str] = field(default_factory=dict)
@@ -38,29 +41,37 @@ class Record:
     flags: Sequence[str] = ()
 
     def sealed(self, key: bytes) -> bytes:
+        """Return the content of the record's file, signed with `key`."""
         return seal(key, _PURPOSE, {"version": RECORD_VERSION, **vars(self)})
 
 
 def read_record(project: str, key: bytes) -> Record | None:
-    """None if there is none, or if it was altered or made with another key."""
+    """Return the project's record, or None if it is missing, was altered or was made with another key."""
     path = Path(project, RECORD_PATH)
-    content = unseal(key, _PURPOSE, path.read_bytes()) if path.is_file() else None
+    if not path.is_file():
+        return None
+    content = unseal(key, _PURPOSE, path.read_bytes())
     if content is None:
         return None
-    if content.pop("version") != RECORD_VERSION:
+    version = content.pop("version")
+    if version != RECORD_VERSION:
         raise StorageError(f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`.")
     return Record(**content)
 
 
 def package_of(path: str) -> str:
-    """The folder of the innermost package that holds `path`, or the dot entry of node_modules that does."""
+    """Return the folder of the innermost package that holds `path`, or the dot entry of node_modules that does."""
     outer, marker, inner = path.rpartition("node_modules/")
-    parts = inner.split("/")
-    return outer + marker + "/".join(parts[: 2 if inner.startswith("@") else 1])
+    parts_in_name = 2 if inner.startswith("@") else 1
+    name = "/".join(inner.split("/")[:parts_in_name])
+    return outer + marker + name
 
 
 def holder_of(path: str, packages: Container[str]) -> str:
-    """The innermost of `packages` that holds `path`, if any. A tarball may have a node_modules of test data."""
+    """Return the innermost of `packages` that holds the relative `path`, or "", the project's root, if none does.
+
+    Unlike `package_of`, this is not misled by a tarball that has a node_modules of test data.
+    """
     while path and path not in packages:
         path = os.path.dirname(path)
     return path

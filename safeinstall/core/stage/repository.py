@@ -17,23 +17,32 @@ _SHOWN = re.compile(
     r"|sparsecheckout\w*|worktree)|extensions\.\w+|branch\..+\.(remote|merge)|remote\..+\.(url|fetch)"
     r"|submodule\..+\.(url|active)|user\.(name|email)"
 )
-# In a URL: a password, a web address's user (often a token), or a query.
-_LOGIN = re.compile(r"(?:(?<=http://)|(?<=https://))[^/]*@|(?<=://)[^/@]*:[^/]*@|\?.*", re.IGNORECASE | re.DOTALL)
+# The parts of a URL that may hold a login.
+_LOGIN = re.compile(
+    r"(?:(?<=http://)|(?<=https://))[^/]*@"  # A web address's user, which is often a token.
+    r"|(?<=://)[^/@]*:[^/]*@"  # A user with a password.
+    r"|\?.*",  # A query.
+    re.IGNORECASE | re.DOTALL,
+)
 _LOGIN_KEY = re.compile(r"\.(extraheader|cookiefile|sslkey)$|^credential\.|token|passw|secret")
 _SPELLINGS = {"core.hookspath": "core.hooksPath"}  # git lists keys in lower case, and writes them as given.
 _NO_SUCH_KEY = 5  # git's exit code.
 
+# Each key with its value, in the file's order. A key may come more than once.
 Settings = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Repository:
+    """Where the parts of one git repository really are."""
+
     top: str  # The folder that holds `.git`.
     own: str  # This worktree's git folder.
     common: str  # The one with the config, hooks and objects. They differ in a linked worktree.
 
     @property
     def config(self) -> str:
+        """The path of the configuration file."""
         return f"{self.common}/config"
 
     @cached_property
@@ -43,39 +52,54 @@ class Repository:
     @property
     def has_login(self) -> bool:
         """Whether what scripts are not shown looks like a credential."""
-        return any(
-            _LOGIN_KEY.search(key) or _without_login(key) != key or _without_login(value) != value
-            for key, value in self._settings
-        )
+        for key, value in self._settings:
+            if _LOGIN_KEY.search(key):
+                return True
+            if _holds_login(key) or _holds_login(value):
+                return True
+        return False
 
     def submodules(self) -> Iterator["Repository"]:
-        """The git folder of each that has been initialised, nested ones too."""
-        for folder, names, files in os.walk(f"{self.own}/modules"):
-            if "HEAD" in files and "objects" in names and is_plain_path(folder):
-                names[:] = {"modules"}.intersection(names)
-                yield Repository(folder, folder, folder)
+        """Yield the git folder of each submodule that has been initialised, nested ones too."""
+        for folder, subfolders, files in os.walk(f"{self.own}/modules"):
+            is_git_folder = "HEAD" in files and "objects" in subfolders
+            if not is_git_folder or not is_plain_path(folder):
+                continue
+            # In a git folder, only `modules` can hold further ones, so the walk leaves the rest out.
+            subfolders[:] = {"modules"}.intersection(subfolders)
+            yield Repository(folder, folder, folder)
 
     def shown_config(self) -> bytes:
-        return render_settings([(key, _without_login(value)) for key, value in self._settings if _SHOWN.fullmatch(key)])
+        """Return a configuration file with only the harmless settings, and with no login in their URLs."""
+        shown = []
+        for key, value in self._settings:
+            if _SHOWN.fullmatch(key):
+                shown.append((key, _without_login(value)))
+        return render_settings(shown)
 
     def whole_config(self) -> bytes:
+        """Return a configuration file with every setting, logins included."""
         return render_settings(self._settings)
 
 
+def _holds_login(text: str) -> bool:
+    return _without_login(text) != text
+
+
 def _without_login(text: str) -> str:
-    return _LOGIN.sub("", text) if "://" in text else text
+    if "://" not in text:
+        return text
+    return _LOGIN.sub("", text)
 
 
 def find_repository(project: str) -> Repository | None:
+    """Return the nearest repository that holds `project`, or None if there is none or it cannot be read."""
     for top in (Path(project), *Path(project).parents):
-        own = top / ".git"
         try:
-            if own.is_file():
-                own = top / own.read_text().removeprefix("gitdir:").strip()
+            own = _own_git_folder(top)
             if not (own / "HEAD").is_file():
                 continue
-            pointer = own / "commondir"
-            common = own / pointer.read_text().strip() if pointer.is_file() else own
+            common = _common_git_folder(own)
         except (OSError, ValueError):
             return None
         if (common / "objects").is_dir():
@@ -83,52 +107,99 @@ def find_repository(project: str) -> Repository | None:
     return None
 
 
+def _own_git_folder(top: Path) -> Path:
+    """Return `.git`, or the folder that it names if it is a file, as in a submodule or a linked worktree."""
+    dot_git = top / ".git"
+    if not dot_git.is_file():
+        return dot_git
+    return top / dot_git.read_text().removeprefix("gitdir:").strip()
+
+
+def _common_git_folder(own: Path) -> Path:
+    """Return the git folder that all worktrees of a repository share."""
+    pointer = own / "commondir"
+    if not pointer.is_file():
+        return own
+    return own / pointer.read_text().strip()
+
+
 def render_settings(settings: Settings) -> bytes:
-    return os.fsencode("".join(_render(key, value) for key, value in settings))
+    """Return the content of a configuration file that holds `settings`."""
+    sections = [_render_setting(key, value) for key, value in settings]
+    return os.fsencode("".join(sections))
 
 
-def _render(key: str, value: str) -> str:
-    def quote(text: str) -> str:
-        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
-
-    section, _, rest = key.partition(".")
+def _render_setting(key: str, value: str) -> str:
+    """Return one setting under a heading of its own. A key is `section.name` or `section.subsection.name`."""
+    heading, _, rest = key.partition(".")
     subsection, _, name = rest.rpartition(".")
-    return f"[{section}{' ' + quote(subsection) if subsection else ''}]\n\t{name} = {quote(value)}\n"
+    if subsection:
+        heading += f" {_quote(subsection)}"
+    return f"[{heading}]\n\t{name} = {_quote(value)}\n"
 
 
-def _git_config(path: str, *args: str) -> bytes:
-    argv = ["git", "config", "--no-includes", "--file", path, *args]
-    done = subprocess.run(argv, env=system_env(), cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode and not (done.returncode == _NO_SUCH_KEY and "--unset-all" in args):
-        reason = done.stderr.decode(errors="replace").strip()
-        raise StorageError(f"git cannot use its configuration: {reason}.", "Check `git config --list` in the project.")
-    return done.stdout
+def _quote(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'"{escaped}"'
 
 
 def read_settings(path: str) -> Settings:
+    """Return the settings in one configuration file, without those of files that it includes."""
     if not os.path.isfile(path):
         return []
     try:
         listing = _git_config(path, "--null", "--list")
     except FileNotFoundError:  # Without git, no script can ask about the repository either.
         return []
-    pairs = (os.fsdecode(item).partition("\n") for item in listing.split(b"\0") if item)
-    return [(key, value if newline else "true") for key, newline, value in pairs]
+    settings = []
+    for item in listing.split(b"\0"):
+        if not item:
+            continue
+        key, newline, value = os.fsdecode(item).partition("\n")
+        if not newline:
+            value = "true"  # That is what a key with no value means.
+        settings.append((key, value))
+    return settings
 
 
 def differences(before: Settings, after: Settings) -> dict[str, list[str]]:
-    """The keys that were changed, with the values that each has now."""
+    """Return the keys that were changed, each with the values that it has in `after`. A removed key has none."""
+    old_values = _values_by_key(before)
+    new_values = _values_by_key(after)
+    changed = {}
+    for key, values in new_values.items():
+        if values != old_values.get(key):
+            changed[key] = values
+    for key in old_values:
+        if key not in new_values:
+            changed[key] = []
+    return changed
 
-    def values(settings: Settings, key: str) -> list[str]:
-        return [value for name, value in settings if name == key]
 
-    keys = dict.fromkeys(key for key, _ in (*after, *before))
-    return {key: values(after, key) for key in keys if values(before, key) != values(after, key)}
+def _values_by_key(settings: Settings) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for key, value in settings:
+        values.setdefault(key, []).append(value)
+    return values
 
 
 def apply_settings(path: str, changed: dict[str, list[str]]) -> None:
+    """Make the changes that `differences` found in the configuration file at `path`."""
     for name, values in changed.items():
         key = _SPELLINGS.get(name, name)
-        _git_config(path, *(("--replace-all", "--", key, values[0]) if values else ("--unset-all", "--", key)))
+        if not values:
+            _git_config(path, "--unset-all", "--", key, harmless_exit=_NO_SUCH_KEY)
+            continue
+        _git_config(path, "--replace-all", "--", key, values[0])
         for value in values[1:]:
             _git_config(path, "--add", "--", key, value)
+
+
+def _git_config(path: str, *args: str, harmless_exit: int | None = None) -> bytes:
+    """Run `git config` on that one file, and return its output."""
+    argv = ["git", "config", "--no-includes", "--file", path, *args]
+    done = subprocess.run(argv, env=system_env(), cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode not in (0, harmless_exit):
+        reason = done.stderr.decode(errors="replace").strip()
+        raise StorageError(f"git cannot use its configuration: {reason}.", "Check `git config --list` in the project.")
+    return done.stdout

@@ -1,4 +1,9 @@
-"""The stage: private copies of the real paths that an install may change, and what has changed in them."""
+"""The stage: private copies of the real paths that an install may change, and what has changed in them.
+
+Two numbers are kept for each staged entry. Its stamp tells whether the install has changed the staged twin. Its
+outline tells whether someone else has changed the real entry meanwhile. What is inside a node_modules is tracked
+more cheaply, by `Modules`.
+"""
 
 import contextlib
 import os
@@ -9,7 +14,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from safeinstall.core.stage.modules import OUR_PREFIX, Modules
-from safeinstall.core.stage.tree import copy_file, describe, is_folder, is_plain_path, keeping_times, stamp, status_of
+from safeinstall.core.stage.tree import (
+    copy_file,
+    describe,
+    is_folder,
+    is_plain_path,
+    keeping_times,
+    set_times,
+    stamp,
+    status_of,
+)
 from safeinstall.errors import StorageError
 from safeinstall.files import is_within
 
@@ -19,87 +33,127 @@ Treatment = Literal["copy", "blank", "omit"]
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One real path that the commit must replace, add or remove, with all that is below it."""
+
     real: str
     staged: str | None  # None removes `real`.
     conflict: bool = False  # The real one has been changed too, since it was staged.
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
-    staged: int  # Its stamp in the stage.
-    real: int | None  # The real one's outline, or None if there was none.
+class _StagedEntry:
+    """How a path looked, on both sides, when it was staged."""
+
+    staged_stamp: int
+    real_outline: int | None  # None if there was no real entry.
     is_folder: bool
 
 
-def _outline(status: os.stat_result | None) -> int | None:
-    return status and hash((status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns))
+@dataclass(frozen=True, slots=True)
+class _BusyPackage:
+    """A package whose script is running."""
+
+    real: str
+    has_own_modules: bool
+
+
+def _outline(status: os.stat_result) -> int:
+    """Return a number that changes when a real entry is edited or replaced."""
+    return hash((status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+def _copy_everything(real: str) -> Treatment:
+    return "copy"
 
 
 class Stage:
-    """Every real path has one staged twin, so overlapping roots agree. Callers give paths free of links."""
+    """The folder in which an install works in place of the user's own.
+
+    Every real path has one staged twin, so overlapping roots agree. Callers give real paths free of links.
+    """
 
     def __init__(self, folder: str, hidden: Container[str] = ()) -> None:
         self.folder = folder
-        self._hidden = hidden  # Real folders that are never staged, even if they lie in the project.
-        self._in_use: list[tuple[str, bool]] = []  # Packages whose scripts run now, and whether they nest others.
         self.withheld: set[str] = set()  # Real paths whose content is not in the stage.
-        self._base = f"{folder}/fs"
-        self._roots: set[str] = set()
-        self._entries: dict[str, _Entry] = {}
-        self._modules: dict[str, Modules] = {}
-        self._aliases: dict[str, str] = {}  # A manifest that is a link, and the file that it names.
+        self._hidden = hidden  # Real folders that are never staged, even if they lie in the project.
+        self._base = f"{folder}/fs"  # The twin of `/`.
         self._lock = threading.RLock()
+        self._roots: set[str] = set()
+        self._busy: list[_BusyPackage] = []
+        # These are all by real path.
+        self._entries: dict[str, _StagedEntry] = {}
+        self._modules: dict[str, Modules] = {}
+        self._link_targets: dict[str, str] = {}  # A manifest that is a link, and the file that it names.
         os.mkdir(self._base)
 
     def path(self, real: str) -> str:
+        """Return where the twin of `real` is, or would be."""
         return self._base + real
 
     @property
     def size(self) -> int:
+        """Roughly how many files deleting the stage takes."""
         return len(self._entries) + sum(modules.size for modules in self._modules.values())
 
+    # Filling the stage.
+
     def add_root(self, real: str, *, as_folder: bool = True) -> None:
-        """From now on, whatever changes at or below `real` is committed."""
+        """Have whatever changes at or below `real` committed. Stages that folder alone, or else its parent."""
         with self._lock:
             self._roots.add(real)
-            self.add_folder(real if as_folder else os.path.dirname(real))
+            if as_folder:
+                self.add_folder(real)
+            else:
+                self.add_folder(os.path.dirname(real))
 
     def add_folder(self, real: str) -> None:
-        """The folder alone, with none of its content. If it is only staged, it is not committed while empty."""
+        """Stage a folder and its parents, with none of their content.
+
+        If there is no such real folder, it is not committed while empty.
+        """
         with self._lock:
             if real == "/":
                 return
             self.add_folder(os.path.dirname(real))
             staged = self.path(real)
             if not os.path.lexists(staged) and real not in self._entries:
-                with keeping_times(os.path.dirname(staged)):
-                    os.mkdir(staged)
-                if os.path.isdir(real):
-                    status = os.stat(real)
-                    os.chmod(staged, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
-                    os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
-                self._remember(real)
+                self._make_folder(real)
             if not is_folder(staged):
                 raise StorageError(
                     f"{real} is no longer a folder in the staged project.", "See which script replaced it."
                 )
 
-    def add(self, real: str, treat: Callable[[str], Treatment] = lambda _: "copy") -> None:
-        """Copy a file or tree, if there is one, leaving alone whatever is staged already."""
+    def _make_folder(self, real: str) -> None:
+        staged = self.path(real)
+        with keeping_times(os.path.dirname(staged)):
+            os.mkdir(staged)
+        if os.path.isdir(real):
+            status = os.stat(real)
+            os.chmod(staged, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+            set_times(staged, status)
+        self._remember(real)
+
+    def add(self, real: str, treat: Callable[[str], Treatment] = _copy_everything) -> None:
+        """Copy a file or tree, if there is one, leaving alone whatever is staged already.
+
+        `treat` is asked about each real path. A link is staged as a link, whatever it answers.
+        """
         with self._lock:
-            if os.path.lexists(real):
-                self.add_folder(os.path.dirname(real))
-                with keeping_times(os.path.dirname(self.path(real))):
-                    self._add(real, treat)
+            if not os.path.lexists(real):
+                return
+            self.add_folder(os.path.dirname(real))
+            with keeping_times(os.path.dirname(self.path(real))):
+                self._add_tree(real, treat)
 
     def add_through_link(self, real: str) -> None:
         """Stage the content of the file that the link `real` names, and commit changes to that file."""
         with self._lock:
-            if real not in self._entries:
-                self._aliases[real] = os.path.realpath(real)
-                self.add_folder(os.path.dirname(real))
-                copy_file(self._aliases[real], self.path(real))
-                self._remember(real)
+            if real in self._entries:
+                return
+            self._link_targets[real] = os.path.realpath(real)
+            self.add_folder(os.path.dirname(real))
+            copy_file(self._link_targets[real], self.path(real))
+            self._remember(real)
 
     def add_text(self, real: str, content: bytes) -> None:
         """Show `content` in place of the real file."""
@@ -111,13 +165,17 @@ class Stage:
             self._remember(real)
 
     def add_link(self, real: str, text: str) -> None:
+        """Show a link to `text` at `real`."""
         with self._lock:
             self.add_folder(os.path.dirname(real))
             os.symlink(text, self.path(real))
             self._remember(real)
 
     def add_modules(self, real: str) -> Modules | None:
-        """Make room for a node_modules, if there is one. The caller fills it."""
+        """Make room for a node_modules, and return it for the caller to fill.
+
+        Returns None if it is staged already or is no folder. A file or link of that name is staged like any other.
+        """
         with self._lock:
             if real in self._entries:
                 return None
@@ -128,93 +186,145 @@ class Stage:
             self._modules[real] = Modules(real, self.path(real))
             return self._modules[real]
 
-    def _add(self, real: str, treat: Callable[[str], Treatment]) -> None:
-        staged = self.path(real)
-        known = self._entries.get(real)
+    def _add_tree(self, real: str, treat: Callable[[str], Treatment]) -> None:
+        """Stage `real` and all below it. Its parent is staged already."""
         status = status_of(real)
-        if status is None or real in self._modules or os.path.basename(real).startswith(OUR_PREFIX):
-            return
-        if (known or os.path.lexists(staged)) and not (stat.S_ISDIR(status.st_mode) and is_folder(staged)):
+        if status is None or not self._needs_adding(real, status):
             return
         treatment = "omit" if real in self._hidden else treat(real)
-        is_file = stat.S_ISREG(status.st_mode)
         if stat.S_ISLNK(status.st_mode):
             self.add_link(real, os.readlink(real))
-        elif treatment == "blank" and is_file:
-            self.add_text(real, b"")
-        elif treatment != "copy" or not os.access(real, os.R_OK) or not (is_file or stat.S_ISDIR(status.st_mode)):
+        elif stat.S_ISREG(status.st_mode):
+            self._add_file(real, status, treatment)
+        elif not stat.S_ISDIR(status.st_mode) or not _may_copy(real, treatment):
             self.withheld.add(real)
-        elif is_file:
-            copy_file(real, staged, status)
-            self._entries[real] = _Entry(stamp(os.lstat(staged)), _outline(status), is_folder=False)
-        elif real.endswith("/node_modules") and (modules := self.add_modules(real)):
-            modules.fill(empty=False, private=True)
-        else:
+        elif not self._try_copy_modules(real):
             self.add_folder(real)
-            with keeping_times(staged):
+            with keeping_times(self.path(real)):
                 for name in os.listdir(real):
-                    self._add(f"{real}/{name}", treat)
+                    self._add_tree(f"{real}/{name}", treat)
+
+    def _needs_adding(self, real: str, status: os.stat_result) -> bool:
+        """Whether there may be anything left to stage at or below `real`."""
+        if real in self._modules or os.path.basename(real).startswith(OUR_PREFIX):
+            return False
+        staged = self.path(real)
+        if real in self._entries or os.path.lexists(staged):
+            # Only a folder can have been staged in part.
+            return stat.S_ISDIR(status.st_mode) and is_folder(staged)
+        return True
+
+    def _add_file(self, real: str, status: os.stat_result, treatment: Treatment) -> None:
+        if treatment == "blank":
+            self.add_text(real, b"")
+        elif _may_copy(real, treatment):
+            staged = self.path(real)
+            copy_file(real, staged, status)
+            self._entries[real] = _StagedEntry(stamp(os.lstat(staged)), _outline(status), is_folder=False)
+        else:
+            self.withheld.add(real)
+
+    def _try_copy_modules(self, real: str) -> bool:
+        """Stage `real` as private copies if it is a node_modules that is not staged yet. Return whether it was."""
+        if not real.endswith("/node_modules"):
+            return False
+        modules = self.add_modules(real)
+        if modules is None:
+            return False
+        modules.fill(empty=False, private=True)
+        return True
 
     def _remember(self, real: str) -> None:
+        """Note how `real` and its twin look, so that a change to either shows."""
         status = os.lstat(self.path(real))
-        self._entries[real] = _Entry(stamp(status), self._outline_now(real), stat.S_ISDIR(status.st_mode))
+        self._entries[real] = _StagedEntry(stamp(status), self._current_outline(real), stat.S_ISDIR(status.st_mode))
 
-    def _outline_now(self, real: str) -> int | None:
-        return _outline(status_of(self._aliases.get(real, real)))
+    def _current_outline(self, real: str) -> int | None:
+        status = status_of(self._destination(real))
+        if status is None:
+            return None
+        return _outline(status)
+
+    def _destination(self, real: str) -> str:
+        """Return the real path that a change to the twin of `real` is committed to."""
+        return self._link_targets.get(real, real)
+
+    # Keeping scripts away from the user's inodes.
 
     @contextlib.contextmanager
     def in_use(self, package: str) -> Iterator[None]:
-        """While a script may be changing this folder, `make_private` does not walk into it from above."""
-        entry = (package, is_folder(self.path(f"{package}/node_modules")))
+        """Mark a folder that a script may be changing, so that `make_private` does not walk into it from above."""
+        busy = _BusyPackage(package, has_own_modules=is_folder(self.path(f"{package}/node_modules")))
         with self._lock:
-            self._in_use.append(entry)
+            self._busy.append(busy)
         try:
             yield
         finally:
             with self._lock:
-                self._in_use.remove(entry)
+                self._busy.remove(busy)
 
     def make_private(self, real: str = "/") -> None:
         """Ensure that no file at or below `real` shares an inode with the user's."""
         with self._lock:
-            busy = [(package, nests) for package, nests in self._in_use if package != real and is_within(package, real)]
-            skip = {self.path(package) for package, _ in busy}
+            busy = self._busy_below(real)
+            skip = {self.path(package.real) for package in busy}
             for modules in self._modules.values():
-                if not (is_plain_path(modules.staged) and is_folder(modules.staged)):
-                    continue
+                if not is_plain_path(modules.staged) or not is_folder(modules.staged):
+                    continue  # A script has removed or replaced it.
                 if is_within(modules.real, real):
                     modules.make_private(skip=skip)
                 elif is_within(real, modules.real):
                     modules.make_private(self.path(real), skip)
-            for package, nests in busy:
-                if nests:  # That is read-only to the script, and may hold packages from before.
-                    self.make_private(f"{package}/node_modules")
+            for package in busy:
+                if package.has_own_modules:  # That is read-only to the script, and may hold packages from before.
+                    self.make_private(f"{package.real}/node_modules")
+
+    def _busy_below(self, real: str) -> list[_BusyPackage]:
+        below = []
+        for package in self._busy:
+            if package.real != real and is_within(package.real, real):
+                below.append(package)
+        return below
+
+    # Finding what has changed.
 
     def changes(self) -> list[Change]:
-        """Only once every sandbox has ended."""
-        seen: set[str] = set()
-        tops = [
-            root for root in self._roots if not any(root != other and is_within(root, other) for other in self._roots)
-        ]
-        changes = [change for root in sorted(tops) for change in self._compare(root, seen)]
+        """Return what was added, changed or removed at or below the roots. Call it once every sandbox has ended.
+
+        A walk of the stage finds what was added or changed. What was staged, but is not met on it, was removed.
+        """
+        roots = self._outermost_roots()
+        met: set[str] = set()
+        changes: list[Change] = []
+        for root in roots:
+            changes += self._compare(root, met)
+
         replaced = {change.real for change in changes}
+        # Nothing needs removing from a folder that is replaced whole, and a node_modules finds its own removals.
+        compared_folders = met.difference(replaced, self._modules)
         for real, entry in self._entries.items():
-            parent = os.path.dirname(real)
-            visited = real in tops or (parent in seen and parent not in replaced and parent not in self._modules)
-            if real in seen or not visited or entry.real is None:
+            if real in met or entry.real_outline is None:
                 continue
-            if self._is_fixed(real):
-                changes += self._compare_modules(real)
-            else:
-                changes.append(Change(self._aliases.get(real, real), None, self._was_edited(real)))
+            if real in roots or os.path.dirname(real) in compared_folders:
+                changes += self._removal(real)
         return changes
 
-    def _compare(self, real: str, seen: set[str]) -> Iterator[Change]:
+    def _outermost_roots(self) -> list[str]:
+        """Return the roots that lie in no other, sorted."""
+        outermost = []
+        for root in sorted(self._roots):
+            others = self._roots - {root}
+            if not any(is_within(root, other) for other in others):
+                outermost.append(root)
+        return outermost
+
+    def _compare(self, real: str, met: set[str]) -> Iterator[Change]:
+        """Yield what was added or changed at or below `real`, and add to `met` each path that has a twin."""
         staged = self.path(real)
         status = status_of(staged)
         if status is None:
             return
-        seen.add(real)
+        met.add(real)
         entry = self._entries.get(real)
         if entry is None:
             yield Change(real, staged, conflict=os.path.lexists(real))
@@ -223,30 +333,54 @@ class Stage:
                 yield from self._compare_modules(real)
             else:
                 for name in sorted(os.listdir(staged)):
-                    yield from self._compare(f"{real}/{name}", seen)
-        elif self._is_fixed(real):
+                    yield from self._compare(f"{real}/{name}", met)
+        elif self._is_unremovable(real):
             raise StorageError(
                 f"A script replaced {real} with a file or link, which cannot be done on this file system.",
                 "Set XDG_CACHE_HOME to a folder on the project's file system, and do not mount node_modules.",
             )
-        elif entry.staged != stamp(status) and not self._is_same(real, status):
-            yield Change(self._aliases.get(real, real), staged, self._was_edited(real))
-
-    def _is_fixed(self, real: str) -> bool:
-        """Whether it is a node_modules that can be emptied, but not removed."""
-        return real in self._modules and (is_within(self.folder, real) or os.path.ismount(real))
+        elif entry.staged_stamp != stamp(status) and not self._equals_real(real, status):
+            yield Change(self._destination(real), staged, conflict=self._was_edited(real))
 
     def _compare_modules(self, real: str) -> Iterator[Change]:
-        for name, as_found in self._modules[real].changed():
-            staged = self.path(f"{real}/{name}")
-            yield Change(f"{real}/{name}", staged if os.path.lexists(staged) else None, not as_found)
+        """Yield a change for each top-level entry of a node_modules that was added, changed or removed."""
+        for entry in self._modules[real].changed():
+            path = f"{real}/{entry.name}"
+            staged = self.path(path)
+            if os.path.lexists(staged):
+                yield Change(path, staged, conflict=not entry.is_as_found)
+            else:
+                yield Change(path, None, conflict=not entry.is_as_found)
 
-    def _is_same(self, real: str, status: os.stat_result) -> bool:
-        target = self._aliases.get(real, real)
-        theirs = status_of(target)
-        alike = theirs is not None and (theirs.st_mode, theirs.st_size) == (status.st_mode, status.st_size)
-        return alike and describe(target) == describe(self.path(real))
+    def _removal(self, real: str) -> list[Change]:
+        """Return the changes that remove `real`, or that empty it if it cannot be removed."""
+        if self._is_unremovable(real):
+            return list(self._compare_modules(real))
+        return [Change(self._destination(real), None, conflict=self._was_edited(real))]
+
+    def _is_unremovable(self, real: str) -> bool:
+        """Whether `real` is a node_modules that can only be emptied, since it holds the stage or is mounted."""
+        if real not in self._modules:
+            return False
+        return is_within(self.folder, real) or os.path.ismount(real)
+
+    def _equals_real(self, real: str, staged_status: os.stat_result) -> bool:
+        """Whether a twin that was touched has the mode and content of the real entry all the same."""
+        destination = self._destination(real)
+        real_status = status_of(destination)
+        if real_status is None:
+            return False
+        if real_status.st_mode != staged_status.st_mode or real_status.st_size != staged_status.st_size:
+            return False
+        return describe(destination) == describe(self.path(real))
 
     def _was_edited(self, real: str) -> bool:
-        covered = [path for path in self._entries if is_within(path, real)] if self._entries[real].is_folder else [real]
-        return any(self._entries[path].real != self._outline_now(path) for path in covered)
+        """Whether the real entry, or any below it that we staged, has changed since it was staged."""
+        paths = [real]
+        if self._entries[real].is_folder:
+            paths = [path for path in self._entries if is_within(path, real)]
+        return any(self._entries[path].real_outline != self._current_outline(path) for path in paths)
+
+
+def _may_copy(real: str, treatment: Treatment) -> bool:
+    return treatment == "copy" and os.access(real, os.R_OK)
