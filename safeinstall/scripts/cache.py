@@ -1,4 +1,8 @@
-"""The results of scripts that passed: the files that each made, its output and its trace."""
+"""The results of scripts that passed: the files that each made, its output and its trace.
+
+Each result is a folder named after its key. It holds `entry`, which is sealed and gives the hash of all else that is
+used; `trace.jsonl`; a blob for each file, named after its hash; and `label`, which is only ever shown.
+"""
 
 import contextlib
 import os
@@ -6,6 +10,7 @@ import stat
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from safeinstall.core.key import seal, unseal
 from safeinstall.core.stage.tree import (
@@ -26,69 +31,125 @@ _LARGEST_ENTRY = 256 << 20
 _LONGEST_LABEL = 300
 
 
+class CachedFile(NamedTuple):
+    """How a script left one path. It is stored as a list of these two."""
+
+    description: str  # As `tree.describe` puts it.
+    mode: int
+
+
+class CacheListing(NamedTuple):
+    """One folder of the cache, as `safeinstall cache` lists it. Nothing in it is authenticated."""
+
+    folder: str
+    label: str
+    size: int  # In bytes.
+
+
 @dataclass(frozen=True)
-class Entry:
+class CachedScript:
+    """What one script did, kept so that it need not run again."""
+
     folder: str
     inputs: Mapping[str, str]  # What else the script looked at, and how each of those looked.
-    files: Mapping[str, tuple[str, int]]  # For each path that it changed, its description and mode.
+    files: Mapping[str, CachedFile]  # Each path that it changed, relative to its package.
     trace_digest: str
     stdout: str
     stderr: str
 
     @property
     def trace(self) -> str:
+        """The path of the script's trace."""
         return f"{self.folder}/trace.jsonl"
 
     def blob(self, description: str) -> str | None:
-        kind, _, content = description.partition(":")
-        return f"{self.folder}/{content}" if kind in ("file", "program") else None
+        """Return where the content of a described file is kept, or None if what is described is no plain file."""
+        kind, _, content_hash = description.partition(":")
+        if kind not in ("file", "program"):
+            return None
+        return f"{self.folder}/{content_hash}"
 
     def is_whole(self) -> bool:
-        blobs = {blob: os.path.basename(blob) for each, _ in self.files.values() if (blob := self.blob(each))}
-        hashes = {**blobs, self.trace: self.trace_digest}
-        return all(describe(path) in (f"file:{hashed}", f"program:{hashed}") for path, hashed in hashes.items())
+        """Whether the trace and every blob are plain files with the hashes that were sealed."""
+        blobs = {self.blob(file.description) for file in self.files.values()}
+        for blob in blobs:
+            if blob is not None and not _has_hash(blob, os.path.basename(blob)):
+                return False
+        return _has_hash(self.trace, self.trace_digest)
 
     def restore(self, package: str) -> None:
-        for name, (description, mode) in sorted(self.files.items()):
-            path = f"{package}/{name}"
-            if not is_plain_path(os.path.dirname(path)) or (description == "folder" and is_folder(path)):
-                continue  # It went with the folder that a link replaced, or is there already.
-            if is_folder(path):
-                remove_tree(path)
-            elif os.path.lexists(path):
-                os.unlink(path)
-            if blob := self.blob(description):
-                copy_file(blob, path)
-                os.utime(path)  # As a new file has it. The cache's own times are not authenticated.
-                os.chmod(path, mode)
-            elif description == "folder":
-                os.mkdir(path)
-            elif description.startswith("link:"):
-                os.symlink(description.removeprefix("link:"), path)
-        for name, (description, mode) in self.files.items():
-            if description == "folder":
-                os.chmod(f"{package}/{name}", mode)
+        """Make the changes that the script made, in the folder `package`."""
+        for name, file in sorted(self.files.items()):  # Sorted, so that a folder comes before its content.
+            self._restore_path(f"{package}/{name}", file)
+        # Last, since a folder's mode may forbid filling it.
+        for name, file in self.files.items():
+            if file.description == "folder":
+                os.chmod(f"{package}/{name}", file.mode)
+
+    def _restore_path(self, path: str, file: CachedFile) -> None:
+        if not is_plain_path(os.path.dirname(path)):
+            return  # It went with the folder that a link replaced.
+        if is_folder(path):
+            if file.description == "folder":
+                return
+            remove_tree(path)
+        elif os.path.lexists(path):
+            os.unlink(path)
+
+        blob = self.blob(file.description)
+        if blob is not None:
+            copy_file(blob, path)
+            os.utime(path)  # As a new file has it. The cache's own times are not authenticated.
+            os.chmod(path, file.mode)
+        elif file.description == "folder":
+            os.mkdir(path)
+        elif file.description.startswith("link:"):
+            os.symlink(file.description.removeprefix("link:"), path)
 
 
 class ScriptCache:
+    """The results that were sealed with `secret`. Others may be able to write to the cache, so nothing else counts."""
+
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._folder = os.path.realpath(folder())
-        self._grew = False
+        self._has_grown = False
 
-    def find(self, key: str, look: Callable[[str], str]) -> Entry | None:
-        """`look` says how an input looks today. Anything damaged, planted or out of date is a miss."""
-        path = f"{self._folder}/{key}"
+    def find(self, key: str, look: Callable[[str], str]) -> CachedScript | None:
+        """Return the result stored under `key`, or None if it is missing, damaged, planted or out of date.
+
+        `look` says how an input looks today.
+        """
         try:
-            sealed = _read(f"{path}/entry", _LARGEST_ENTRY) if is_folder(path) else b""
-            content = unseal(self._secret, f"{_PURPOSE} {key}", sealed)
-            entry = content and Entry(path, **content)
-            if not entry or any(look(name) != seen for name, seen in entry.inputs.items()) or not entry.is_whole():
+            script = self._load(key)
+            if script is None:
                 return None
-            os.utime(path)
+            for name, seen in script.inputs.items():
+                if look(name) != seen:
+                    return None
+            if not script.is_whole():
+                return None
+            os.utime(script.folder)  # For `trim`.
         except OSError:
             return None
-        return entry if isinstance(entry, Entry) else None
+        return script
+
+    def _load(self, key: str) -> CachedScript | None:
+        path = f"{self._folder}/{key}"
+        if not is_folder(path):
+            return None
+        sealed = _read_plain_file(f"{path}/entry", _LARGEST_ENTRY)
+        content = unseal(self._secret, f"{_PURPOSE} {key}", sealed)
+        if content is None:
+            return None
+        return CachedScript(
+            folder=path,
+            inputs=content["inputs"],
+            files={name: CachedFile(*file) for name, file in content["files"].items()},
+            trace_digest=content["trace_digest"],
+            stdout=content["stdout"],
+            stderr=content["stderr"],
+        )
 
     def store(
         self,
@@ -102,63 +163,103 @@ class ScriptCache:
         stdout: str,
         stderr: str,
     ) -> None:
-        """Best effort: a cache that cannot be written only costs time."""
-        fresh = f"{self._folder}/{key}.{os.getpid()}"
+        """Keep the result of a script that changed the paths `changed` in the folder `package`.
+
+        It is best effort: a cache that cannot be written only costs time.
+        """
+        final = f"{self._folder}/{key}"
+        fresh = f"{final}.{os.getpid()}"
         try:
             os.makedirs(fresh, mode=0o700)
-            files = {}
-            for name in changed:
-                path = f"{package}/{name}"
-                status = status_of(path) if is_plain_path(os.path.dirname(path)) else None
-                files[name] = (describe(path), stat.S_IMODE(status.st_mode)) if status else ("absent", 0)
-            if any(description == "special" for description, _ in files.values()):
-                raise OSError("A hit could not put a pipe or socket back, and would so hide it from inspection.")
-            entry = Entry(fresh, inputs, files, digest(trace), stdout, stderr)
-            for name, (description, _) in files.items():
-                if (blob := entry.blob(description)) and not os.path.exists(blob):
-                    copy_file(f"{package}/{name}", blob)
-            copy_file(trace, entry.trace)
-            content = {name: value for name, value in vars(entry).items() if name != "folder"}
-            Path(fresh, "entry").write_bytes(seal(self._secret, f"{_PURPOSE} {key}", content))
+            files = {name: _cached_file(f"{package}/{name}") for name in changed}
+            script = CachedScript(fresh, inputs, files, digest(trace), stdout, stderr)
+            _copy_blobs(script, package)
+            copy_file(trace, script.trace)
+            Path(fresh, "entry").write_bytes(self._sealed(key, script))
             Path(fresh, "label").write_text(label, errors="replace")
-            if os.path.lexists(f"{self._folder}/{key}"):
-                remove_tree(f"{self._folder}/{key}")
-            os.rename(fresh, f"{self._folder}/{key}")
-            self._grew = True
+            if os.path.lexists(final):
+                remove_tree(final)
+            os.rename(fresh, final)
+            self._has_grown = True
         except (OSError, StorageError):
             with contextlib.suppress(StorageError):
                 remove_tree(fresh)
 
+    def _sealed(self, key: str, script: CachedScript) -> bytes:
+        content = {
+            "inputs": script.inputs,
+            "files": script.files,
+            "trace_digest": script.trace_digest,
+            "stdout": script.stdout,
+            "stderr": script.stderr,
+        }
+        return seal(self._secret, f"{_PURPOSE} {key}", content)
+
     def trim(self, limit: int) -> None:
-        """Drop the entries that were used longest ago, until the rest fit."""
-        if self._grew:
-            with contextlib.suppress(OSError, StorageError):
-                total = 0
-                for path, _, size in entries():
-                    if total + size > limit:
-                        remove_tree(path)
-                    else:
-                        total += size
+        """Drop the results that were used longest ago, until the rest fit in `limit` bytes."""
+        if not self._has_grown:
+            return
+        total = 0
+        with contextlib.suppress(OSError, StorageError):
+            for listing in entries():
+                if total + listing.size > limit:
+                    remove_tree(listing.folder)
+                else:
+                    total += listing.size
+
+
+def _has_hash(path: str, content_hash: str) -> bool:
+    return describe(path) in (f"file:{content_hash}", f"program:{content_hash}")
+
+
+def _cached_file(path: str) -> CachedFile:
+    """Return how a script left `path`, or raise OSError if that cannot be cached. Below a link it counts as absent."""
+    status = status_of(path) if is_plain_path(os.path.dirname(path)) else None
+    if status is None:
+        return CachedFile("absent", 0)
+    description = describe(path)
+    if description == "special":
+        raise OSError("A hit could not put a pipe or socket back, and would so hide it from inspection.")
+    return CachedFile(description, stat.S_IMODE(status.st_mode))
+
+
+def _copy_blobs(script: CachedScript, package: str) -> None:
+    """Copy each plain file that the script left in `package` to its blob. Equal files share one."""
+    for name, file in script.files.items():
+        blob = script.blob(file.description)
+        if blob is not None and not os.path.exists(blob):
+            copy_file(f"{package}/{name}", blob)
 
 
 def folder() -> Path:
+    """Return the folder that holds the script cache."""
     return cache_dir() / "scripts"
 
 
 def size_of(path: str) -> int:
-    return sum(entry.stat(follow_symlinks=False).st_size for entry in walk(path)) if is_folder(path) else 0
+    """Return how many bytes lie below a folder. Anything that is no folder has none."""
+    if not is_folder(path):
+        return 0
+    return sum(entry.stat(follow_symlinks=False).st_size for entry in walk(path))
 
 
-def entries() -> list[tuple[str, str, int]]:
-    """Each entry's folder, label and size, the most recently used first."""
-    found = sorted(folder().glob("*"), key=lambda path: path.lstat().st_mtime, reverse=True)
-    labels = (_read(f"{path}/label", _LONGEST_LABEL).decode(errors="replace") or "?" for path in found)
-    return [(str(path), label, size_of(str(path))) for path, label in zip(found, labels, strict=True)]
+def entries() -> list[CacheListing]:
+    """Return all that is in the cache, the most recently used first."""
+    listings = []
+    for path in sorted(folder().glob("*"), key=_last_used, reverse=True):
+        label = _read_plain_file(f"{path}/label", _LONGEST_LABEL).decode(errors="replace")
+        listings.append(CacheListing(str(path), label or "?", size_of(str(path))))
+    return listings
 
 
-def _read(path: str, most: int) -> bytes:
-    """Nothing, unless it is a plain file. Anything may have been planted there."""
-    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+def _last_used(path: Path) -> float:
+    return path.lstat().st_mtime
+
+
+def _read_plain_file(path: str, most: int) -> bytes:
+    """Return the first `most` bytes of a plain file, and none of anything else that may have been planted there."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with contextlib.suppress(OSError), open(os.open(path, flags), "rb") as file:
         status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode):
             return file.read(min(most, status.st_size))

@@ -10,7 +10,6 @@ from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.errors import StorageError
 
 RECORD_PATH = f"node_modules/{OUR_PREFIX}-record"
-HIDDEN_LOCKFILE = "node_modules/.package-lock.json"
 RECORD_VERSION = 1
 _PURPOSE = "install record"
 

@@ -1,126 +1,218 @@
 """Comparing a node_modules with the tarballs that the lockfile pins and with the record of its install."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from safeinstall.core.stage.record import HIDDEN_LOCKFILE, RECORD_PATH, Record, holder_of, package_of
+from safeinstall.core.manifest import read_json, table
+from safeinstall.core.stage.record import RECORD_PATH, Record, holder_of, package_of
 from safeinstall.core.stage.tree import describe, is_folder, walk
 from safeinstall.files import is_within
+from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, declares_bin
 
 _STAGE = "node_modules/.safeinstall-stage-"  # Ours, since any older one is swept before we look.
 
 
 @dataclass(frozen=True, order=True)
 class Difference:
-    path: str
+    """One way in which node_modules is not what passed."""
+
+    path: str  # Relative to the project.
     how: Literal["changed", "missing", "added", "unrecorded"]
     kind: Literal["file", "package", "bin link"]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """A project, and the two things that together say what it should hold: pristine packages and the record."""
+
     project: str
     pristine: str  # Holds the lockfile's packages, all of them, freshly unpacked with no script run.
-    tops: Iterable[str]  # Each node_modules, relative to the project.
+    tops: Collection[str]  # Each node_modules, relative to the project.
     record: Record
-    read_entries: Callable[[str], Mapping[str, Mapping[str, Any]]]  # A lockfile's, by folder.
-    declares_bin: Callable[[str, str, str], bool]  # Whether a folder's manifest gives a bin that name and file.
 
     def differences(self) -> list[Difference]:
-        actual, expected = self._entries(self.project), self._expected()
-        found = [Difference(path, "missing", _kind(path)) for path in expected - actual]
-        for path in actual:
-            if not self._is_right(path, is_expected=path in expected):
-                found.append(Difference(path, "changed" if path in expected else "added", _kind(path)))
-        for path, seen in self.record.found.items():
-            is_sound = self._npm_is_right() if path == HIDDEN_LOCKFILE else seen == describe(f"{self.pristine}/{path}")
-            if not is_sound and self._is_checked(path):
-                found.append(Difference(path, "changed", _kind(path)))
-        moved_on = self._moved_on()
-        found = [each for each in found if package_of(each.path) not in moved_on]
-        found += [Difference(package, "changed", "package") for package in moved_on]
-        found += [Difference(package, "unrecorded", "package") for package in self.record.inherited]
-        return sorted(set(_by_package(found, actual, expected)))
+        """Return every difference, sorted. One that covers a whole package is told once, and not file by file."""
+        actual = self._files_in(self.project)
+        expected = self._expected_files()
+        repinned = self._repinned_packages()
 
-    def _entries(self, root: str) -> set[str]:
-        """Every file and link, relative to `root`. A folder counts only by what is in it."""
-        found = set()
+        differences = set()
+        for difference in self._file_differences(actual, expected):
+            if package_of(difference.path) not in repinned:
+                differences.add(difference)
+        for package in repinned:
+            differences.add(Difference(package, "changed", "package"))
+        for package in self.record.inherited:
+            differences.add(Difference(package, "unrecorded", "package"))
+        return sorted(_fold_whole_packages(differences, actual, expected))
+
+    def _file_differences(self, actual: set[str], expected: set[str]) -> list[Difference]:
+        differences = []
+        for path in expected - actual:
+            differences.append(Difference(path, "missing", _kind(path)))
+        for path in actual & expected:
+            if not self._is_as_expected(path):
+                differences.append(Difference(path, "changed", _kind(path)))
+        for path in actual - expected:
+            if describe(f"{self.project}/{path}") != self.record.changes.get(path):
+                differences.append(Difference(path, "added", _kind(path)))
+        for path, description in self.record.found.items():
+            if self._is_checked(path) and not self._was_sound(path, description):
+                differences.append(Difference(path, "changed", _kind(path)))
+        return differences
+
+    def _files_in(self, root: str) -> set[str]:
+        """Return every file and link in each node_modules, relative to `root`. A folder counts only by its content."""
+        files = set()
         for top in self.tops:
-            folder = f"{root}/{top}"
-            if is_folder(folder):
-                skip = {f"{folder}/{name}" for name in os.listdir(folder) if f"{top}/{name}".startswith(_STAGE)}
-                files = (entry for entry in walk(folder, skip) if not entry.is_dir(follow_symlinks=False))
-                found |= {entry.path[len(root) + 1 :] for entry in files}
-            elif os.path.lexists(folder):
-                found.add(top)
-        return found - {RECORD_PATH}
+            if is_folder(f"{root}/{top}"):
+                files.update(_files_below(root, top))
+            elif os.path.lexists(f"{root}/{top}"):
+                files.add(top)
+        files.discard(RECORD_PATH)
+        return files
 
     def _is_checked(self, path: str) -> bool:
         return any(is_within(path, top) for top in self.tops)
 
-    def _expected(self) -> set[str]:
-        record = self.record
-        unpinned, known = {*record.left_out, *record.packed}, {*record.packages, *record.left_out}
-        # The record says which links npm made to a workspace's bins: that depends on what had been built by then.
-        expected = {path for path in record.bins if self._is_checked(path)}
-        for path in self._entries(self.pristine):
-            target = _bin_target(self.pristine, path)
-            is_linked = target and os.path.islink(f"{self.pristine}/{package_of(target)}")
-            if not is_linked and holder_of(target or path, known) not in unpinned:
+    def _expected_files(self) -> set[str]:
+        """Return every file and link that should be there: the tarballs', npm's bin links and what scripts made."""
+        expected = self._pinned_files()
+        for path in (*self.record.bins, *self.record.changes):
+            if self._is_checked(path):
                 expected.add(path)
-        expected |= set(filter(self._is_checked, record.changes))
-        return expected - {path for path, seen in record.changes.items() if seen in ("absent", "folder")}
+        for path, description in self.record.changes.items():
+            if description in ("absent", "folder"):
+                expected.discard(path)
+        return expected
 
-    def _is_right(self, path: str, *, is_expected: bool) -> bool:
-        seen = describe(f"{self.project}/{path}")
-        if path in self.record.changes or not is_expected:
-            return seen == self.record.changes.get(path)
-        if seen == describe(f"{self.pristine}/{path}"):
+    def _pinned_files(self) -> set[str]:
+        """Return the pristine files and bin links of the packages that were installed from a pinned tarball."""
+        known = {*self.record.packages, *self.record.left_out}
+        unpinned = {*self.record.left_out, *self.record.packed}
+        pinned = set()
+        for path in self._files_in(self.pristine):
+            target = _bin_target(self.pristine, path)
+            if target is not None and self._is_linked(package_of(target)):
+                # The record says which links npm made to a workspace's bins: that depends on what had been built.
+                continue
+            if holder_of(target or path, known) not in unpinned:
+                pinned.add(path)
+        return pinned
+
+    def _is_linked(self, package: str) -> bool:
+        """Whether the lockfile makes `package` a link to a folder, as it does a workspace."""
+        return os.path.islink(f"{self.pristine}/{package}")
+
+    def _is_as_expected(self, path: str) -> bool:
+        """Whether a file that should be there is as its script left it, or else as its tarball has it."""
+        description = describe(f"{self.project}/{path}")
+        if path in self.record.changes:
+            return description == self.record.changes[path]
+        if description == describe(f"{self.pristine}/{path}"):
             return True
         # Of two packages that want one name either may have got it, and a script may have made the file.
-        target = _bin_target(self.project, path)
-        package = package_of(target)
-        is_beside = package.rpartition("node_modules/")[0] == path.rpartition("node_modules/")[0]
-        is_known = package in self.record.packages or os.path.islink(f"{self.pristine}/{package}")
-        # A package that was packed here has its manifest in the record, which is checked like any other file.
-        manifest = f"{self.project if package in self.record.packed else self.pristine}/{package}"
-        name, file = os.path.basename(path), target[len(package) + 1 :]
-        return bool(target) and is_beside and is_known and self.declares_bin(manifest, name, file)
+        return self._is_declared_bin(path)
 
-    def _npm_is_right(self) -> bool:
+    def _is_declared_bin(self, path: str) -> bool:
+        """Whether `path` is a bin link that a package in the same node_modules asks for."""
+        target = _bin_target(self.project, path)
+        if target is None:
+            return False
+        package = package_of(target)
+        if _owner_of_modules(package) != _owner_of_modules(path):
+            return False
+        if package not in self.record.packages and not self._is_linked(package):
+            return False
+        # A package that was packed here has its manifest in the record, which is checked like any other file.
+        root = self.project if package in self.record.packed else self.pristine
+        file = target[len(package) + 1 :]
+        return declares_bin(f"{root}/{package}", os.path.basename(path), file)
+
+    def _was_sound(self, path: str, description: str) -> bool:
+        """Whether a file that an earlier install left, and that this one built on, was as it should be."""
+        if path == HIDDEN_LOCKFILE:
+            return self._hidden_lockfile_fits()
+        return description == describe(f"{self.pristine}/{path}")
+
+    def _hidden_lockfile_fits(self) -> bool:
         """Whether npm's own account of node_modules, which it built on one that we never saw, fits the lockfile."""
-        actual, wanted = (self.read_entries(f"{top}/{HIDDEN_LOCKFILE}") for top in (self.project, self.pristine))
+        wanted = _installed_entries(self.pristine)
+        actual = _installed_entries(self.project)
         return all(wanted.get(folder) == entry for folder, entry in actual.items())
 
-    def _moved_on(self) -> set[str]:
-        """The packages that the lockfile now pins to something else than was installed."""
-        record, wanted = self.record, self.read_entries(f"{self.pristine}/{HIDDEN_LOCKFILE}")
-        moved = {name for name, had in record.packages.items() if wanted.get(name, {}).get("version", had) != had}
-        for name, commit in record.packed.items():
-            # A bundled package has no address of its own.
-            if name not in wanted or not str(wanted[name].get("resolved", commit)).endswith(commit):
-                moved.add(name)
-        return moved
+    def _repinned_packages(self) -> set[str]:
+        """Return the packages that the lockfile pins to something else than was installed."""
+        wanted = _installed_entries(self.pristine)
+        repinned = set()
+        for package, version in self.record.packages.items():
+            if package in wanted and wanted[package].get("version", version) != version:
+                repinned.add(package)
+        for package, commit in self.record.packed.items():
+            if package not in wanted:
+                repinned.add(package)
+                continue
+            address = wanted[package].get("resolved", commit)  # A bundled package has no address of its own.
+            if not str(address).endswith(commit):
+                repinned.add(package)
+        return repinned
+
+
+def _installed_entries(root: str) -> dict[str, dict[str, Any]]:
+    """Return the entries of the lockfile that npm keeps in node_modules, by package folder."""
+    packages = table(read_json(f"{root}/{HIDDEN_LOCKFILE}"), "packages")
+    return {folder: entry for folder, entry in packages.items() if isinstance(entry, dict)}
+
+
+def _files_below(root: str, top: str) -> list[str]:
+    """Return every file and link below one node_modules, relative to `root`, apart from our own stage."""
+    folder = f"{root}/{top}"
+    stages = set()
+    for name in os.listdir(folder):
+        if f"{top}/{name}".startswith(_STAGE):
+            stages.add(f"{folder}/{name}")
+    start = len(root) + 1
+    files = []
+    for entry in walk(folder, skip=stages):
+        if not entry.is_dir(follow_symlinks=False):
+            files.append(entry.path[start:])
+    return files
+
+
+def _owner_of_modules(path: str) -> str:
+    """Return the part of `path` that comes before its innermost node_modules."""
+    return path.rpartition("node_modules/")[0]
 
 
 def _kind(path: str) -> Literal["file", "bin link"]:
-    return "bin link" if os.path.dirname(path).endswith("node_modules/.bin") else "file"
+    if os.path.dirname(path).endswith("node_modules/.bin"):
+        return "bin link"
+    return "file"
 
 
-def _bin_target(root: str, path: str) -> str:
-    """Where `path` leads, if it is a bin link."""
+def _bin_target(root: str, path: str) -> str | None:
+    """Return where `path` leads, relative to `root`, or None if it is no bin link."""
     if _kind(path) != "bin link" or not os.path.islink(f"{root}/{path}"):
-        return ""
-    return os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(f"{root}/{path}")))
+        return None
+    text = os.readlink(f"{root}/{path}")
+    return os.path.normpath(os.path.join(os.path.dirname(path), text))
 
 
-def _by_package(found: Iterable[Difference], actual: set[str], expected: set[str]) -> Iterator[Difference]:
-    """A package that is wholly missing, or wholly new, is one difference."""
-    present = {"missing": set(map(package_of, actual)), "added": set(map(package_of, expected))}
-    for each in found:
-        package = package_of(each.path)
-        is_whole = each.how in present and package not in present[each.how]
-        is_package = not os.path.basename(package).startswith(".")
-        yield Difference(package, each.how, "package") if is_whole and is_package else each
+def _fold_whole_packages(differences: Iterable[Difference], actual: set[str], expected: set[str]) -> set[Difference]:
+    """Return `differences` with one for each package that is wholly missing, or wholly new, in place of its files'."""
+    actual_packages = {package_of(path) for path in actual}
+    expected_packages = {package_of(path) for path in expected}
+    folded = set()
+    for difference in differences:
+        package = package_of(difference.path)
+        if os.path.basename(package).startswith("."):  # Such as .bin, which is no package.
+            folded.add(difference)
+        elif difference.how == "missing" and package not in actual_packages:
+            folded.add(Difference(package, "missing", "package"))
+        elif difference.how == "added" and package not in expected_packages:
+            folded.add(Difference(package, "added", "package"))
+        else:
+            folded.add(difference)
+    return folded
