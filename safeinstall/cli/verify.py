@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from typing import Any
 
 import typer
 
@@ -10,12 +9,10 @@ from safeinstall.cli.install import perform, record
 from safeinstall.cli.settings import install_options
 from safeinstall.cli.trial import has_lockfile, here, require_npm_succeeded, whole_install
 from safeinstall.core.key import load_key
-from safeinstall.core.manifest import read_json, table
 from safeinstall.core.stage.record import Record, package_of, read_record
 from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
 from safeinstall.managers.npm.identity import folder_name
-from safeinstall.managers.npm.lockfile import declares_bin
 from safeinstall.managers.npm.verify import Comparison, Difference
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
@@ -52,9 +49,7 @@ def verify() -> None:
         probe_imports=False,
         check_releases=False,
         leave_out=lambda _: True,
-        examine=lambda pristine: found.append(
-            Comparison(project.root, pristine, inside, made, _entries, declares_bin).differences()
-        ),
+        examine=lambda pristine: found.append(Comparison(project.root, pristine, inside, made).differences()),
     )
     outcome = replace(perform(invocation, replace(policy, probe_imports=False), options), command=_COMMAND, skipped=())
     require_npm_succeeded(outcome, "the lockfile's packages could not be fetched to compare with")
@@ -63,10 +58,6 @@ def verify() -> None:
     else:
         outcome = replace(outcome, findings=tuple(_finding(each, made) for each in found[0]))
     raise typer.Exit(_conclude(outcome, policy, len(made.packages)))
-
-
-def _entries(lockfile: str) -> dict[str, dict[str, Any]]:
-    return {name: entry for name, entry in table(read_json(lockfile), "packages").items() if isinstance(entry, dict)}
 
 
 def _finding(difference: Difference, made: Record) -> Finding:

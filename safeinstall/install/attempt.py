@@ -28,7 +28,7 @@ from safeinstall.policy.findings import Finding
 from safeinstall.policy.model import Grants
 from safeinstall.rules.judge import Judge
 from safeinstall.rules.lock import BehaviourLock
-from safeinstall.scripts.cache import Entry, ScriptCache
+from safeinstall.scripts.cache import CachedScript, ScriptCache
 from safeinstall.text import inert
 from safeinstall.trace.events import Event
 from safeinstall.trace.store import read_trace
@@ -82,7 +82,7 @@ class Attempt:
             return self._replay(entry)
         return self._run(dependence, abandoned)
 
-    def _replay(self, entry: Entry) -> Reply:
+    def _replay(self, entry: CachedScript) -> Reply:
         """The stored trace is judged again, so that today's policy applies."""
         copy_file(entry.trace, str(self._trace))
         os.utime(self._trace)

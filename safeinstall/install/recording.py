@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from safeinstall.core.manifest import table
-from safeinstall.core.stage.record import HIDDEN_LOCKFILE, RECORD_PATH, Record, holder_of, package_of, read_record
+from safeinstall.core.stage.record import RECORD_PATH, Record, holder_of, package_of, read_record
 from safeinstall.core.stage.tree import describe, is_folder, is_plain_path, keeping_times, walk
 from safeinstall.files import is_within
 from safeinstall.install.context import Context
 from safeinstall.managers.npm.invocation import Source
-from safeinstall.managers.npm.lockfile import read_lockfile
+from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, read_lockfile
 
 _SHAPING = ("install-links", "install-strategy", "legacy-peer-deps", "bin-links")
 _TAMPERED = "not as recorded"  # No tarball has a file that looks like this.

@@ -7,11 +7,12 @@ from typing import Any
 from safeinstall.core.manifest import read_json, table
 
 LOCKFILES = ("npm-shrinkwrap.json", "package-lock.json")
+HIDDEN_LOCKFILE = "node_modules/.package-lock.json"
 
 
 def read_lockfile(root: str) -> dict[str, Any]:
     """The project's lockfile or, failing that, the one that npm keeps in node_modules."""
-    names = (*LOCKFILES, "node_modules/.package-lock.json")
+    names = (*LOCKFILES, HIDDEN_LOCKFILE)
     return next(filter(None, (read_json(f"{root}/{name}") for name in names)), {})
 
 
