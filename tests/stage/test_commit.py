@@ -248,3 +248,13 @@ def test_our_own_folders_are_not_staged_from_inside_the_project(project, monkeyp
     staged = []
     install(project, lambda top: staged.extend(os.listdir(top / ".state")))
     assert staged == ["other"]
+
+
+def test_the_sweep_removes_an_abandoned_stage_and_spares_a_live_one(project, tmp_path):
+    other = str(tmp_path / "other")
+    with locked([other], print), open_workspace(other) as live:
+        abandoned = Path(live.scratch).with_name("stage-abandoned")
+        abandoned.mkdir()
+        recover()
+        assert litter() == [Path(live.scratch)]
+    assert litter() == []
