@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from safeinstall.cli.log import app
 from safeinstall.errors import StorageError
+from safeinstall.locks import FileLock
 from safeinstall.report import audit
 from tests.report.samples import BLOCK, assert_inert, hostile, outcome
 
@@ -86,3 +87,13 @@ def test_the_log_command():
     audit.log_path().write_text('{"number": []}\n')
     assert "cannot be read" in runner.invoke(app, []).stderr
     assert isinstance(runner.invoke(app, ["verify"]).exception, audit.TamperedError)
+
+
+def test_a_run_that_holds_the_log_does_not_hang_the_others(log, monkeypatch):
+    monkeypatch.setattr(audit, "_LOCK_SECONDS", 0)
+    with FileLock(log.with_name("audit.lock")):
+        for action in (audit.verify, lambda: audit.append(outcome())):
+            with pytest.raises(StorageError, match="holds the audit log"):
+                action()
+    audit.append(outcome())
+    assert audit.verify().entries == 4
