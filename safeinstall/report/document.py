@@ -1,6 +1,10 @@
-"""An outcome as a JSON document, and back."""
+"""An outcome as a JSON document, and back.
+
+The fields' names are a released format. Text is scrubbed of credentials, apart from paths, which must still open.
+"""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from safeinstall import __version__
@@ -13,98 +17,169 @@ from safeinstall.text import inert
 
 SCHEMA = 1
 
-# Fields that are text, a number or a list of text, and have the same name in the record and the document.
-_OUTCOME = (
-    *("command", "project", "backend", "profile", "manager_version", "grants_file"),
-    *("manager_exit", "failure_exit", "committed", "seconds"),
-)
-_SCRIPT = ("event", "command", "exit_code", "cached", "trace", "folder", "seconds", "changed")
-_BEHAVIOUR = ("programs", "hosts", "reads", "writes")
-_FINDING = ("rule", "action", "message", "event", "command", "chain", "subject", "remedy")
-_PATHS = ("project", "grants_file", "trace", "folder", "changed")  # Never scrubbed, so that they can still be opened.
-
-
-# The report's released names for these fields.
-_RELEASED_NAMES = {"manager_version": "npm_version", "manager_exit": "npm_exit"}
-
 
 def encode(document: object) -> bytes:
-    """ASCII JSON that is safe to print in a CI log."""
+    """Return a line of ASCII JSON that is safe to print in a CI log."""
     return inert(json.dumps(document)).encode() + b"\n"
 
 
 def to_json(outcome: Outcome) -> dict[str, Any]:
-    """All of the outcome but npm's stdout, with credentials removed."""
+    """Return all of the outcome but the package manager's stdout."""
     return {
         "schema": SCHEMA,
         "safeinstall": __version__,
         "verdict": outcome.verdict,
         "exit_code": outcome.exit_code,
-        **_dump(outcome, _OUTCOME),
-        "scripts": [
-            _package_json(run.package) | _dump(run, _SCRIPT) | {"behaviour": _dump(run.behaviour, _BEHAVIOUR)}
-            for run in outcome.scripts
-        ],
-        "skipped": [_package_json(skip.package) | {"reason": skip.reason} for skip in outcome.skipped],
+        "command": _scrub_all(outcome.command),
+        "project": outcome.project,
+        "backend": scrub(outcome.backend),
+        "profile": scrub(outcome.profile),
+        "npm_version": scrub(outcome.manager_version),
+        "grants_file": outcome.grants_file,
+        "npm_exit": outcome.manager_exit,
+        "failure_exit": outcome.failure_exit,
+        "committed": outcome.committed,
+        "seconds": outcome.seconds,
+        "scripts": [_script_json(run) for run in outcome.scripts],
+        "skipped": [_skipped_json(skipped) for skipped in outcome.skipped],
         "findings": [finding_json(finding) for finding in outcome.findings],
     }
 
 
+def _script_json(run: ScriptRun) -> dict[str, Any]:
+    return {
+        **_package_json(run.package),
+        "event": scrub(run.event),
+        "command": scrub(run.command),
+        "exit_code": run.exit_code,
+        "cached": run.cached,
+        "trace": run.trace,
+        "folder": run.folder,
+        "seconds": run.seconds,
+        "changed": list(run.changed),
+        "behaviour": {
+            "programs": _scrub_all(run.behaviour.programs),
+            "hosts": _scrub_all(run.behaviour.hosts),
+            "reads": _scrub_all(run.behaviour.reads),
+            "writes": _scrub_all(run.behaviour.writes),
+        },
+    }
+
+
+def _skipped_json(skipped: SkippedScript) -> dict[str, Any]:
+    return {**_package_json(skipped.package), "reason": skipped.reason}
+
+
 def finding_json(finding: Finding) -> dict[str, Any]:
-    grant = _dump(finding.grant, ("kind", "value")) if finding.grant else None
-    return _package_json(finding.package) | _dump(finding, _FINDING) | {"grant": grant}
-
-
-def from_json(document: Any) -> Outcome:
-    try:
-        if document["schema"] > SCHEMA:
-            raise StorageError("This report was written by a newer safeinstall.", "Upgrade safeinstall.")
-        return Outcome(
-            **_load(document, _OUTCOME),
-            scripts=tuple(
-                ScriptRun(
-                    _package(run),
-                    behaviour=Behaviour(**_load(run["behaviour"], _BEHAVIOUR)),
-                    **_load(run, _SCRIPT),
-                )
-                for run in document["scripts"]
-            ),
-            skipped=tuple(SkippedScript(_package(skip), skip["reason"]) for skip in document["skipped"]),
-            findings=tuple(
-                Finding(
-                    package=None if finding["package"] is None else _package(finding),
-                    grant=Grant(**finding["grant"]) if finding["grant"] else None,
-                    **_load(finding, _FINDING),
-                )
-                for finding in document["findings"]
-            ),
-        )
-    except (KeyError, TypeError) as error:
-        raise StorageError(f"The report is damaged ({error!r}).", "Run the install again.") from error
-
-
-def _dump(record: object, names: tuple[str, ...]) -> dict[str, Any]:
-    def plain(value: object, is_path: bool) -> object:
-        if isinstance(value, tuple):
-            return list(value) if is_path else [scrub(item) for item in value]
-        return scrub(value) if isinstance(value, str) and not is_path else value
-
-    return {_RELEASED_NAMES.get(name, name): plain(getattr(record, name), name in _PATHS) for name in names}
-
-
-def _load(entry: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    fields = {}
-    for name in names:
-        value = entry[_RELEASED_NAMES.get(name, name)]
-        fields[name] = tuple(value) if isinstance(value, list) else value
-    return fields
+    """Return a finding as the report, the audit log and the webhook all spell it."""
+    return {
+        **_package_json(finding.package),
+        "rule": scrub(finding.rule),
+        "action": finding.action,
+        "message": scrub(finding.message),
+        "event": scrub(finding.event),
+        "command": scrub(finding.command),
+        "chain": _scrub_all(finding.chain),
+        "subject": scrub(finding.subject),
+        "remedy": scrub(finding.remedy),
+        "grant": _grant_json(finding.grant),
+    }
 
 
 def _package_json(package: Package | None) -> dict[str, Any]:
     if package is None:
-        return dict.fromkeys(("package", "version", "source", "origin", "location"))
-    return {"package": scrub(package.name)} | _dump(package, ("version", "source", "origin", "location"))
+        return {"package": None, "version": None, "source": None, "origin": None, "location": None}
+    return {
+        "package": scrub(package.name),
+        "version": scrub(package.version),
+        "source": package.source,
+        "origin": scrub(package.origin),
+        "location": scrub(package.location),
+    }
 
 
-def _package(entry: Any) -> Package:
+def _grant_json(grant: Grant | None) -> dict[str, str] | None:
+    if grant is None:
+        return None
+    return {"kind": grant.kind, "value": scrub(grant.value)}
+
+
+def _scrub_all(texts: Iterable[str]) -> list[str]:
+    return [scrub(text) for text in texts]
+
+
+def from_json(document: Any) -> Outcome:
+    """Return the outcome that `to_json` wrote, or raise StorageError if the document is damaged or too new."""
+    try:
+        if document["schema"] > SCHEMA:
+            raise StorageError("This report was written by a newer safeinstall.", "Upgrade safeinstall.")
+        return _read_outcome(document)
+    except (KeyError, TypeError) as error:
+        raise StorageError(f"The report is damaged ({error!r}).", "Run the install again.") from error
+
+
+def _read_outcome(document: Any) -> Outcome:
+    return Outcome(
+        command=tuple(document["command"]),
+        project=document["project"],
+        backend=document["backend"],
+        profile=document["profile"],
+        manager_version=document["npm_version"],
+        grants_file=document["grants_file"],
+        manager_exit=document["npm_exit"],
+        failure_exit=document["failure_exit"],
+        committed=document["committed"],
+        seconds=document["seconds"],
+        scripts=tuple(map(_read_script, document["scripts"])),
+        skipped=tuple(map(_read_skipped, document["skipped"])),
+        findings=tuple(map(_read_finding, document["findings"])),
+    )
+
+
+def _read_script(entry: Any) -> ScriptRun:
+    return ScriptRun(
+        package=_read_package(entry),
+        behaviour=_read_behaviour(entry["behaviour"]),
+        event=entry["event"],
+        command=entry["command"],
+        exit_code=entry["exit_code"],
+        cached=entry["cached"],
+        trace=entry["trace"],
+        folder=entry["folder"],
+        seconds=entry["seconds"],
+        changed=tuple(entry["changed"]),
+    )
+
+
+def _read_behaviour(entry: Any) -> Behaviour:
+    return Behaviour(
+        programs=tuple(entry["programs"]),
+        hosts=tuple(entry["hosts"]),
+        reads=tuple(entry["reads"]),
+        writes=tuple(entry["writes"]),
+    )
+
+
+def _read_skipped(entry: Any) -> SkippedScript:
+    return SkippedScript(_read_package(entry), entry["reason"])
+
+
+def _read_finding(entry: Any) -> Finding:
+    package = None if entry["package"] is None else _read_package(entry)
+    grant = Grant(**entry["grant"]) if entry["grant"] else None
+    return Finding(
+        package=package,
+        grant=grant,
+        rule=entry["rule"],
+        action=entry["action"],
+        message=entry["message"],
+        event=entry["event"],
+        command=entry["command"],
+        chain=tuple(entry["chain"]),
+        subject=entry["subject"],
+        remedy=entry["remedy"],
+    )
+
+
+def _read_package(entry: Any) -> Package:
     return Package(entry["package"], entry["version"], entry["source"], entry["origin"], entry["location"])

@@ -15,25 +15,39 @@ from safeinstall.report.document import from_json
 _MOST_PROJECTS = 200
 
 
-def _path(project: str) -> Path:
-    name = hashlib.sha256(os.fsencode(os.path.realpath(project))).hexdigest()[:32] if project else "last"
-    return state_dir() / "reports" / f"{name}.json"
+def _latest_path() -> Path:
+    """Return where the last run of any project is kept."""
+    return state_dir() / "reports" / "last.json"
+
+
+def _path_for(project: str) -> Path:
+    """Return where the last run of `project` is kept. A run that found no project has no place of its own."""
+    if not project:
+        return _latest_path()
+    name = hashlib.sha256(os.fsencode(os.path.realpath(project))).hexdigest()[:32]
+    return _latest_path().with_name(f"{name}.json")
 
 
 def save_run(project: str, report: bytes) -> None:
-    path = _path(project)
-    is_new = not path.exists()
-    for target in {path, _path("")}:
+    """Keep `report` as the last run in `project`, and as the last anywhere."""
+    path = _path_for(project)
+    is_new_project = not path.exists()
+    for target in {path, _latest_path()}:
         write_atomically(target, report, mode=0o600)
-    if is_new:
-        with suppress(FileNotFoundError):  # Another run is pruning too.
-            for old in sorted(path.parent.glob("*.json"), key=os.path.getmtime)[:-_MOST_PROJECTS]:
-                old.unlink()
+    if is_new_project:
+        _remove_oldest(path.parent)
+
+
+def _remove_oldest(folder: Path) -> None:
+    with suppress(FileNotFoundError):  # Another run is pruning too.
+        oldest_first = sorted(folder.glob("*.json"), key=os.path.getmtime)
+        for report in oldest_first[:-_MOST_PROJECTS]:
+            report.unlink()
 
 
 def last_run(project: str) -> Outcome:
-    """The last run in `project`, or failing that the last anywhere."""
-    for path in (_path(project), _path("")):
+    """Return the last run in `project`, or failing that the last anywhere."""
+    for path in (_path_for(project), _latest_path()):
         try:
             return from_json(json.loads(path.read_bytes()))
         except FileNotFoundError:

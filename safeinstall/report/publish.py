@@ -20,82 +20,119 @@ _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 def check_writable(*paths: Path | None) -> None:
     """Refuse before the install what `publish` could not write after it. Creates and opens nothing."""
-    for path in filter(None, paths):
+    for path in paths:
+        if path is None:
+            continue
         try:
-            problem = _problem(path)
+            problem = _why_unwritable(path)
         except OSError as error:
             problem = error.strerror or "it cannot be reached"
-        if problem:
+        if problem is not None:
             raise UsageError(f"Cannot write {path}: {problem}.", "Name a file that you can write.")
 
 
 def publish(
     outcome: Outcome, *, report: Path | None, sarif: Path | None, webhook: Webhook | None, record: bool = True
 ) -> None:
-    """Only a file that the user asked for can raise, and only for a pass: a refusal keeps its exit code."""
+    """Send the outcome to the files and the webhook given, to CI and, with `record`, to our own records.
+
+    Only a file that the user asked for can raise, and only for a pass: a refusal keeps its exit code.
+    """
     document = encode(to_json(outcome))
     if record:
-        with _optional("write the audit log"):
-            audit.append(outcome)
-        with _optional("save this run for `safeinstall explain`"):
-            save_run(outcome.project, document)
-    files = [(report, document)] if report else []
-    if sarif:
+        _record(outcome, document)
+
+    failures = []
+    if report is not None:
+        failures += _try_write(report, document)
+    if sarif is not None:
         from safeinstall.report.sarif import to_sarif
 
-        files.append((sarif, encode(to_sarif(outcome))))
-    failures = []
-    for path, data in files:
-        try:
-            _write(path, data)
-        except OSError as error:
-            failures.append(f"Cannot write {path}: {error.strerror}.")
-    if os.environ.get("GITHUB_ACTIONS") == "true":
-        from safeinstall.report import github
+        failures += _try_write(sarif, encode(to_sarif(outcome)))
 
-        github.annotate(outcome)
-        with _optional("write the job summary"):
-            github.summarise(outcome)
-    if webhook and outcome.findings:
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        _tell_github(outcome)
+    if webhook is not None and outcome.findings:
         from safeinstall.report.webhook import notify
 
         notify(outcome, webhook)
+
     if failures and outcome.exit_code == 0:
         raise StorageError(" ".join(failures), "The install itself passed. Fix that and run it again.")
     for failure in failures:
         warn(failure)
 
 
+def _record(outcome: Outcome, document: bytes) -> None:
+    with _warning_on_failure("write the audit log"):
+        audit.append(outcome)
+    with _warning_on_failure("save this run for `safeinstall explain`"):
+        save_run(outcome.project, document)
+
+
+def _tell_github(outcome: Outcome) -> None:
+    from safeinstall.report import github
+
+    github.annotate(outcome)
+    with _warning_on_failure("write the job summary"):
+        github.summarise(outcome)
+
+
 @contextmanager
-def _optional(action: str) -> Iterator[None]:
+def _warning_on_failure(action: str) -> Iterator[None]:
     try:
         yield
     except (OSError, SafeinstallError) as error:
         warn(f"could not {action}: {error}")
 
 
-def _descriptor(path: Path) -> int | None:
-    """The open file that `path` names. Opening it anew would truncate a log, and fails for a socket."""
+def _descriptor_named_by(path: Path) -> int | None:
+    """Return the open file that `path` names, if any. Opening it anew would truncate a log, and fails for a socket."""
     numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", str(path))
-    return int(numbered[1]) if numbered else _STANDARD_STREAMS.get(str(path))
+    if numbered:
+        return int(numbered[1])
+    return _STANDARD_STREAMS.get(str(path))
 
 
-def _problem(path: Path) -> str:
-    if (descriptor := _descriptor(path)) is not None:
-        os.fstat(descriptor)
-        return ""
+def _why_unwritable(path: Path) -> str | None:
+    """Return why `path` could not be written, or None if it could. An OSError is such a reason too."""
+    descriptor = _descriptor_named_by(path)
+    if descriptor is not None:
+        os.fstat(descriptor)  # Raises unless it is open.
+        return None
     if path.is_dir():
         return "it is a folder"
     if path.exists():
-        return "" if os.access(path, os.W_OK) else "permission denied"
-    folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
-    if not folder.is_dir():
-        return f"{folder} is not a folder"
-    return "" if os.access(folder, os.W_OK | os.X_OK) else "permission denied"
+        is_permitted = os.access(path, os.W_OK)
+    else:
+        folder = _nearest_existing_parent(path)
+        if not folder.is_dir():
+            return f"{folder} is not a folder"
+        is_permitted = os.access(folder, os.W_OK | os.X_OK)
+    if not is_permitted:
+        return "permission denied"
+    return None
+
+
+def _nearest_existing_parent(path: Path) -> Path:
+    parent = Path(os.path.realpath(path)).parent
+    while not parent.exists():
+        parent = parent.parent
+    return parent
+
+
+def _try_write(path: Path, data: bytes) -> list[str]:
+    """Write a file that the user asked for, and return a sentence for each failure: one or none."""
+    try:
+        _write(path, data)
+    except OSError as error:
+        return [f"Cannot write {path}: {error.strerror}."]
+    return []
 
 
 def _write(path: Path, data: bytes) -> None:
-    if (descriptor := _descriptor(path)) is not None:
+    descriptor = _descriptor_named_by(path)
+    if descriptor is not None:
         with open(descriptor, "wb", closefd=False) as stream:
             stream.write(data)
     elif os.path.lexists(path):  # It may be a FIFO, a device, a link or a mount, so is not replaced.

@@ -1,133 +1,194 @@
 """The screen for an install that was blocked, held or could not be judged."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from safeinstall.errors import EXIT_INTERRUPTED
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding
-from safeinstall.report.remedies import Choice, Suggestions, choices, grant_command
-from safeinstall.report.terminal import UNTRUSTED, counted, listed, paint, sentence, shown, wrapped
+from safeinstall.report.remedies import Choice, Suggestions, choices, distinct_remedies, grant_command
+from safeinstall.report.terminal import UNTRUSTED, counted, distinct, listed, paint, sentence, shown, wrapped
 
+_DECIDING_ACTIONS = {"blocked": "block", "held": "hold", "error": "error"}  # By verdict.
+_NOUNS = {"error": "error", "hold": "hold", "warn": "warning"}  # For the actions that a worse one can outweigh.
 _MOST_CHAIN_LINES = 4
 _MOST_FINDINGS = 3
+_MOST_REMEDY_LINES = 12
 _MOST_CHOICES = 25
 _LONGEST_COMMAND = 4000
 
 
 def project_state(outcome: Outcome) -> str:
-    return "The project was updated." if outcome.committed else "The project is unchanged."
+    """Return the sentence that says whether the install reached the project."""
+    if outcome.committed:
+        return "The project was updated."
+    return "The project is unchanged."
 
 
 def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
+    """Yield the screen for an outcome that is no pass: the findings that decided it, and what to do next."""
     verdict = outcome.verdict
-    action = {"blocked": "block", "held": "hold"}.get(verdict, "error")
-    findings = [finding for finding in dict.fromkeys(outcome.findings) if finding.action == action]
-    if outcome.failure_exit == EXIT_INTERRUPTED and verdict == "error":
+    if verdict == "error" and outcome.failure_exit == EXIT_INTERRUPTED:
         yield f"safeinstall: interrupted. {project_state(outcome)}"
         return
-    yield f"safeinstall: {paint(verdict, verdict)} ({shown(' '.join(outcome.command), 30)}). " + (
-        project_state(outcome)
-    )
+    command = shown(" ".join(outcome.command), 30)
+    yield f"safeinstall: {paint(verdict, verdict)} ({command}). {project_state(outcome)}"
+
+    action = _DECIDING_ACTIONS[verdict]
+    findings = [finding for finding in distinct(outcome.findings) if finding.action == action]
     if verdict == "held":
         yield from _holds(findings, choices(outcome, suggestions))
+    elif verdict == "blocked":
+        yield from _evidence(findings)
+        yield from _block_advice(outcome, findings[0])
     else:
         yield from _evidence(findings)
-        yield from _block_advice(outcome, findings[0]) if verdict == "blocked" else _remedies(findings)
-    if not any(finding.package for finding in outcome.findings):
-        return
-    others = [
-        counted(number, noun)
-        for other, noun in (("error", "error"), ("hold", "hold"), ("warn", "warning"))
-        if other != action and (number := sum(finding.action == other for finding in outcome.findings))
-    ]
-    yield ""
-    yield ("See all that happened" + (f", with {', '.join(others)}" if others else "") + ": safeinstall explain")
-    yield UNTRUSTED
+        yield from _remedies(findings)
+
+    if any(finding.package for finding in outcome.findings):
+        yield ""
+        yield _pointer_to_explain(outcome, action)
+        yield UNTRUSTED
+
+
+def _pointer_to_explain(outcome: Outcome, shown_action: str) -> str:
+    """Return the line that says where to see more, with the number of findings of each kind that were left out."""
+    counts = Counter[str](finding.action for finding in outcome.findings)
+    left_out = []
+    for action, noun in _NOUNS.items():
+        if action != shown_action and counts[action]:
+            left_out.append(counted(counts[action], noun))
+    if left_out:
+        return f"See all that happened, with {', '.join(left_out)}: safeinstall explain"
+    return "See all that happened: safeinstall explain"
+
+
+def _label(name: str = "") -> str:
+    """Return the left column of a line. With no name, the line goes on from the one above."""
+    return f"  {name:<8}"
 
 
 def _evidence(findings: Sequence[Finding]) -> Iterator[str]:
-    """The first finding in full, and a line each for the next few."""
+    """Yield the first finding in full, and a line each for the next few."""
     first, *rest = findings
-    if first.package:
-        yield ""
-        yield paint(shown(first.package, 100), "name") + (f" {shown(first.event, 30)}" if first.event else "")
-    if first.command:
-        yield from _quoted("script", shown(first.command, 130))
-    yield from _chain(first.chain)
-    yield from wrapped("  rule    ", shown(f"{first.rule}: {first.message}", 240 if first.package else 1000))
+    yield from _in_full(first)
     for finding in rest[:_MOST_FINDINGS]:
-        same = (finding.package, finding.event) == (first.package, first.event)
-        text = f"{finding.rule}: {finding.message if same else sentence(finding)}"
-        yield from wrapped("  also    ", shown(text, 130))
-    if hidden := rest[_MOST_FINDINGS:]:
-        yield f"          and {len(hidden):,} more: {listed(list(dict.fromkeys(f.rule for f in hidden)))}"
+        is_same_script = (finding.package, finding.event) == (first.package, first.event)
+        message = finding.message if is_same_script else sentence(finding)
+        yield from wrapped(_label("also"), shown(f"{finding.rule}: {message}", 130))
+    left_out = rest[_MOST_FINDINGS:]
+    if left_out:
+        rules = distinct(finding.rule for finding in left_out)
+        yield f"{_label()}and {len(left_out):,} more: {listed(rules)}"
+
+
+def _in_full(finding: Finding) -> Iterator[str]:
+    limit = 1000
+    if finding.package:
+        limit = 240  # The message may quote the package.
+        heading = paint(shown(finding.package, 100), "name")
+        if finding.event:
+            heading += f" {shown(finding.event, 30)}"
+        yield ""
+        yield heading
+    if finding.command:
+        yield from _quoted(_label("script"), shown(finding.command, 130))
+    yield from _chain(finding.chain)
+    yield from wrapped(_label("rule"), shown(f"{finding.rule}: {finding.message}", limit))
 
 
 def _quoted(label: str, text: str) -> list[str]:
-    return wrapped(f"  {label:<8}| ", text, f"{'':10}| ")
+    """Return a package's own text as lines that each have a bar before it."""
+    return wrapped(f"{label}| ", text, f"{_label()}| ")
 
 
 def _chain(chain: Sequence[str]) -> Iterator[str]:
-    links = list(chain)
-    if len(links) > _MOST_CHAIN_LINES:
-        links[1:-2] = [f"({len(links) - 3:,} more processes)"]
-    for depth, link in enumerate(links):
-        text = shown(link, 120 if depth == len(links) - 1 else 62)
-        yield from _quoted("" if depth else "chain", f"{'  ' * (depth - 1)}> {text}" if depth else text)
+    """Yield the processes that led to a finding, each indented below its parent. A long chain loses its middle."""
+    commands = list(chain)
+    if len(commands) > _MOST_CHAIN_LINES:
+        middle = commands[1:-2]
+        commands = [commands[0], f"({len(middle):,} more processes)", *commands[-2:]]
+    for depth, command in enumerate(commands):
+        limit = 120 if depth == len(commands) - 1 else 62
+        text = shown(command, limit)
+        if depth == 0:
+            yield from _quoted(_label("chain"), text)
+        else:
+            indent = "  " * (depth - 1)
+            yield from _quoted(_label(), f"{indent}> {text}")
 
 
 def _remedies(findings: Sequence[Finding]) -> Iterator[str]:
-    # Not folded to the screen's width, since a remedy may hold a command to paste.
-    for remedy in list(dict.fromkeys(f.remedy for f in findings if f.remedy))[:_MOST_FINDINGS]:
-        for number, line in enumerate(remedy.split("\n")[:12]):
-            yield f"  {'' if number else 'next':<8}{shown(line, 600)}"
+    """Yield the first few remedies. They are not folded to the screen's width, since one may hold a command."""
+    for remedy in distinct_remedies(findings)[:_MOST_FINDINGS]:
+        first_line, *other_lines = remedy.split("\n")[:_MOST_REMEDY_LINES]
+        yield _label("next") + shown(first_line, 600)
+        for line in other_lines:
+            yield _label() + shown(line, 600)
 
 
-def _block_advice(outcome: Outcome, first: Finding) -> Iterator[str]:
-    yield from _remedies([first])
-    label = "" if first.remedy else "next"
-    if first.package and first.package.source == "project":
+def _block_advice(outcome: Outcome, finding: Finding) -> Iterator[str]:
+    """Yield what to do about the finding that blocked the install."""
+    yield from _remedies([finding])
+    label = _label() if finding.remedy else _label("next")
+    if finding.package and finding.package.source == "project":
         advice = "This is the project's own script. Check it, and the dependency that it runs, before retrying."
-        yield from wrapped(f"  {label:<8}", advice)
-    elif first.package:
-        yield f"  {label:<8}Pin an earlier version (`overrides` if indirect), or remove it."
-        yield f"  {'':<8}Report it to its maintainers and to the registry."
-    if first.grant and first.grant.kind == "trust":
-        yield f"  {'':<8}Only if you know this finding to be wrong:"
-        yield _pasteable("", grant_command(outcome, first))
+        yield from wrapped(label, advice)
+    elif finding.package:
+        yield f"{label}Pin an earlier version (`overrides` if indirect), or remove it."
+        yield f"{_label()}Report it to its maintainers and to the registry."
+    if finding.grant and finding.grant.kind == "trust":
+        yield f"{_label()}Only if you know this finding to be wrong:"
+        yield _label() + _pasteable(grant_command(outcome, finding) or "")
 
 
 def _holds(findings: Sequence[Finding], offered: Sequence[Choice]) -> Iterator[str]:
+    """Yield each choice with its commands, then the holds that no choice answers, then how to go on."""
     for choice in offered[:_MOST_CHOICES]:
-        if choice.findings[0].package is None:
-            yield ""
-        yield from _evidence(choice.findings)
-        yield from _remedies(choice.findings)
-        if set(choice.grants) - {finding.grant for finding in choice.findings}:
-            yield "  note    `allow` also grants what this package is known to need next."
-        commands = {"allow": choice.allow_command, "deny": choice.deny_command, "skip": choice.skip_command}
-        yield from (_pasteable(label, command) for label, command in commands.items() if command)
+        yield from _choice(choice)
     if len(offered) > _MOST_CHOICES:
         yield ""
         yield f"And {len(offered) - _MOST_CHOICES:,} more to decide."
-    answered = {finding for choice in offered for finding in choice.findings}
-    if unanswered := [finding for finding in findings if finding not in answered]:
+
+    answered: set[Finding] = set()
+    for choice in offered:
+        answered.update(choice.findings)
+    unanswered = [finding for finding in findings if finding not in answered]
+    if unanswered:
         yield from _evidence(unanswered)
         yield from _remedies(unanswered)
-    if any(choice.deny_command for choice in offered):
+
+    if offered:
         yield ""
+        yield from _how_to_choose(offered)
+
+
+def _choice(choice: Choice) -> Iterator[str]:
+    if choice.findings[0].package is None:
+        yield ""  # The evidence has no heading to set it apart.
+    yield from _evidence(choice.findings)
+    yield from _remedies(choice.findings)
+    needed = {finding.grant for finding in choice.findings}
+    if not needed.issuperset(choice.grants):
+        yield f"{_label('note')}`allow` also grants what this package is known to need next."
+    commands = {"allow": choice.allow_command, "deny": choice.deny_command, "skip": choice.skip_command}
+    for name, command in commands.items():
+        if command:
+            yield _label(name) + _pasteable(command)
+
+
+def _how_to_choose(offered: Sequence[Choice]) -> Iterator[str]:
+    if any(choice.deny_command for choice in offered):
         yield "For each package, run one of its commands; then install again. `deny` runs the"
         yield "script without that access and stops asking. `skip` never runs the script."
     elif any(choice.can_skip for choice in offered):
-        yield ""
         yield "For each package, choose one way; then install again. `skip` never runs the script."
-    elif offered:
-        yield ""
+    else:
         yield "If you accept that, run the `allow` command and install again."
 
 
-def _pasteable(label: str, command: str) -> str:
-    # A shortened command would do something else, so it is all or nothing.
+def _pasteable(command: str) -> str:
+    """Return the whole command, or a note if it is too long. A shortened command would do something else."""
     if len(command) > _LONGEST_COMMAND:
-        command = "(too long to show; an honest package seldom asks for so much)"
-    return f"  {label:<8}{command}"
+        return "(too long to show; an honest package seldom asks for so much)"
+    return command

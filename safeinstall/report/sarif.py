@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -20,67 +21,83 @@ _MOST_RESULTS = 5000  # GitHub shows no more.
 
 
 def to_sarif(outcome: Outcome) -> dict[str, Any]:
+    """Return a SARIF log of one run, with a result for each finding, the worst first."""
     findings = by_severity(outcome.findings)[:_MOST_RESULTS]
     rules = sorted({finding.rule for finding in findings})
-    locator = Locator(outcome.project)
-    seen: Counter[str] = Counter()
-    results = []
-    for finding in findings:
-        location = locator.locate(finding)
-        identity = _identity(finding, outcome.project)
-        seen[identity] += 1
-        results.append(
-            _result(finding, location)
-            | {
-                "ruleIndex": rules.index(finding.rule),
-                "partialFingerprints": {"safeinstall/v1": f"{identity}:{seen[identity]}"},
-            }
-        )
-    driver = {
-        "name": "safeinstall",
-        "version": __version__,
-        "rules": [{"id": rule, "shortDescription": {"text": describe(rule) or rule}} for rule in rules],
-    }
+    driver = {"name": "safeinstall", "version": __version__, "rules": [_rule(rule) for rule in rules]}
     run = {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": outcome.verdict != "error", "exitCode": outcome.exit_code}],
-        "results": results,
+        "results": _results(findings, rules, outcome.project),
         "properties": {"verdict": outcome.verdict, "backend": outcome.backend},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _result(finding: Finding, location: Location) -> dict[str, Any]:
+def _rule(name: str) -> dict[str, Any]:
+    return {"id": name, "shortDescription": {"text": describe(name) or name}}
+
+
+def _results(findings: Sequence[Finding], rules: Sequence[str], project: str) -> list[dict[str, Any]]:
+    locator = Locator(project)
+    occurrences: Counter[str] = Counter()  # Findings with one fingerprint are told apart by their number.
+    results = []
+    for finding in findings:
+        fingerprint = _fingerprint(finding, project)
+        occurrences[fingerprint] += 1
+        result = {
+            "ruleId": finding.rule,
+            "level": "warning" if finding.action == "warn" else "error",
+            "message": {"text": _literal(_message(finding))},
+            "locations": [{"physicalLocation": _physical_location(locator.locate(finding))}],
+            "properties": {"action": finding.action},
+            "ruleIndex": rules.index(finding.rule),
+            "partialFingerprints": {"safeinstall/v1": f"{fingerprint}:{occurrences[fingerprint]}"},
+        }
+        results.append(result)
+    return results
+
+
+def _message(finding: Finding) -> str:
     parts = [shown(sentence(finding), 600).removesuffix(".") + "."]
     if finding.remedy:
         parts.append(shown(finding.remedy, 600))
-    if words := finding.chain or (finding.command and (finding.command,)):
-        parts.append(f"Commands, in the package's own words: {shown(' > '.join(words), 600)}")
-    place = {
+    if finding.chain or finding.command:
+        commands = " > ".join(finding.chain) if finding.chain else finding.command
+        parts.append(f"Commands, in the package's own words: {shown(commands, 600)}")
+    return " ".join(parts)
+
+
+def _physical_location(location: Location) -> dict[str, Any]:
+    return {
         "artifactLocation": {"uri": quote(os.fsencode(location.path)), "uriBaseId": "%SRCROOT%"},
         "region": {"startLine": location.line},
-    }
-    return {
-        "ruleId": finding.rule,
-        "level": "warning" if finding.action == "warn" else "error",
-        "message": {"text": _literal(" ".join(parts))},
-        "locations": [{"physicalLocation": place}],
-        "properties": {"action": finding.action},
     }
 
 
 def _literal(text: str) -> str:
-    """SARIF reads `[text](target)` as a link and `{0}` as a placeholder, and some viewers read HTML."""
-    text = re.sub(r"[\\\[\]]", r"\\\g<0>", text).replace("<", r"\u003c")
+    """Return `text` escaped so that a viewer shows it as it is.
+
+    SARIF reads `[text](target)` as a link and `{0}` as a placeholder, and some viewers read HTML.
+    """
+    text = re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+    text = text.replace("<", r"\u003c")
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _identity(finding: Finding, project: str) -> str:
-    """The same for the same fault, wherever the project lies and however its lockfile's lines move."""
-    subject = finding.subject
-    for folder, name in ((project, "."), (os.path.expanduser("~"), "~")):
-        if folder and subject.startswith(f"{folder}/"):
-            subject = name + subject.removeprefix(folder)
-    package = finding.package
-    facts = [finding.rule, package and package.key, package and package.version, finding.event, subject]
+def _fingerprint(finding: Finding, project: str) -> str:
+    """Return a hash that is the same for the same fault, wherever the project lies and however its lines move."""
+    subject = _abbreviated(finding.subject, project, ".")
+    subject = _abbreviated(subject, os.path.expanduser("~"), "~")
+    key = version = None
+    if finding.package is not None:
+        key = finding.package.key
+        version = finding.package.version
+    facts = [finding.rule, key, version, finding.event, subject]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
+
+
+def _abbreviated(path: str, folder: str, abbreviation: str) -> str:
+    if folder and path.startswith(f"{folder}/"):
+        return abbreviation + path.removeprefix(folder)
+    return path

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from safeinstall.install.outcome import Outcome, ScriptRun, SkippedScript
 from safeinstall.policy.findings import Finding
 from safeinstall.report.refusal import project_state, refusal_lines
-from safeinstall.report.remedies import Suggestions, grant_command, no_suggestions
-from safeinstall.report.terminal import counted, listed, paint, sentence, shown, wrapped, write_lines
+from safeinstall.report.remedies import Suggestions, distinct_remedies, grant_command, no_suggestions
+from safeinstall.report.terminal import counted, distinct, listed, paint, sentence, shown, wrapped, write_lines
 
 SKIP_REASONS = {
     "policy": "by the policy",
@@ -18,6 +18,7 @@ _MOST_OF_A_RULE = 3
 
 
 def print_summary(outcome: Outcome, *, silent: bool, suggestions: Suggestions = no_suggestions) -> None:
+    """Tell the user how the install ended. Only a pass can be `silent`."""
     if outcome.verdict != "pass":
         write_lines(refusal_lines(outcome, suggestions))
     elif not silent:
@@ -25,70 +26,120 @@ def print_summary(outcome: Outcome, *, silent: bool, suggestions: Suggestions = 
 
 
 def activity(run: ScriptRun) -> str:
-    """What a script did, in a few safe words."""
+    """Return what a script did, in a few safe words."""
     parts = []
-    if run.exit_code != 0:
-        parts.append("was stopped" if run.exit_code is None else f"failed with exit code {run.exit_code}")
+    if run.exit_code is None:
+        parts.append("was stopped")
+    elif run.exit_code != 0:
+        parts.append(f"failed with exit code {run.exit_code}")
     if run.behaviour.programs:
-        parts.append(f"ran {listed(run.behaviour.programs, 4, 30)}")
+        parts.append(f"ran {listed(run.behaviour.programs, most=4, limit=30)}")
     if run.behaviour.hosts:
         parts.append(f"asked for {listed(run.behaviour.hosts)}")
-    files = f"changed {counted(len(run.changed), 'file')}" if run.changed else "changed no files"
-    outside = [
-        path
-        for path in run.changed
-        if run.package.source == "project" or not path.startswith(f"{run.package.location}/")
-    ]
-    if outside and len(outside) < len(run.changed):
-        files += f", among them {listed(outside)}"
-    elif outside:
-        files += f": {listed(outside)}"
-    return "; ".join([*parts, files]) + (" (cached)" if run.cached else "")
+    parts.append(_changed_files(run))
+    text = "; ".join(parts)
+    if run.cached:
+        text += " (cached)"
+    return text
+
+
+def _changed_files(run: ScriptRun) -> str:
+    """Return how many files a script changed, naming those that are not a dependency's own."""
+    if not run.changed:
+        return "changed no files"
+    count = f"changed {counted(len(run.changed), 'file')}"
+    named = list(run.changed)
+    if run.package.source != "project":
+        named = [path for path in run.changed if not path.startswith(f"{run.package.location}/")]
+    if not named:
+        return count
+    if len(named) < len(run.changed):
+        return f"{count}, among them {listed(named)}"
+    return f"{count}: {listed(named)}"
 
 
 def _pass_lines(outcome: Outcome) -> Iterator[str]:
     scripts = [run for run in outcome.scripts if run.event != "import"]
-    facts = [f"{counted(len(scripts), 'script')} checked" if scripts else "no install scripts ran"]
-    if probes := len(outcome.scripts) - len(scripts):
-        facts.append(f"{counted(probes, 'import')} probed")
-    backend = f" ({shown(outcome.backend)})" if outcome.backend else ""
-    if outcome.manager_exit:
-        yield f"safeinstall: npm failed with exit code {outcome.manager_exit}. {project_state(outcome)}"
-        if outcome.scripts:
-            yield f"  Nothing was against policy{backend}: {', '.join(facts)}."
-    else:
-        yield f"safeinstall: {paint('pass', 'pass')}{backend}: {', '.join(facts)}"
-    if len(scripts) > _MOST_SCRIPTS:  # Those with something to tell must not be the ones left out.
-        scripts.sort(key=lambda run: (run.exit_code == 0, not run.behaviour.hosts, not run.changed))
-    for run in scripts[:_MOST_SCRIPTS]:
-        yield from wrapped("  ", f"{shown(f'{run.package} {run.event}', 100)}: {activity(run)}", "    ")
-    if len(scripts) > _MOST_SCRIPTS:
-        yield f"  and {len(scripts) - _MOST_SCRIPTS:,} more: safeinstall explain"
+    yield from _headline(outcome, len(scripts))
+    yield from _scripts(scripts)
     yield from _skipped(outcome.skipped)
     yield from _warnings(outcome)
 
 
+def _headline(outcome: Outcome, script_count: int) -> Iterator[str]:
+    """Yield the verdict, or the package manager's failure, with how much was checked."""
+    checked = "no install scripts ran"
+    if script_count:
+        checked = f"{counted(script_count, 'script')} checked"
+    probe_count = len(outcome.scripts) - script_count
+    if probe_count:
+        checked += f", {counted(probe_count, 'import')} probed"
+    backend = f" ({shown(outcome.backend)})" if outcome.backend else ""
+
+    if not outcome.manager_exit:
+        yield f"safeinstall: {paint('pass', 'pass')}{backend}: {checked}"
+        return
+    yield f"safeinstall: npm failed with exit code {outcome.manager_exit}. {project_state(outcome)}"
+    if outcome.scripts:
+        yield f"  Nothing was against policy{backend}: {checked}."
+
+
+def _scripts(scripts: Sequence[ScriptRun]) -> Iterator[str]:
+    left_out = len(scripts) - _MOST_SCRIPTS
+    if left_out > 0:  # Those with something to tell must not be the ones left out.
+        scripts = sorted(scripts, key=_most_telling_first)
+    for run in scripts[:_MOST_SCRIPTS]:
+        name = shown(f"{run.package} {run.event}", 100)
+        yield from wrapped("  ", f"{name}: {activity(run)}", "    ")
+    if left_out > 0:
+        yield f"  and {left_out:,} more: safeinstall explain"
+
+
+def _most_telling_first(run: ScriptRun) -> tuple[bool, ...]:
+    """Return a sort key that puts failures first, then scripts that asked for hosts, then those that changed files."""
+    return (run.exit_code == 0, not run.behaviour.hosts, not run.changed)
+
+
 def _skipped(skipped: Sequence[SkippedScript]) -> Iterator[str]:
     for reason, why in SKIP_REASONS.items():
-        if packages := list(dict.fromkeys(str(skip.package) for skip in skipped if skip.reason == reason)):
-            yield from wrapped("  ", f"scripts skipped {why}: {listed(packages, 8)}", "    ")
+        packages = distinct(str(script.package) for script in skipped if script.reason == reason)
+        if packages:
+            yield from wrapped("  ", f"scripts skipped {why}: {listed(packages, most=8)}", "    ")
 
 
 def _warnings(outcome: Outcome) -> Iterator[str]:
+    """Yield the findings of a pass, rule by rule. Of a rule with many, only the first is shown."""
     by_rule: dict[str, list[Finding]] = {}
-    for finding in dict.fromkeys(outcome.findings):
+    for finding in distinct(outcome.findings):
         by_rule.setdefault(finding.rule, []).append(finding)
-    for rule, group in by_rule.items():
-        folded = len(group) > _MOST_OF_A_RULE
-        for finding in group[: 1 if folded else None]:
-            lines = wrapped("  ", shown(f"warning [{rule}] {sentence(finding)}", 300), "    ")
-            yield lines[0].replace("warning", paint("warning", "warn"), 1)
-            yield from lines[1:]
-            if finding.grant and finding.grant.kind != "trust" and (command := grant_command(outcome, finding)):
-                yield f"    to allow it: {command}"
-        if folded:
-            others = list(dict.fromkeys(str(f.package) for f in group[1:] if f.package))
-            among = f" ({listed(others, 2, 30)})" if others else ""
-            yield from wrapped("    ", f"and {len(group) - 1:,} more{among}: safeinstall explain")
-        elif remedy := next((f.remedy for f in group if f.remedy), ""):
-            yield f"    {shown(remedy, 400)}"
+    for findings in by_rule.values():
+        if len(findings) > _MOST_OF_A_RULE:
+            yield from _warning(outcome, findings[0])
+            yield from _more_warnings(findings[1:])
+            continue
+        for finding in findings:
+            yield from _warning(outcome, finding)
+        remedies = distinct_remedies(findings)
+        if remedies:
+            yield f"    {shown(remedies[0], 400)}"
+
+
+def _warning(outcome: Outcome, finding: Finding) -> Iterator[str]:
+    text = shown(f"warning [{finding.rule}] {sentence(finding)}", 300)
+    first_line, *other_lines = wrapped("  ", text, "    ")
+    # Painted after it is folded, since a colour's codes take no room on the screen.
+    yield first_line.replace("warning", paint("warning", "warn"), 1)
+    yield from other_lines
+    if finding.grant is None or finding.grant.kind == "trust":
+        return
+    command = grant_command(outcome, finding)
+    if command is not None:
+        yield f"    to allow it: {command}"
+
+
+def _more_warnings(findings: Sequence[Finding]) -> list[str]:
+    text = f"and {len(findings):,} more"
+    packages = distinct(str(finding.package) for finding in findings if finding.package)
+    if packages:
+        text += f" ({listed(packages, most=2, limit=30)})"
+    return wrapped("    ", f"{text}: safeinstall explain")

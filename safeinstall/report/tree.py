@@ -1,16 +1,16 @@
 """A run in full: for each script its processes, files, hosts and findings."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from safeinstall.errors import TraceError, UsageError
 from safeinstall.install.outcome import Outcome, ScriptRun
 from safeinstall.policy.findings import Finding, Package
-from safeinstall.report.digest import AREAS, MOST_NAMES, Digest, Node, Tallies
+from safeinstall.report.digest import AREAS, MOST_NAMES, CommandRuns, Digest, FileUse, NetworkUse, UseCounts
 from safeinstall.report.refusal import project_state
-from safeinstall.report.remedies import choices
+from safeinstall.report.remedies import choices, distinct_remedies
 from safeinstall.report.summary import SKIP_REASONS, activity
 from safeinstall.report.terminal import UNTRUSTED, by_severity, counted, listed, sentence, shown
 from safeinstall.rules.catalogue import describe
@@ -19,149 +19,223 @@ from safeinstall.trace.store import read_trace
 _MOST_FOLDERS = 6  # For each area and kind of access.
 _MOST_ADDRESSES = 30
 _MOST_OF_A_RULE = 100
-_ATTEMPTS = {"read": "read", "wrote": "write", "deleted": "delete"}
+_MOST_CHAIN_LINES = 16
+_MOST_REMEDIES = 3
+_FEW_SCRIPTS = 10  # With more, an import probe that found nothing is only counted.
+_ATTEMPTS = {"read": "read", "wrote": "write", "deleted": "delete"}  # What a verb becomes when the call failed.
 
 
 def render_run(outcome: Outcome, *, only: str | None = None) -> Iterator[str]:
-    """Lines that are safe to print, without their newlines. `only` names the one package to show."""
+    """Yield lines that are safe to print, without their newlines. `only` names the one package to show."""
     wanted = _narrowed(outcome, only) if only else outcome
-    place = f" in {shown(outcome.project)}" if outcome.project else ""
-    yield f"{outcome.verdict}: {shown(' '.join(outcome.command))}{place}"
-    facts = {"backend": outcome.backend, "profile": outcome.profile, "npm": outcome.manager_version}
-    known = [f"{name} {shown(value)}" for name, value in facts.items() if value]
-    yield f"Exit code {outcome.exit_code}{''.join(f', {fact}' for fact in known)}. {project_state(outcome)}"
-    yield UNTRUSTED
+    yield from _heading(outcome)
     yield from _body(wanted)
-    commands = [c.allow_command for c in choices(outcome) if c.grants and c.findings[0] in wanted.findings]
+    commands = []
+    for choice in choices(outcome):
+        if choice.grants and choice.findings[0] in wanted.findings:
+            commands.append(f"  {choice.allow_command}")
     if commands:
-        yield from ("", "To allow what was held", *(f"  {command}" for command in commands))
+        yield ""
+        yield "To allow what was held"
+        yield from commands
 
 
 def _narrowed(outcome: Outcome, name: str) -> Outcome:
+    """Return the part of the outcome that concerns the package `name`, or raise UsageError if there is none."""
+
     def matches(package: Package | None) -> bool:
         return package is not None and name in (package.name, package.key, str(package))
 
-    narrowed = replace(
-        outcome,
-        scripts=tuple(run for run in outcome.scripts if matches(run.package)),
-        skipped=tuple(skip for skip in outcome.skipped if matches(skip.package)),
-        findings=tuple(finding for finding in outcome.findings if matches(finding.package)),
-    )
-    if not (narrowed.scripts or narrowed.skipped or narrowed.findings):
+    scripts = tuple(run for run in outcome.scripts if matches(run.package))
+    skipped = tuple(script for script in outcome.skipped if matches(script.package))
+    findings = tuple(finding for finding in outcome.findings if matches(finding.package))
+    if not (scripts or skipped or findings):
         raise UsageError(
             f"The last run has no script or finding for {shown(name)}.",
             "Leave out the name to see all of it.",
         )
-    return narrowed
+    return replace(outcome, scripts=scripts, skipped=skipped, findings=findings)
+
+
+def _heading(outcome: Outcome) -> Iterator[str]:
+    title = f"{outcome.verdict}: {shown(' '.join(outcome.command))}"
+    if outcome.project:
+        title += f" in {shown(outcome.project)}"
+    facts = [f"Exit code {outcome.exit_code}"]
+    if outcome.backend:
+        facts.append(f"backend {shown(outcome.backend)}")
+    if outcome.profile:
+        facts.append(f"profile {shown(outcome.profile)}")
+    if outcome.manager_version:
+        facts.append(f"npm {shown(outcome.manager_version)}")
+    yield title
+    yield f"{', '.join(facts)}. {project_state(outcome)}"
+    yield UNTRUSTED
 
 
 def _body(outcome: Outcome) -> Iterator[str]:
-    by_script: dict[object, list[Finding]] = {}
+    """Yield each script with its findings, then what did not run, then the findings that belong to no script."""
+    by_script: dict[tuple[Package | None, str], list[Finding]] = {}
     for finding in by_severity(outcome.findings):
         by_script.setdefault((finding.package, finding.event), []).append(finding)
+
     quiet_probes = 0
     for run in outcome.scripts:
         findings = by_script.pop((run.package, run.event), [])
-        if run.event == "import" and not findings and len(outcome.scripts) > 10:
+        is_quiet_probe = run.event == "import" and not findings
+        if is_quiet_probe and len(outcome.scripts) > _FEW_SCRIPTS:
             quiet_probes += 1
         else:
             yield from _script(run, outcome.project)
             yield from _findings(findings, "  findings")
     if quiet_probes:
-        yield from ("", f"{counted(quiet_probes, 'import')} probed without a finding.")
-    if not outcome.scripts:
-        yield from ("", "No install scripts ran.")
-    for skip in outcome.skipped:
-        yield f"Scripts of {shown(skip.package)} were skipped {SKIP_REASONS[skip.reason]}."
-    if rest := by_severity(finding for group in by_script.values() for finding in group):
         yield ""
-        yield from _findings(rest, "Other findings" if outcome.scripts else "Findings")
+        yield f"{counted(quiet_probes, 'import')} probed without a finding."
+
+    if not outcome.scripts:
+        yield ""
+        yield "No install scripts ran."
+    for script in outcome.skipped:
+        yield f"Scripts of {shown(script.package)} were skipped {SKIP_REASONS[script.reason]}."
+
+    other_findings = []
+    for findings in by_script.values():
+        other_findings += findings
+    if other_findings:
+        title = "Other findings" if outcome.scripts else "Findings"
+        yield ""
+        yield from _findings(by_severity(other_findings), title)
 
 
 def _script(run: ScriptRun, project: str) -> Iterator[str]:
+    name = shown(f"{run.package} {run.event}")
     yield ""
-    yield f"{shown(f'{run.package} {run.event}')} ({run.seconds:.1f} s): {activity(run)}"
+    yield f"{name} ({run.seconds:.1f} s): {activity(run)}"
     yield f"  script | {shown(run.command, 1000)}"
-    folder = run.folder or os.path.normpath(os.path.join(project, run.package.location))
-    digest = Digest(folder=folder, project=project, home=os.path.expanduser("~"))
     if not os.path.isfile(run.trace):
         yield "  Its trace is no longer kept. Run the install again to record a new one."
         return
+    folder = run.folder or os.path.normpath(os.path.join(project, run.package.location))
+    digest = Digest(folder=folder, project=project, home=os.path.expanduser("~"))
     try:
         for event in read_trace(Path(run.trace)):
             digest.add(event)
     except TraceError as error:
         yield f"  What follows is incomplete. {shown(error.cause, 400)}"
-    yield from _titled("processes", [*_processes(digest.root), *_missing(digest)])
+    yield from _digest(digest)
+
+
+def _digest(digest: Digest) -> Iterator[str]:
+    yield from _titled("processes", [*_processes(digest.root), *_missing_programs(digest)])
     for area in AREAS:
-        yield from _titled(f"files: {area}", list(_files(digest, area)))
-    yield from _titled("network", list(_network(digest.network)))
+        yield from _titled(f"files: {area}", _files(digest, area))
+    yield from _titled("network", _network(digest.network))
     if digest.counts:
-        yield "  only counted: " + ", ".join(f"{name} x{n:,}" for name, n in sorted(digest.counts.items()))
+        counts = [f"{name} x{count:,}" for name, count in sorted(digest.counts.items())]
+        yield f"  only counted: {', '.join(counts)}"
 
 
-def _titled(title: str, lines: Sequence[str]) -> Iterator[str]:
-    if lines:
-        yield f"  {title}"
-        yield from (f"    {line}" for line in lines)
+def _titled(title: str, lines: Iterable[str]) -> list[str]:
+    """Return `lines` indented below a title, or nothing if there are none."""
+    indented = [f"    {line}" for line in lines]
+    if not indented:
+        return []
+    return [f"  {title}", *indented]
 
 
 def _times(count: int) -> str:
-    return f" (x{count:,})" if count > 1 else ""
+    if count <= 1:
+        return ""
+    return f" (x{count:,})"
 
 
-def _processes(node: Node) -> Iterator[str]:
-    marks = "".join(f" [{shown(mark)}]" for mark in node.marks)
-    if node.command or marks:
-        yield f"| {'  ' * (node.depth - 1)}{shown(node.command, 140)}{_times(node.runs)}{marks}"
-    for child in node.children.values():
+def _processes(group: CommandRuns) -> Iterator[str]:
+    """Yield a line for `group`, and below it all that it started."""
+    if group.command or group.marks:
+        indent = "  " * (group.depth - 1)
+        line = f"| {indent}{shown(group.command, 140)}{_times(group.runs)}"
+        for mark in group.marks:
+            line += f" [{shown(mark)}]"
+        yield line
+    for child in group.children.values():
         yield from _processes(child)
 
 
-def _missing(digest: Digest) -> Iterator[str]:
-    if names := [name for name, missing in digest.missing_programs.items() if missing]:
-        yield f"not found: {listed(names, 10)}"
+def _missing_programs(digest: Digest) -> Iterator[str]:
+    names = [name for name, is_missing in digest.missing_programs.items() if is_missing]
+    if names:
+        yield f"not found: {listed(names, most=10)}"
 
 
 def _files(digest: Digest, area: str) -> Iterator[str]:
-    kinds = [(verb, mark) for place, verb, mark in digest.files if place == area]
-    for verb, mark in sorted(kinds, key=lambda kind: (kind[1] != "DENIED", kind[0] == "read", kind)):
-        folders = digest.files[area, verb, mark]
-        label = f"[{mark}] {_ATTEMPTS[verb]}" if mark else verb
-        named = sorted((name for name in folders if name), key=lambda name: (name.count("/"), name))
-        for folder in named[:_MOST_FOLDERS]:
-            tally = folders[folder]
-            names = listed(list(tally.names)[:MOST_NAMES], limit=40)
-            more = f", ...{_times(tally.count)}" if len(tally.names) > MOST_NAMES else ""
-            yield f"{label} {shown(folder, 80)}: {names}{more}"
-        if rest := sum(t.count for name, t in folders.items() if name not in named[:_MOST_FOLDERS]):
-            yield f"{label} in other folders{_times(rest)}"
+    uses = [use for use in digest.files if use.area == area]
+    for use in sorted(uses, key=_denied_first_reads_last):
+        label = use.verb
+        if use.failure is not None:
+            label = f"[{use.failure}] {_ATTEMPTS[use.verb]}"
+        yield from _folders(label, digest.files[use])
 
 
-def _network(tallies: Tallies) -> Iterator[str]:
+def _denied_first_reads_last(use: FileUse) -> tuple[bool, bool, str, bool]:
+    return (use.failure != "DENIED", use.verb == "read", use.verb, use.failure is not None)
+
+
+def _folders(label: str, counts: UseCounts[str]) -> Iterator[str]:
+    """Yield a line for each of the outermost folders, with its first files, and one for all the other folders."""
+    folders = [folder for folder in counts.by_key if folder]
+    others = counts.total
+    for folder in sorted(folders, key=_outermost_first)[:_MOST_FOLDERS]:
+        use = counts.by_key[folder]
+        others -= use.count
+        line = f"{label} {shown(folder, 80)}: {listed(use.names[:MOST_NAMES], limit=40)}"
+        if len(use.names) > MOST_NAMES:
+            line += f", ...{_times(use.count)}"
+        yield line
+    if others:
+        yield f"{label} in other folders{_times(others)}"
+
+
+def _outermost_first(folder: str) -> tuple[int, str]:
+    return (folder.count("/"), folder)
+
+
+def _network(counts: UseCounts[NetworkUse]) -> Iterator[str]:
+    others = counts.total
     # Raw connections come last: behind a name they only repeat, as an address, what the gateway saw.
-    named = sorted(filter(None, tallies), key=lambda text: text.startswith("connect"))[:_MOST_ADDRESSES]
-    for text in named:
-        tally = tallies[text]
-        volume = f": sent {tally.sent:,} bytes, received {tally.received:,}"
-        yield shown(text) + _times(tally.count) + (volume if text.startswith("exchange") else "")
-    if rest := sum(tally.count for text, tally in tallies.items() if text not in named):
-        yield f"other addresses{_times(rest)}"
+    for call in sorted(counts.by_key, key=_is_raw_connection)[:_MOST_ADDRESSES]:
+        use = counts.by_key[call]
+        others -= use.count
+        line = shown(call.text) + _times(use.count)
+        if call.op == "relay":
+            line += f": sent {use.sent:,} bytes, received {use.received:,}"
+        yield line
+    if others:
+        yield f"other addresses{_times(others)}"
+
+
+def _is_raw_connection(call: NetworkUse) -> bool:
+    return call.op == "connect"
 
 
 def _findings(findings: Sequence[Finding], title: str) -> Iterator[str]:
-    by_rule: dict[tuple[str, str], list[Finding]] = {}
+    """Yield `findings` below a title, grouped by action and rule, or nothing if there are none."""
+    if not findings:
+        return
+    yield title
+    groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
-        by_rule.setdefault((finding.action, finding.rule), []).append(finding)
-    if by_rule:
-        yield title
-    for (action, rule), group in by_rule.items():
+        groups.setdefault((finding.action, finding.rule), []).append(finding)
+    for (action, rule), group in groups.items():
         yield f"    {action} [{shown(rule)}] {describe(rule)}".rstrip()
-        for finding in group[:_MOST_OF_A_RULE]:
-            yield f"      - {shown(sentence(finding), 1000)}"
-            for depth, link in enumerate(finding.chain[-16:]):
-                yield f"        | {'  ' * depth}{shown(link, 300)}"
-        if len(group) > _MOST_OF_A_RULE:
-            yield f"      and {len(group) - _MOST_OF_A_RULE:,} more, which --report lists"
-        for remedy in list(dict.fromkeys(finding.remedy for finding in group if finding.remedy))[:3]:
-            yield f"      next: {shown(remedy, 600)}"
+        yield from _findings_of_one_rule(group)
+
+
+def _findings_of_one_rule(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings[:_MOST_OF_A_RULE]:
+        yield f"      - {shown(sentence(finding), 1000)}"
+        for depth, command in enumerate(finding.chain[-_MOST_CHAIN_LINES:]):
+            yield f"        | {'  ' * depth}{shown(command, 300)}"
+    if len(findings) > _MOST_OF_A_RULE:
+        yield f"      and {len(findings) - _MOST_OF_A_RULE:,} more, which --report lists"
+    for remedy in distinct_remedies(findings)[:_MOST_REMEDIES]:
+        yield f"      next: {shown(remedy, 600)}"

@@ -15,11 +15,14 @@ from safeinstall.report.document import encode, finding_json
 from safeinstall.report.terminal import by_severity, warn
 
 SIGNATURE_HEADER = "X-Safeinstall-Signature-256"
-_FIELDS = ("rule", "action", "package", "version", "event", "chain", "message")
 
 
 def notify(outcome: Outcome, webhook: Webhook, *, timeout: float = 3) -> None:
-    alerts = [_alert(f) for f in by_severity(outcome.findings) if f.action == "block" or _is_decoy(f)]
+    """Post one signed message if there was a block or a decoy was touched. A failure is only a warning."""
+    alerts = []
+    for finding in by_severity(outcome.findings):
+        if finding.action == "block" or _is_decoy(finding):
+            alerts.append(_alert(finding))
     if not alerts:
         return
     payload = {
@@ -30,13 +33,8 @@ def notify(outcome: Outcome, webhook: Webhook, *, timeout: float = 3) -> None:
         "verdict": outcome.verdict,
         "alerts": alerts,
     }
-    body = encode(bounded(payload))
-    problems: list[str] = []
-    # A socket's timeout bounds neither a name look-up nor a server that answers a byte at a time.
-    sender = threading.Thread(target=lambda: problems.append(_post(webhook, body, timeout)), daemon=True)
-    sender.start()
-    sender.join(timeout)
-    if problem := problems[0] if problems else "no answer in time":
+    problem = _post_in_time(webhook, encode(bounded(payload)), timeout)
+    if problem is not None:
         warn(f"the webhook was not notified: {problem}.")
 
 
@@ -45,12 +43,39 @@ def _is_decoy(finding: Finding) -> bool:
 
 
 def _alert(finding: Finding) -> dict[str, Any]:
+    """Return what the endpoint is told of one finding. The fields are a released format."""
     entry = finding_json(finding)
-    return {name: entry[name] for name in _FIELDS} | {"decoy": entry["subject"] if _is_decoy(finding) else None}
+    return {
+        "rule": entry["rule"],
+        "action": entry["action"],
+        "package": entry["package"],
+        "version": entry["version"],
+        "event": entry["event"],
+        "chain": entry["chain"],
+        "message": entry["message"],
+        "decoy": entry["subject"] if _is_decoy(finding) else None,
+    }
 
 
-def _post(webhook: Webhook, body: bytes, timeout: float) -> str:
-    """What went wrong, if anything. Never an exception's own text, which may quote the URL."""
+def _post_in_time(webhook: Webhook, body: bytes, timeout: float) -> str | None:
+    """Post from a thread that is given up on after `timeout`, and return what went wrong, if anything.
+
+    A socket's timeout bounds neither a name look-up nor a server that answers a byte at a time.
+    """
+    problem: str | None = "no answer in time"
+
+    def send() -> None:
+        nonlocal problem
+        problem = _post(webhook, body, timeout)
+
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start()
+    sender.join(timeout)
+    return problem
+
+
+def _post(webhook: Webhook, body: bytes, timeout: float) -> str | None:
+    """Post `body`, and return what went wrong, if anything."""
     from http.client import HTTPException
     from urllib import request
 
@@ -61,13 +86,28 @@ def _post(webhook: Webhook, body: bytes, timeout: float) -> str:
     try:
         if urlsplit(webhook.url).scheme not in ("http", "https"):
             return "its URL is not HTTP or HTTPS"
-        headers = {
-            "Content-Type": "application/json",
-            "User-Agent": f"safeinstall/{__version__}",
-            SIGNATURE_HEADER: "sha256=" + hmac.new(os.fsencode(webhook.secret), body, "sha256").hexdigest(),
-        }
-        with opener.open(request.Request(webhook.url, body, headers), timeout=timeout) as response:
-            return "" if 200 <= response.status < 300 else f"it answered with status {response.status}"
+        message = request.Request(webhook.url, body, _headers(webhook, body))
+        with opener.open(message, timeout=timeout) as response:
+            status = response.status
     except (OSError, ValueError, HTTPException) as error:
-        cause = getattr(error, "reason", error)
-        return (isinstance(cause, OSError) and cause.strerror) or type(error).__name__
+        return _safe_reason(error)
+    if not 200 <= status < 300:
+        return f"it answered with status {status}"
+    return None
+
+
+def _headers(webhook: Webhook, body: bytes) -> dict[str, str]:
+    signature = hmac.new(os.fsencode(webhook.secret), body, "sha256").hexdigest()
+    return {
+        "Content-Type": "application/json",
+        "User-Agent": f"safeinstall/{__version__}",
+        SIGNATURE_HEADER: f"sha256={signature}",
+    }
+
+
+def _safe_reason(error: Exception) -> str:
+    """Return the system's words for a failure, or else its kind. Never its own text, which may quote the URL."""
+    cause = getattr(error, "reason", error)
+    if isinstance(cause, OSError) and cause.strerror:
+        return cause.strerror
+    return type(error).__name__
