@@ -2,7 +2,7 @@
 
 import sys
 
-from safeinstall.demo.scratch import Scratch, scratch
+from safeinstall.demo.scratch import DemoProject, demo_project
 from safeinstall.errors import EXIT_BLOCKED
 
 _HELPER = "demo-code-helper"
@@ -12,20 +12,22 @@ _SNOOP = "try { require('fs').readFileSync(require('os').homedir() + '/.aws/cred
 
 
 def replay() -> str | None:
-    """Narrate the Clinejection attack. Returns what went wrong, if anything did."""
-    with scratch() as place:
+    """Narrate the Clinejection attack, and return what went wrong, if anything did."""
+    with demo_project() as demo:
         _say(f"1. {_HELPER} 1.0.0 has an honest install script, which builds a file.", "npm install")
-        if problem := _install_honest(place, show=True):
+        problem = _check_honest_install(demo, show=True)
+        if problem is not None:
             return problem
 
-        place.registry.publish(_STOWAWAY)
-        place.registry.publish(_HELPER, "1.1.0", scripts={"postinstall": f"npm install -g {_STOWAWAY}"})
+        demo.registry.publish(_STOWAWAY)
+        demo.registry.publish(_HELPER, "1.1.0", scripts={"postinstall": f"npm install -g {_STOWAWAY}"})
         _say(
             "2. As in the Clinejection attack, a stolen token publishes 1.1.0, whose script installs\n"
             "   another package globally.",
             "npm update",
         )
-        if problem := _update_is_blocked(place, show=True):
+        problem = _check_hostile_update(demo, show=True)
+        if problem is not None:
             return problem
         print(
             f"\nThe update exited {EXIT_BLOCKED}. The project still has 1.0.0, byte for byte.",
@@ -35,38 +37,47 @@ def replay() -> str | None:
 
 
 def prove_gate(backend: str) -> str | None:
-    """None if an honest script passes and one that opens a decoy is blocked, else what went wrong."""
-    with scratch() as place:
-        place.env["SAFEINSTALL_BACKEND"] = backend
-        if problem := _install_honest(place, show=False):
+    """Return None if an honest script passes and one that opens a decoy is blocked, else what went wrong."""
+    with demo_project() as demo:
+        demo.env["SAFEINSTALL_BACKEND"] = backend
+        problem = _check_honest_install(demo, show=False)
+        if problem is not None:
             return problem
-        _publish_script(place, "1.1.0", _SNOOP)
-        return _update_is_blocked(place, show=False)
+        _publish_script(demo, "1.1.0", _SNOOP)
+        return _check_hostile_update(demo, show=False)
 
 
-def _publish_script(place: Scratch, version: str, source: str) -> None:
-    place.registry.publish(_HELPER, version, scripts={"postinstall": "node setup.js"}, files={"setup.js": source})
+def _publish_script(demo: DemoProject, version: str, source: str) -> None:
+    demo.registry.publish(_HELPER, version, scripts={"postinstall": "node setup.js"}, files={"setup.js": source})
 
 
-def _install_honest(place: Scratch, *, show: bool) -> str | None:
-    _publish_script(place, "1.0.0", _BUILD)
-    place.depend_on(_HELPER)
-    result = place.safeinstall("npm", "install", show=show)
+def _check_honest_install(demo: DemoProject, *, show: bool) -> str | None:
+    """Install the honest version, and return what went wrong, if anything did."""
+    _publish_script(demo, "1.0.0", _BUILD)
+    demo.depend_on(_HELPER)
+    result = demo.safeinstall("npm", "install", show=show)
     if result.returncode != 0:
-        return f"An honest install exited {result.returncode}. {result.stdout or ''}".strip()
-    if not (place.project / "node_modules" / _HELPER / "built.txt").exists():
+        return _with_output(f"An honest install exited {result.returncode}.", result.stdout)
+    if not (demo.project / "node_modules" / _HELPER / "built.txt").exists():
         return "An honest install passed, but the file that its script builds is missing."
     return None
 
 
-def _update_is_blocked(place: Scratch, *, show: bool) -> str | None:
-    before = place.files()
-    result = place.safeinstall("npm", "update", show=show)
+def _check_hostile_update(demo: DemoProject, *, show: bool) -> str | None:
+    """Update to the hostile version, and return what went wrong unless that is blocked and changes nothing."""
+    before = demo.files()
+    result = demo.safeinstall("npm", "update", show=show)
     if result.returncode != EXIT_BLOCKED:
-        return f"A hostile update exited {result.returncode}, not {EXIT_BLOCKED}. {result.stdout or ''}".strip()
-    if place.files() != before:
+        return _with_output(f"A hostile update exited {result.returncode}, not {EXIT_BLOCKED}.", result.stdout)
+    if demo.files() != before:
         return "A hostile update was blocked, but the project changed."
     return None
+
+
+def _with_output(problem: str, output: str | None) -> str:
+    if output is None:
+        return problem
+    return f"{problem} {output}".strip()
 
 
 def _say(story: str, command: str) -> None:

@@ -18,18 +18,21 @@ _KEPT_OURS = ("SAFEINSTALL_BACKEND", "SAFEINSTALL_IMAGE", "SAFEINSTALL_BASE_IMAG
 
 
 @dataclass(frozen=True, slots=True)
-class Scratch:
+class DemoProject:
+    """A throwaway project, the registry that it installs from, and the environment in which to run there."""
+
     registry: Registry
     project: Path
     env: dict[str, str]
 
     def depend_on(self, name: str) -> None:
+        """Write a manifest with that one dependency."""
         # npm 12 runs a dependency's scripts only if `allowScripts` lists it.
         manifest = {"name": "demo", "dependencies": {name: "^1.0.0"}, "allowScripts": {name: True}}
         (self.project / "package.json").write_text(json.dumps(manifest, indent=2) + "\n")
 
     def safeinstall(self, *args: str, show: bool = False) -> subprocess.CompletedProcess[str]:
-        """Its output goes to the terminal with `show`, and otherwise into the result's `stdout`."""
+        """Run safeinstall here. Its output goes to the terminal with `show`, and else into the result's `stdout`."""
         return subprocess.run(
             [sys.executable, "-P", "-m", "safeinstall", *args],
             cwd=self.project,
@@ -42,40 +45,51 @@ class Scratch:
         )
 
     def files(self) -> dict[Path, bytes]:
-        """The project's files, apart from safeinstall's own."""
-        paths = (path.relative_to(self.project) for path in self.project.rglob("*") if path.is_file())
-        return {path: (self.project / path).read_bytes() for path in paths if "/.safeinstall" not in str(path)}
+        """Return the content of the project's files, apart from safeinstall's own."""
+        contents = {}
+        for path in self.project.rglob("*"):
+            relative = path.relative_to(self.project)
+            if path.is_file() and "/.safeinstall" not in str(relative):
+                contents[relative] = path.read_bytes()
+        return contents
 
 
 @contextmanager
-def scratch() -> Iterator[Scratch]:
+def demo_project() -> Iterator[DemoProject]:
+    """Yield an empty project with a home and a registry of its own, and remove them all afterwards."""
     # safeinstall may still be deleting an old tree in the background when we do.
     with (
         tempfile.TemporaryDirectory(prefix="safeinstall-demo-", ignore_cleanup_errors=True) as root,
         Registry() as registry,
     ):
-        home, project = Path(root, "home"), Path(root, "project")
+        home = Path(root, "home")
+        project = Path(root, "project")
         home.mkdir()
         project.mkdir()
         (home / ".npmrc").write_text(
             f"registry={registry.url}\nprefix={home}/global\naudit=false\nfund=false\nupdate-notifier=false\n"
         )
-        yield Scratch(registry, project, _environment(home))
+        yield DemoProject(registry, project, _environment(home))
 
 
 def _environment(home: Path) -> dict[str, str]:
+    """Return the few of our own variables that an install needs, with `home` as its home."""
     env = {name: value for name, value in os.environ.items() if name.startswith(_KEPT + _KEPT_OURS)}
     env.setdefault("DOCKER_CONFIG", str(Path.home() / ".docker"))
     # We may be importable only through PYTHONPATH, or from `pip install --user` in the real home.
     env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    env["PATH"] = os.pathsep.join([*_node_folder(), env.get("PATH", os.defpath)])
-    return env | {"HOME": str(home)}
+    env.setdefault("PATH", os.defpath)
+    node_folder = _node_folder()
+    if node_folder is not None:
+        env["PATH"] = node_folder + os.pathsep + env["PATH"]
+    env["HOME"] = str(home)
+    return env
 
 
-def _node_folder() -> list[str]:
-    """Where Node really is: a version manager's shim would look for it under the scratch home."""
+def _node_folder() -> str | None:
+    """Return where Node really is. A version manager's shim would look for it under the throwaway home."""
     try:
         node = subprocess.check_output(["node", "-p", "process.execPath"], text=True)
     except (OSError, subprocess.CalledProcessError):
-        return []  # safeinstall itself will say what is missing.
-    return [os.path.dirname(node.strip())]
+        return None  # safeinstall itself will say what is missing.
+    return os.path.dirname(node.strip())
