@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from safeinstall.demo import registry
-from safeinstall.demo.registry import Request, Response
+from safeinstall.demo.registry import RegistryRequest, RegistryResponse
 
 
 class Registry(registry.Registry):
@@ -19,12 +19,12 @@ class Registry(registry.Registry):
         self.token = token
         self.origin = f"{'https' if certificate else 'http'}://{host}:{self.port}"
         self.url = f"{self.origin}{prefix.rstrip('/')}/"
-        self.requests: list[Request] = []
+        self.requests: list[RegistryRequest] = []
         self.advisories: dict[str, list[dict]] = {}
         self.stalled = threading.Event()  # Set once a request hangs.
         self._stall_on = None
         self._resumed = threading.Event()
-        self._routes: dict[str, Response] = {}
+        self._routes: dict[str, RegistryResponse] = {}
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate)
@@ -48,7 +48,7 @@ class Registry(registry.Registry):
     def serve(self, path: str, content: str | bytes, *, status=200, headers=None) -> str:
         """Answer `path` with `content`, and return its URL."""
         body = content.encode() if isinstance(content, str) else content
-        self._routes[path] = Response(status, body, headers or {})
+        self._routes[path] = RegistryResponse(status, body, headers or {})
         return self.origin + path
 
     def redirect(self, path: str, location: str) -> str:
@@ -76,15 +76,15 @@ class Registry(registry.Registry):
             }
         )
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: RegistryRequest) -> RegistryResponse:
         self.requests.append(request)
         if self._stall_on is not None and self._stall_on in request.path:
             self.stalled.set()
             self._resumed.wait()
         if self.token and request.headers.get("authorization") != f"Bearer {self.token}":
-            return Response.of_json({"error": "A token is required"}, 401)
+            return RegistryResponse.of_json({"error": "A token is required"}, 401)
         if request.path in self._routes:
             return self._routes[request.path]
         if request.path.endswith("/-/npm/v1/security/advisories/bulk"):
-            return Response.of_json(self.advisories)
+            return RegistryResponse.of_json(self.advisories)
         return super().respond(request)
