@@ -1,1 +1,1 @@
-"""What a script did, as typed events."""
+"""What a script did, as typed events, and the tracers that find it out."""

@@ -1,6 +1,8 @@
 """What the kernel remembers about each traced task, rebuilt from the trace."""
 
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from safeinstall.files import is_within
 
@@ -8,16 +10,25 @@ from safeinstall.files import is_within
 MAX_DESCRIPTORS = 1024
 
 
+class PathMove(NamedTuple):
+    """One rename. An exchange is two that happen at once."""
+
+    old: str
+    new: str
+
+
 @dataclass(slots=True)
-class Process:
+class TracedProcess:
+    """What the threads of one process share."""
+
     pid: int
-    parent: int = 0
-    program: str = ""
+    parent: int = 0  # 0 for the first process, as in an Event.
+    program: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class WorkingFolder:
-    """A box, because tasks made with CLONE_FS share one."""
+    """A task's current folder. It is an object because tasks made with CLONE_FS share one."""
 
     path: str
 
@@ -27,46 +38,59 @@ class Task:
     """A thread. The first thread of a process has the process's id."""
 
     tid: int
-    process: Process
+    process: TracedProcess
     cwd: WorkingFolder
     # All live tasks by id, this one included: /proc leads from any of them to any other.
-    peers: dict[int, "Task"] = field(default_factory=dict, repr=False)
-    files: dict[str, str] = field(default_factory=dict)  # Descriptor, as written, to path.
-    unfinished: str = ""  # The first half of a call whose second half is still to come.
-    early_child: int = 0  # That call is a clone, and this child of it has already appeared.
-    last_clone: tuple[str, int] | None = None  # The call and its result, if its latest line ended a clone.
-    heard: bool = False  # It has had a line of its own.
-    doubtful: bool = False  # Only a dying parent spoke of it, so it may not exist.
-    exec_reported: bool = False  # Its exec is known to have succeeded, though the result is still to come.
+    peers: Mapping[int, "Task"] = field(default_factory=dict, repr=False)
+    files: dict[str, str] = field(default_factory=dict)  # Each descriptor's number, as text, and its path.
 
-    def clone(self, tid: int, call: str) -> "Task":
-        """The task that `call`, the text of a fork or clone by this one, made."""
-        process = self.process
-        if "CLONE_THREAD" not in call:
-            sibling = "CLONE_PARENT" in call.replace("CLONE_PARENT_SETTID", "")
-            process = Process(tid, process.parent if sibling else process.pid, process.program)
-        cwd = self.cwd if "CLONE_FS" in call else WorkingFolder(self.cwd.path)
-        files = self.files if "CLONE_FILES" in call else dict(self.files)
-        return Task(tid, process, cwd, self.peers, files)
+    def clone(self, tid: int, flags: Collection[str]) -> Self:
+        """Return the task that this one made by a fork or clone. `flags` holds names such as CLONE_FS."""
+        if "CLONE_THREAD" in flags:
+            process = self.process
+        elif "CLONE_PARENT" in flags:
+            process = TracedProcess(tid, self.process.parent, self.process.program)
+        else:
+            process = TracedProcess(tid, self.process.pid, self.process.program)
+        child = type(self)(tid, process, self.cwd, self.peers, self.files)
+        if "CLONE_FS" not in flags:
+            child.cwd = WorkingFolder(self.cwd.path)
+        if "CLONE_FILES" not in flags:
+            child.files = dict(self.files)
+        return child
 
-    def opened(self, descriptor: str, path: str | None) -> None:
+    def note_descriptor(self, descriptor: str, path: str | None) -> None:
         """Note where a descriptor leads. None stands for a pipe, a socket or the unknown."""
         files = self.files
         files.pop(descriptor, None)
-        if path:
-            files[descriptor] = path
-            if len(files) > MAX_DESCRIPTORS:
-                del files[next(iter(files))]
+        if not path:
+            return
+        files[descriptor] = path
+        if len(files) > MAX_DESCRIPTORS:
+            oldest = next(iter(files))
+            del files[oldest]
 
-    def follow_moves(self, moves: list[tuple[str, str]]) -> None:
-        """Working folders and descriptors stay with a file that is renamed, in every task."""
+    def follow_moves(self, moves: Sequence[PathMove]) -> None:
+        """Update the working folders and descriptors of every task, which stay with a file that is renamed."""
+        # What several tasks share must move only once, or an exchange would be undone.
+        folders = set()
+        file_tables = {}
+        for task in self.peers.values():
+            folders.add(task.cwd)
+            file_tables[id(task.files)] = task.files
 
-        def moved(path: str) -> str:
-            return next((new + path[len(old) :] for old, new in moves if is_within(path, old)), path)
+        for folder in folders:
+            folder.path = _path_after(moves, folder.path)
+        sources = tuple(move.old for move in moves)
+        for files in file_tables.values():
+            for descriptor, path in files.items():
+                if path.startswith(sources):
+                    files[descriptor] = _path_after(moves, path)
 
-        sources = tuple(old for old, _ in moves)
-        tasks = self.peers.values()
-        for cwd in {id(task.cwd): task.cwd for task in tasks}.values():
-            cwd.path = moved(cwd.path)
-        for files in {id(task.files): task.files for task in tasks}.values():
-            files.update({number: moved(path) for number, path in files.items() if path.startswith(sources)})
+
+def _path_after(moves: Sequence[PathMove], path: str) -> str:
+    """Return where the file that was at `path` lies after these renames."""
+    for move in moves:
+        if is_within(path, move.old):
+            return move.new + path.removeprefix(move.old)
+    return path

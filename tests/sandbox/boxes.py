@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from safeinstall.core.sandbox.backends import choose
-from safeinstall.core.sandbox.run import Result, run
+from safeinstall.core.sandbox.run import SandboxResult, run
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.policy.model import Limits
 from tests.support.engines import SOCKET_GROUP, engine_env, host_node
@@ -24,7 +24,7 @@ PR_SET_DUMPABLE = 4
 
 @dataclass
 class Ran:
-    result: Result | None = None
+    result: SandboxResult | None = None
     streams: dict = field(default_factory=lambda: {1: b"", 2: b""})
     events: list = field(default_factory=list)
 

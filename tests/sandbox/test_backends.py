@@ -103,6 +103,19 @@ def test_a_node_in_the_home_folder_is_shown_without_its_neighbours(bubblewrap):
     ]
 
 
+def test_the_settings_beside_a_node_in_a_package_store_are_blank(bubblewrap):
+    prefix = bubblewrap.root / "Cellar/node"
+    for name in ("bin/tool", "etc/npmrc"):
+        (prefix / name).parent.mkdir(parents=True)
+        (prefix / name).write_text(f"{name}\n")
+    shutil.copy("/bin/true", prefix / "bin/node")
+    bubblewrap.node = replace(bubblewrap.node, path=str(prefix / "bin/node"), headers="")
+    script = f"cat {prefix}/bin/tool {prefix}/etc/npmrc"
+
+    assert bubblewrap.on_host(script) == "bin/tool\netc/npmrc\n"
+    assert bubblewrap.run(script).stdout == "bin/tool\n"
+
+
 def test_the_fingerprint_follows_node(tmp_path):
     node = replace(host_node(), path=str(shutil.copy("/bin/true", tmp_path / "node")))
     first = choose("bubblewrap", node, print).fingerprint()

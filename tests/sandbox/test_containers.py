@@ -32,13 +32,17 @@ NODE = Node("/usr/bin/node", "22.1.0", "127", "linux", "x64", "2.35", "")
     ],
 )
 def test_an_image_must_build_what_the_host_can_load(difference, reason):
-    assert images.mismatch(NODE, replace(NODE, version="22.9.0", glibc="2.4")) == ""
+    assert images.mismatch(NODE, replace(NODE, version="22.9.0", glibc="2.4")) is None
     assert reason in images.mismatch(NODE, replace(NODE, **difference))
 
 
 def test_the_default_base_is_no_newer_than_the_host():
     bases = [images.default_base(replace(NODE, glibc=glibc)) for glibc in ("2.35", "2.39", "")]
     assert [base.partition(":")[2] for base in bases] == ["22-bullseye-slim", "22-bookworm-slim", "22-alpine"]
+
+
+def test_a_nightly_node_has_the_image_of_its_major_version():
+    assert images.default_name(replace(NODE, version="22.0.0-nightly20240101abcdef")) == images.default_name(NODE)
 
 
 def test_first_use_builds_the_image_and_a_bad_build_does_not_displace_it(container):

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from safeinstall.core.sandbox.run import Result
+from safeinstall.cancel import Cancel
+from safeinstall.core.sandbox.run import SandboxResult
 from safeinstall.errors import SandboxError, TraceError
 from tests.support.processes import processes_under, wait_until
 
@@ -42,7 +43,7 @@ socket.socket(type=socket.SOCK_DGRAM).sendto(b"asked", ("127.0.0.1", 53))
 
 def test_cancelling_kills_everything(each):
     def cancelled():
-        cancel, alive = threading.Event(), {}
+        cancel, alive = Cancel(), {}
 
         def on_output(*_):
             alive.update(processes_under(each.root))
@@ -53,7 +54,7 @@ def test_cancelling_kills_everything(each):
 
     result, before, after = each.call(cancelled)
 
-    assert result == Result(None, cancelled=True)
+    assert result == SandboxResult(None, cancelled=True)
     assert any(STUBBORN in command for command in before.values())
     assert after == {}
 
@@ -100,7 +101,8 @@ def test_a_dead_tracer_or_launcher_is_an_error(bubblewrap, generations, error):
 
 @pytest.mark.parametrize("traced", [True, False])
 def test_how_the_command_ended_is_reported(bubblewrap, traced):
-    assert bubblewrap.run("kill -KILL $$", traced=traced).result == Result(137, "SIGKILL")
+    assert bubblewrap.run("kill -KILL $$", traced=traced).result == SandboxResult(137, "SIGKILL")
+    assert bubblewrap.run("kill -35 $$", traced=traced).result == SandboxResult(163, "SIGRT_3")
     with pytest.raises(SandboxError, match="No such file"):
         bubblewrap.run("", argv=("/absent",), traced=traced)
 

@@ -53,13 +53,13 @@ def test_the_same_work_in_moderation_meets_none(each):
 
     result = each.run(script, python=True, limits=LIMITS).result
 
-    assert (result.limit, result.exit_code) == ("", 0)
+    assert (result.limit, result.exit_code) == (None, 0)
 
 
 def test_pages_that_children_share_count_once(bubblewrap):
     script = f"{PRELUDE}held = b'x' * (40 << 20)\nos.fork(); os.fork(); time.sleep(0.4)"
 
-    assert bubblewrap.run(script, python=True, limits=LIMITS).result.limit == ""
+    assert bubblewrap.run(script, python=True, limits=LIMITS).result.limit is None
 
 
 def test_disk_is_checked_once_more_at_the_end(bubblewrap):
@@ -67,7 +67,7 @@ def test_disk_is_checked_once_more_at_the_end(bubblewrap):
 
 
 def test_a_file_that_could_fill_the_disk_at_once_is_refused(bubblewrap):
-    assert bubblewrap.run("truncate -s 10M sparse", limits=LIMITS).result.limit == ""
+    assert bubblewrap.run("truncate -s 10M sparse", limits=LIMITS).result.limit is None
     assert bubblewrap.run("fallocate -l 2G big; true", limits=LIMITS).result.limit == "disk"
     assert (bubblewrap.work / "big").stat().st_size == 0
 
@@ -83,6 +83,6 @@ def test_a_child_may_linger_only_so_long(bubblewrap, traced):
     brief = bubblewrap.run("setsid sh -c 'sleep 0.2; echo late' &", traced=traced)
     endless = bubblewrap.run("setsid sleep 50 & exit 3", traced=traced, limits={"linger": 0.1})
 
-    assert (brief.result.limit, brief.stdout) == ("", "late\n")
+    assert (brief.result.limit, brief.stdout) == (None, "late\n")
     assert (endless.result.limit, endless.result.exit_code) == ("linger", 3)
     assert processes_under(bubblewrap.root) == {}

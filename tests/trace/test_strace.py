@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safeinstall.errors import TraceError
-from safeinstall.trace import links, strace
+from safeinstall.trace import links
 from safeinstall.trace.events import Event
-from safeinstall.trace.paths import Resolver
-from safeinstall.trace.strace import Parser
+from safeinstall.trace.paths import PathResolver
+from safeinstall.trace.strace.parser import MAX_LINE, StraceParser
 
 SAMPLE = (Path(__file__).parent / "samples" / "pipeline.strace").read_bytes()
 THREAD = "clone(child_stack=0x1, flags=CLONE_VM|CLONE_FS|CLONE_FILES|CLONE_THREAD|CLONE_PARENT_SETTID"
@@ -47,7 +47,7 @@ def escaped(name, also=b""):
 
 
 def new_parser():
-    return Parser(Resolver({}.get), cwd="/")
+    return StraceParser(PathResolver({}.get), cwd="/")
 
 
 @quick
@@ -94,7 +94,24 @@ def test_a_recorded_trace():
     events = parser.feed(SAMPLE)
     parser.close()
     assert sorted(event.args[0] for event in events if event.op == "exec") == ["/bin/sh", "cat", "ls"]
-    assert (parser.root_pid, parser.root_result, parser.tasks) == (events[0].pid, "3", 0)
+    assert (parser.return_code, parser.live_tasks) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("exited with 0", 0),
+        ("killed by SIGSEGV (core dumped)", -11),
+        ("killed by SIGRTMIN", -32),
+        ("killed by SIGRT_3", -35),
+    ],
+)
+def test_the_return_code_is_that_of_the_first_process(ending, code):
+    parser = new_parser()
+    parser.feed(b"1 fork() = 2\n2 +++ exited with 9 +++\n1 fork() = 3\n")
+    assert (parser.return_code, parser.live_tasks) == (None, 2)
+    parser.feed(f"1 setsid() = 1\n1 +++ {ending} +++\n".encode())
+    assert (parser.return_code, parser.live_tasks) == (code, 1)
 
 
 @quick
@@ -130,6 +147,8 @@ def test_damage_raises_nothing_but_trace_errors(start, length, junk):
         f"1 access(0x7f00, F_OK) = {MISSING}",
         "1 connect(3, 0x7f00, 16) = -1 ENETUNREACH (Network is unreachable)",
         "1 fork() = 2",
+        '1 rename("x") = 0',
+        "1 fork() = 2\n2 +++ killed by SIGNOTHING +++",
     ],
 )
 def test_missing_evidence_is_an_error(parse, line):
@@ -139,7 +158,7 @@ def test_missing_evidence_is_an_error(parse, line):
 
 def test_an_endless_line_is_an_error():
     parser = new_parser()
-    assert parser.feed(b"x" * strace.MAX_LINE) == []
+    assert parser.feed(b"x" * MAX_LINE) == []
     with pytest.raises(TraceError, match="too long"):
         parser.feed(b"x")
 

@@ -1,1 +1,1 @@
-"""Running one command confined, on any backend."""
+"""Running one command confined, on any backend. Start at spec.py, then run.py, session.py and launcher.py."""

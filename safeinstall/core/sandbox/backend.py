@@ -1,14 +1,15 @@
 """What a backend is: a system to show, and a way to start and kill a box around the launcher."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from safeinstall.core.sandbox.spec import Mount
 from safeinstall.policy.model import Limits
+from safeinstall.trace.tracer import Tracer
 
-OWN = "/run/safeinstall/sandbox"  # The sandbox's own files, as seen from inside.
-LAUNCHER_ARGS = ("-ISB", f"{OWN}/launcher.py")
+OWN_FILES = "/run/safeinstall/sandbox"  # The sandbox's own files, as seen from inside.
+LAUNCHER_ARGS = ("-ISB", f"{OWN_FILES}/launcher.py")
 HOSTNAME = "localhost"
 STANDARD_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
@@ -16,32 +17,42 @@ STANDARD_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "
 class Box(Protocol):
     """A started sandbox."""
 
-    def running(self) -> bool: ...
+    def running(self) -> bool:
+        """Return whether it has yet to end."""
 
     def last_words(self) -> str:
-        """What it printed before the launcher reached the host."""
+        """Return what it printed before the launcher reached the host."""
 
     def remove(self) -> None:
-        """Kill whatever still runs, and wait for that. Raises SandboxError if the engine has gone."""
+        """Kill whatever still runs, and wait for that. Raise SandboxError if the engine has gone."""
 
 
 class Backend(Protocol):
+    """One way to make sandboxes, and the read-only system that they show."""
+
     name: str
     node: str  # Node's path inside.
     headers: str  # The folder above `include/node` inside, or "".
     path: str  # The system's part of PATH inside.
+    mounts: tuple[Mount, ...]  # The parts of the system that come from the host.
 
     def fingerprint(self) -> str:
-        """Changes when the toolchain that scripts see changes."""
-
-    def readlink(self, path: str) -> str | None:
-        """The text of the link at a path of the system part, if there is one."""
+        """Return a text that changes when the toolchain that scripts see changes."""
 
     # The rest is for this room alone.
 
-    strace: str  # Its path inside.
+    tracer: Tracer
     user: tuple[int, int]  # The caller's uid and gid inside.
-    mounts: tuple[Mount, ...]  # The parts of the system that come from the host.
+    python_env: Mapping[str, str]  # The variables without which the launcher's Python does not start.
+
+    def readlink(self, path: str) -> str | None:
+        """Return the text of the link at a path of the system, if there is one."""
 
     def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> Box:
         """Start the launcher under these mounts, which are in order and have their mount points."""
+
+
+def runs_as_root(backend: Backend) -> bool:
+    """Return whether commands see their uid as 0."""
+    uid, _ = backend.user
+    return uid == 0

@@ -1,49 +1,56 @@
 """Pick a backend that works on this machine."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from safeinstall.core.sandbox import seccomp
-from safeinstall.core.sandbox.backend import Backend
-from safeinstall.core.sandbox.bubblewrap import Bubblewrap
+from safeinstall.core.sandbox.backend import Backend, runs_as_root
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.errors import SandboxError, UsageError
 
 __all__ = ["NAMES", "Backend", "build_image", "choose"]
 
-NAMES = ("bubblewrap", "docker", "podman")
+_ENGINES = ("docker", "podman")
+NAMES = ("bubblewrap", *_ENGINES)
 
 _T = TypeVar("_T")
 
 
 def choose(name: str, node: Node, notice: Callable[[str], None]) -> Backend:
-    """The named backend, or for "auto" the first that works. `notice` hears of a first image build."""
-
-    def open_backend(candidate: str) -> Backend:
-        if candidate == "bubblewrap":
-            return Bubblewrap(node)
-        from safeinstall.core.sandbox.container_backend import ContainerBackend
-
-        return ContainerBackend(candidate, node, notice)
-
-    backend = _first_that_works(_candidates(name), open_backend)
-    seccomp.filters(root=backend.user[0] == 0)  # So that a missing libseccomp shows before any work.
+    """Return the named backend, or for "auto" the first that works. `notice` hears of a first image build."""
+    backend = _first_that_works(_candidates(name), functools.partial(_open_backend, node=node, notice=notice))
+    seccomp.filters(root=runs_as_root(backend))  # So that a missing libseccomp shows before any work.
     return backend
 
 
 def build_image(name: str, node: Node, base: str | None, notice: Callable[[str], None]) -> tuple[str, str]:
-    """Build in the named engine, or else the first that answers. Returns its name and the image's."""
+    """Build the image in the named engine, or else the first that answers. Return its name and the image's."""
     from safeinstall.core.sandbox import images
     from safeinstall.core.sandbox.engine import connect
 
-    engines = [each for each in _candidates(name) if each != "bubblewrap"] or NAMES[1:]
-    engine = _first_that_works(engines, connect)
+    candidates = _candidates(name)
+    if name not in _ENGINES:
+        candidates = _ENGINES
+    engine = _first_that_works(candidates, connect)
     images.build(engine, node, base, notice)
     return engine.name, images.default_name(node)
 
 
+def _open_backend(name: str, node: Node, notice: Callable[[str], None]) -> Backend:
+    # Each is imported only when it is tried: the engines' client and the tracer's patterns are slow to load.
+    if name == "bubblewrap":
+        from safeinstall.core.sandbox.bubblewrap import Bubblewrap
+
+        return Bubblewrap(node)
+    from safeinstall.core.sandbox.container_backend import ContainerBackend
+
+    return ContainerBackend(name, node, notice)
+
+
 def _candidates(name: str) -> Sequence[str]:
+    """Return the backends to try for a `--backend` value, in order."""
     if name != "auto" and name not in NAMES:
         raise UsageError(f"There is no backend called {name!r}.", f"Use one of: auto, {', '.join(NAMES)}.")
     if sys.platform != "linux":
@@ -51,10 +58,13 @@ def _candidates(name: str) -> Sequence[str]:
             "safeinstall runs only on Linux: what a Linux sandbox builds would not load on this system.",
             "Run it in a Linux virtual machine, or in WSL 2.",
         )
-    return NAMES if name == "auto" else (name,)
+    if name == "auto":
+        return NAMES
+    return (name,)
 
 
 def _first_that_works(names: Sequence[str], attempt: Callable[[str], _T]) -> _T:
+    """Return what `attempt` gives for the first name that works, or raise one error that covers them all."""
     failures = {}
     for name in names:
         try:
@@ -65,7 +75,9 @@ def _first_that_works(names: Sequence[str], attempt: Callable[[str], _T]) -> _T:
             failures[name] = SandboxError(f"{name} cannot be used ({error}).", "Check its installation.")
     if len(names) == 1:
         raise failures[names[0]]
-    raise SandboxError(
-        " ".join(["No sandbox is available.", *(failure.cause for failure in failures.values())]),
-        " ".join(["Any one is enough.", *(f"{name}: {failure.remedy}" for name, failure in failures.items())]),
-    )
+    cause = "No sandbox is available."
+    remedy = "Any one is enough."
+    for name, failure in failures.items():
+        cause += f" {failure.cause}"
+        remedy += f" {name}: {failure.remedy}"
+    raise SandboxError(cause, remedy)

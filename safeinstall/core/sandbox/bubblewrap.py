@@ -5,27 +5,29 @@ import glob
 import hashlib
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
-from safeinstall.core.sandbox.host import require
+from safeinstall.core.sandbox.host import require_program
 from safeinstall.core.sandbox.spec import Mount, Node
 from safeinstall.errors import SandboxError
 from safeinstall.policy.model import Limits
+from safeinstall.trace.strace.tracer import Strace
+from safeinstall.trace.tracer import Tracer
 
-_ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--hostname", HOSTNAME),
-    *("--cap-drop", "ALL", "--cap-add", "CAP_NET_BIND_SERVICE"),
-    *("--cap-add", "CAP_SETPCAP", "--cap-add", "CAP_SYS_PTRACE"),
-)
+_ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--hostname", HOSTNAME)
+# For the launcher and the tracer. The command gets none.
+_CAPABILITIES = ("CAP_NET_BIND_SERVICE", "CAP_SETPCAP", "CAP_SYS_PTRACE")
 # A root caller owns the host-wide files in /proc, and needs no capability to write or chmod them.
 _PROC = ("--proc", "/proc", "--remount-ro", "/proc")
 # `--dev` would add a second user namespace, in which the launcher could not bind low ports.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
-_FOR_TRUE = {f"{prefix}/{name}" for prefix in ("", "/usr") for name in ("bin", "lib", "lib64")}
+_NEEDED_BY_TRUE = {"/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"}
+_BIND_A_LOW_PORT = "import _socket; _socket.socket().bind(('', 53))"
 _TOOLS = ("cc", "c++", "ld", "make", "python3")
+# Files that change when a library or a system package does.
 _TOOLCHAIN_STATE = (
     "/etc/ld.so.cache",
     "/lib*/libc.so.6",
@@ -40,84 +42,114 @@ _TOOLCHAIN_STATE = (
 
 
 class Bubblewrap:
+    """The Backend whose sandboxes are namespaces made by bubblewrap, and whose system is part of the host's."""
+
     name = "bubblewrap"
-    strace = system.STRACE
 
     def __init__(self, node: Node) -> None:
-        self._bwrap = require("bwrap", "bubblewrap")
-        self._system = system.survey(node, require("strace", "strace"))
+        self._bwrap = require_program("bwrap", package="bubblewrap")
+        self._system = system.survey(node, require_program("strace", package="strace"))
         self.node = node.path
         self.headers = node.headers
-        self.path = ":".join(self._system.path)
-        self.user = (os.getuid(), os.getgid())
+        self.path = ":".join(self._system.search_path)
         self.mounts = self._system.mounts
-        self._check()
-
-    def _check(self) -> None:
-        """Raise SandboxError unless this machine lets bubblewrap make its namespaces."""
-        if os.path.exists("/bin/true") and not apparmor_restricts():
-            # Mounts are most of the cost, and `true` needs few.
-            few = [mount for mount in self.mounts if mount.target in _FOR_TRUE]
-            command = self._command(few, "/bin/true")
-        else:
-            # One of Ubuntu's profiles allows the namespaces, then withholds the capabilities in them.
-            probe = "import _socket; _socket.socket().bind(('', 53))"
-            command = self._command(self.mounts, system.PYTHON, "-ISc", probe)
-        trial = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        if trial.returncode != 0:
-            reason = trial.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise SandboxError(
-                f"bubblewrap cannot make a sandbox here ({reason or f'exit code {trial.returncode}'}).",
-                remedy(self._bwrap, apparmor=apparmor_restricts()),
-            )
+        self.tracer: Tracer = Strace(system.STRACE)
+        self.user = (os.getuid(), os.getgid())
+        self.python_env: Mapping[str, str] = self._system.python_env
+        self._require_namespaces()
 
     def fingerprint(self) -> str:
-        state = [path for pattern in _TOOLCHAIN_STATE for path in sorted(glob.glob(pattern))]
-        python = next(str(mount.source) for mount in self.mounts if mount.target == system.PYTHON)
+        paths = [self.node, self._system.python]
+        for tool in _TOOLS:
+            program = system.find_program(tool)
+            if program:
+                paths.append(program)
+        for pattern in _TOOLCHAIN_STATE:
+            paths += sorted(glob.glob(pattern))
         identities = []
-        for path in (self.node, python, *map(system.find, _TOOLS), *state):
+        for path in paths:
             with contextlib.suppress(OSError):
                 status = os.stat(path)
                 identities.append((path, status.st_size, status.st_mtime_ns))
-        return hashlib.sha256(ascii((self.name, self.path, identities)).encode()).hexdigest()
+        description = ascii((self.name, self.path, identities))
+        return hashlib.sha256(description.encode()).hexdigest()
 
     def readlink(self, path: str) -> str | None:
         if path in self._system.links:
             return self._system.links[path]
-        with contextlib.suppress(OSError, ValueError):
-            if any(path.startswith(f"{mount.target}/") for mount in self.mounts):
-                return os.readlink(path)
-        return None
+        if not any(path.startswith(f"{mount.target}/") for mount in self.mounts):
+            return None
+        try:
+            return os.readlink(path)
+        except (OSError, ValueError):
+            return None
 
-    def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> "_Process":
-        return _Process(self._command(mounts, system.PYTHON, *LAUNCHER_ARGS), scratch / "bwrap.log")
+    def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> "BubblewrapBox":
+        command = self._command(mounts, system.PYTHON, *LAUNCHER_ARGS)
+        return BubblewrapBox(command, scratch / "bwrap.log")
+
+    def _require_namespaces(self) -> None:
+        """Raise SandboxError unless this machine lets bubblewrap make its namespaces."""
+        apparmor = _apparmor_restricts()
+        if os.path.exists("/bin/true") and not apparmor:
+            # Mounts are most of the cost, and `true` needs few.
+            few = [mount for mount in self.mounts if mount.target in _NEEDED_BY_TRUE]
+            command = self._command(few, "/bin/true")
+        else:
+            # One of Ubuntu's profiles allows the namespaces, then withholds the capabilities in them.
+            command = self._command(self.mounts, system.PYTHON, "-ISc", _BIND_A_LOW_PORT)
+        trial = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if trial.returncode == 0:
+            return
+        _, _, last_line = trial.stderr.decode(errors="replace").strip().rpartition("\n")
+        reason = last_line or f"exit code {trial.returncode}"
+        raise SandboxError(f"bubblewrap cannot make a sandbox here ({reason}).", remedy(self._bwrap, apparmor=apparmor))
 
     def _command(self, mounts: Sequence[Mount], *argv: str) -> list[str]:
-        command = [self._bwrap, *_ISOLATION, *_PROC]
-        env = dict(self._system.python_env)
-        devices = list(_DEVICES)
+        """Return the bubblewrap command that runs `argv` under these mounts."""
+        command = [self._bwrap, *_ISOLATION, "--cap-drop", "ALL"]
+        for capability in _CAPABILITIES:
+            command += ["--cap-add", capability]
+        command += _PROC
+        command += self._file_options(mounts)
+        for name, value in self.python_env.items():
+            command += ["--setenv", name, value]
+        if os.stat(os.devnull).st_uid == os.getuid():
+            # The owner of the host's devices could chmod them, and bubblewrap's read-only mounts disable devices.
+            # So the launcher remounts them, and then gives up the capability.
+            blanks = [mount.target for mount in mounts if _is_blank(mount)]
+            command += ["--cap-add", "CAP_SYS_ADMIN"]
+            command += ["--setenv", "READ_ONLY", "\n".join([*_DEVICES, *blanks])]
+        return [*command, "--remount-ro", "/", "--chdir", "/", *argv]
+
+    def _file_options(self, mounts: Sequence[Mount]) -> list[str]:
+        """Return the options that fill the empty root with the devices, the system's links and these mounts."""
+        options = []
         for device in _DEVICES:
-            command += ["--dev-bind", device, device]
+            options += ["--dev-bind", device, device]
         targets = {mount.target for mount in mounts}
         for path, text in self._system.links.items():
             if path not in targets:
-                command += ["--symlink", text, path]
+                options += ["--symlink", text, path]
         for mount in mounts:
-            if str(mount.source) == os.devnull:
-                devices.append(mount.target)
-                command += ["--dev-bind", os.devnull, mount.target]
+            if _is_blank(mount):
+                kind = "--dev-bind"
+            elif mount.writable:
+                kind = "--bind"
             else:
-                command += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
-        if os.stat(os.devnull).st_uid == os.getuid():
-            # Their owner could chmod the host's nodes, and bubblewrap's read-only mounts disable devices.
-            command += ["--cap-add", "CAP_SYS_ADMIN"]
-            env["READ_ONLY"] = "\n".join(devices)
-        for name, value in env.items():
-            command += ["--setenv", name, value]
-        return [*command, "--remount-ro", "/", "--chdir", "/", *argv]
+                kind = "--ro-bind"
+            options += [kind, str(mount.source), mount.target]
+        return options
 
 
-class _Process:
+def _is_blank(mount: Mount) -> bool:
+    """Return whether a mount covers a file with /dev/null."""
+    return str(mount.source) == os.devnull
+
+
+class BubblewrapBox:
+    """A running bubblewrap, as a Box. What it prints goes to the file `log`."""
+
     def __init__(self, command: list[str], log: Path) -> None:
         self._log = log
         with log.open("wb") as file:
@@ -136,7 +168,8 @@ class _Process:
         self._process.wait()
 
 
-def apparmor_restricts() -> bool:
+def _apparmor_restricts() -> bool:
+    """Return whether AppArmor limits who may use user namespaces, as on Ubuntu 24.04."""
     try:
         return Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").read_text().strip() == "1"
     except OSError:
@@ -144,6 +177,7 @@ def apparmor_restricts() -> bool:
 
 
 def remedy(bwrap: str, *, apparmor: bool) -> str:
+    """Return the advice for a machine on which `bwrap` cannot make its namespaces."""
     if apparmor:
         return (
             "AppArmor restricts user namespaces on this machine. Allow them for bubblewrap alone: write "

@@ -1,32 +1,39 @@
 """The backend for Docker and Podman."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from safeinstall.core.sandbox import images
 from safeinstall.core.sandbox.backend import LAUNCHER_ARGS
-from safeinstall.core.sandbox.containers import Container, Request, sweep
+from safeinstall.core.sandbox.containers import Container, ContainerRequest, remove_abandoned
 from safeinstall.core.sandbox.engine import connect
 from safeinstall.core.sandbox.spec import Mount, Node
 from safeinstall.errors import SandboxError
 from safeinstall.files import is_within
 from safeinstall.policy.model import Limits
+from safeinstall.trace.strace.tracer import Strace
+from safeinstall.trace.tracer import Tracer
 
 
 class ContainerBackend:
+    """The Backend whose sandboxes are containers, and whose system is an image."""
+
     mounts: tuple[Mount, ...] = ()
 
     def __init__(self, name: str, node: Node, notice: Callable[[str], None]) -> None:
         self._engine = connect(name)
-        sweep(self._engine)
+        remove_abandoned(self._engine)
         self._image = images.obtain(self._engine, node, notice)
         self.name = name
         self.node = self._image.node.path
         self.headers = self._image.node.headers
         self.path = self._image.path
-        self.strace = self._image.strace
-        self.user = (0, 0) if self._engine.rootless else (os.getuid(), os.getgid())
+        self.tracer: Tracer = Strace(self._image.strace)
+        self.python_env: Mapping[str, str] = self._image.python_env
+        self.user = (os.getuid(), os.getgid())
+        if self._engine.rootless:
+            self.user = (0, 0)
 
     def fingerprint(self) -> str:
         return self._image.id
@@ -35,13 +42,22 @@ class ContainerBackend:
         return self._image.links.get(path)
 
     def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> Container:
+        self._require_uncovered(self._image.python, mounts)
+        self._require_uncovered(self.tracer.program, mounts)
+        request = ContainerRequest(
+            image=self._image.id,
+            argv=(self._image.python, *LAUNCHER_ARGS),
+            switch_user=None if self._engine.rootless else self.user,
+            mounts=mounts,
+            limits=limits,
+        )
+        return Container(self._engine, request)
+
+    def _require_uncovered(self, program: str, mounts: Sequence[Mount]) -> None:
+        """Raise SandboxError if a mount would replace a program that runs with capabilities."""
         for mount in mounts:
-            for program in (self._image.python, self.strace):
-                if is_within(program, mount.target):
-                    raise SandboxError(
-                        f"Mounting {mount.target} would cover the image's {program}, which confines scripts.",
-                        "Use another folder, or the bubblewrap backend.",
-                    )
-        env = {} if self._engine.rootless else {"SWITCH_USER": "{}:{}".format(*self.user)}
-        argv = (self._image.python, *LAUNCHER_ARGS)
-        return Container(self._engine, Request(self._image.id, argv, env, mounts, limits))
+            if is_within(program, mount.target):
+                raise SandboxError(
+                    f"Mounting {mount.target} would cover the image's {program}, which confines scripts.",
+                    "Use another folder, or the bubblewrap backend.",
+                )

@@ -5,10 +5,10 @@ import os
 import resource
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import docker.errors
 
@@ -20,43 +20,51 @@ from safeinstall.policy.model import Limits
 
 LABEL = "safeinstall.owner"
 
-# For the launcher and strace. The command gets none.
+# For the launcher and the tracer. The command gets none.
 _CAPABILITIES = ["NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID", "SYS_PTRACE"]
 _OOM_SCORE = 1000
 _MOST_FILES = 1 << 20
 _ABANDONED_AFTER = 3600  # Seconds, for a stopped container whose owner we cannot look for.
 _PROBE_TIMEOUT = 300
+_START_TIME_FIELD = 19  # In /proc/PID/stat, counting from 0 after the program's name.
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ContainerRequest:
+    """What to run in a container, in terms that both engines understand."""
+
     image: str
     argv: tuple[str, ...]
-    env: Mapping[str, str] = field(default_factory=dict)
+    switch_user: tuple[int, int] | None = None  # The uid and gid for the launcher to become.
     mounts: Sequence[Mount] = ()
     limits: Limits | None = None
 
 
-class Container:
-    """Created and started at once. It is not removed automatically, or its last words would go with it."""
+class _EngineLimits(NamedTuple):
+    """The limits that an engine itself enforces on a container."""
 
-    def __init__(self, engine: Engine, request: Request) -> None:
+    tasks: int
+    memory: int
+
+
+class Container:
+    """A container, created and started at once. It is not removed automatically, or its last words would go too."""
+
+    def __init__(self, engine: Engine, request: ContainerRequest) -> None:
         self._engine = engine
-        self._id = ""
-        try:
-            # Podman takes the profile by path, and reads it when the container starts.
-            with asking(engine.name, "start a container"), tempfile.NamedTemporaryFile("w") as profile:
-                if engine.podman:
-                    profile.write(seccomp.container_profile())
-                    profile.flush()
-                    self._id = _create(engine, "v4.0.0/libpod", _podman_config(engine, request, profile.name))
-                else:
-                    self._id = _create(engine, f"v{engine.api.api_version}", _docker_config(engine, request))
+        # Podman takes the profile by path, and reads it when the container starts.
+        with asking(engine.name, "start a container"), tempfile.NamedTemporaryFile("w") as profile:
+            if engine.podman:
+                profile.write(seccomp.container_profile())
+                profile.flush()
+                self._id = _create(engine, "v4.0.0/libpod", _podman_config(engine, request, profile.name))
+            else:
+                self._id = _create(engine, f"v{engine.api.api_version}", _docker_config(engine, request))
+            try:
                 engine.api.start(self._id)
-        except BaseException:
-            if self._id:
+            except BaseException:
                 _try_to_remove(engine, self._id)
-            raise
+                raise
 
     def running(self) -> bool:
         with asking(self._engine.name, "inspect a container"):
@@ -65,7 +73,7 @@ class Container:
     def last_words(self) -> str:
         return self._log(stdout=False)
 
-    def output(self) -> tuple[str, str]:
+    def wait_for_output(self) -> tuple[str, str]:
         """Wait for its end, and return its stdout and its stderr."""
         with asking(self._engine.name, "wait for a container"):
             self._engine.api.wait(self._id, timeout=_PROBE_TIMEOUT)
@@ -76,19 +84,23 @@ class Container:
             self._engine.api.remove_container(self._id, force=True, v=True)
 
     def _log(self, *, stdout: bool) -> str:
+        """Return what it wrote to stdout, or else to stderr."""
         with asking(self._engine.name, "read a container's log"):
-            return self._engine.api.logs(self._id, stdout=stdout, stderr=not stdout).decode(errors="replace")
+            log = self._engine.api.logs(self._id, stdout=stdout, stderr=not stdout)
+        return log.decode(errors="replace")
 
 
-def _backstops(engine: Engine, limits: Limits | None) -> tuple[int, int] | None:
-    """The engine's limits on tasks and memory. They lie above ours, since only ours can say what was met."""
-    if limits is None or (engine.rootless and not _delegated()):
+def _engine_limits(engine: Engine, limits: Limits | None) -> _EngineLimits | None:
+    """Return the limits for the engine to enforce. They lie above ours, since only ours can say what was met."""
+    if limits is None:
         return None
-    return 2 * limits.processes + 256, 2 * limits.memory + (512 << 20)
+    if engine.rootless and not _has_cgroup_controllers():
+        return None
+    return _EngineLimits(tasks=2 * limits.processes + 256, memory=2 * limits.memory + (512 << 20))
 
 
-def _delegated() -> bool:
-    """Whether a rootless engine has the cgroup controllers for limits. If not, it refuses to be given any."""
+def _has_cgroup_controllers() -> bool:
+    """Return whether a rootless engine has the controllers for limits. If not, it refuses to be given any."""
     uid = os.getuid()
     controllers = Path(f"/sys/fs/cgroup/user.slice/user-{uid}.slice/user@{uid}.service/cgroup.controllers")
     try:
@@ -97,7 +109,19 @@ def _delegated() -> bool:
         return False
 
 
-def _docker_config(engine: Engine, request: Request) -> dict[str, Any]:
+def _launcher_env(request: ContainerRequest) -> dict[str, str]:
+    if request.switch_user is None:
+        return {}
+    uid, gid = request.switch_user
+    return {"SWITCH_USER": f"{uid}:{gid}"}
+
+
+def _docker_config(engine: Engine, request: ContainerRequest) -> dict[str, Any]:
+    """Return the request in the terms of Docker's API."""
+    mounts = []
+    for mount in request.mounts:
+        source = str(mount.source)
+        mounts.append({"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": not mount.writable})
     host: dict[str, Any] = {
         "NetworkMode": "none",
         "IpcMode": "private",
@@ -112,44 +136,45 @@ def _docker_config(engine: Engine, request: Request) -> dict[str, Any]:
         "Init": False,
         "OomScoreAdj": _OOM_SCORE,
         "LogConfig": {"Type": "json-file"},
-        "Mounts": [
-            {"Type": "bind", "Source": str(each.source), "Target": each.target, "ReadOnly": not each.writable}
-            for each in request.mounts
-        ],
+        "Mounts": mounts,
     }
-    if backstops := _backstops(engine, request.limits):
-        host["PidsLimit"], host["Memory"] = backstops
+    limits = _engine_limits(engine, request.limits)
+    if limits:
+        host["PidsLimit"] = limits.tasks
+        host["Memory"] = limits.memory
     return {
         "Image": request.image,
         "Entrypoint": request.argv,
-        "Env": [f"{name}={value}" for name, value in request.env.items()],
+        "Env": [f"{name}={value}" for name, value in _launcher_env(request).items()],
         "User": "0:0",
         "WorkingDir": "/",
         "Hostname": HOSTNAME,
-        "Labels": {LABEL: _owner(os.getpid())},
+        "Labels": {LABEL: _owner_label(os.getpid())},
         "Healthcheck": {"Test": ["NONE"]},
         "StopSignal": "SIGKILL",
         "HostConfig": host,
     }
 
 
-def _podman_config(engine: Engine, request: Request, profile: str) -> dict[str, Any]:
-    """In Podman's own terms: its imitation of Docker's splits a mount's paths at commas."""
+def _podman_config(engine: Engine, request: ContainerRequest, profile: str) -> dict[str, Any]:
+    """Return the request in Podman's own terms. Its imitation of Docker's splits a mount's paths at commas."""
     mounts = [
         {"type": "tmpfs", "source": "tmpfs", "destination": "/dev", "options": ["ro", "dev", "mode=755"]},
     ]
-    for each in request.mounts:
-        options = ["rbind", "rw" if each.writable else "ro", "nosuid", "nodev"]
-        mounts.append({"type": "bind", "source": str(each.source), "destination": each.target, "options": options})
+    for mount in request.mounts:
+        access = "rw" if mount.writable else "ro"
+        options = ["rbind", access, "nosuid", "nodev"]
+        mounts.append({"type": "bind", "source": str(mount.source), "destination": mount.target, "options": options})
+    pid_max = int(Path("/proc/sys/kernel/pid_max").read_text())
     config: dict[str, Any] = {
         "image": request.image.removeprefix("sha256:"),
         "entrypoint": request.argv,
-        "env": dict(request.env),
+        "env": _launcher_env(request),
         "httpproxy": False,
         "user": "0:0",
         "work_dir": "/",
         "hostname": HOSTNAME,
-        "labels": {LABEL: _owner(os.getpid())},
+        "labels": {LABEL: _owner_label(os.getpid())},
         "healthconfig": {"Test": ["NONE"]},
         "stop_timeout": 0,
         "systemd": "false",
@@ -169,31 +194,35 @@ def _podman_config(engine: Engine, request: Request, profile: str) -> dict[str, 
         "oom_score_adj": _OOM_SCORE,
         "log_configuration": {"driver": "k8s-file"},
         # Its defaults can exceed the hard limits, and it lowers its own on processes to pid_max.
-        "r_limits": [
-            _own_limit("NOFILE", _MOST_FILES),
-            _own_limit("NPROC", int(Path("/proc/sys/kernel/pid_max").read_text())),
-        ],
+        "r_limits": [_our_rlimit("NOFILE", _MOST_FILES), _our_rlimit("NPROC", pid_max)],
         "mounts": mounts,
     }
-    if request.env.get("SWITCH_USER", "").startswith("0:"):
+    if request.switch_user and request.switch_user[0] == 0:
         # /proc must be read-only to root, as on Docker, but Podman writes sysctls after it mounts.
         # So the launcher remounts it, which AppArmor would forbid, and then gives up the capability.
         config["env"]["READ_ONLY"] = "/proc"
-        config |= {"cap_add": [*_CAPABILITIES, "SYS_ADMIN"], "apparmor_profile": "unconfined"}
-    if backstops := _backstops(engine, request.limits):
-        config["resource_limits"] = {"pids": {"limit": backstops[0]}, "memory": {"limit": backstops[1]}}
+        config["cap_add"] = [*_CAPABILITIES, "SYS_ADMIN"]
+        config["apparmor_profile"] = "unconfined"
+    limits = _engine_limits(engine, request.limits)
+    if limits:
+        config["resource_limits"] = {"pids": {"limit": limits.tasks}, "memory": {"limit": limits.memory}}
     return config
 
 
-def _own_limit(name: str, most: int) -> dict[str, str | int]:
-    soft, hard = (
-        most if value == resource.RLIM_INFINITY else min(value, most)
-        for value in resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))
-    )
-    return {"type": name.lower(), "soft": soft, "hard": hard}
+def _our_rlimit(name: str, most: int) -> dict[str, str | int]:
+    """Return one of our own resource limits as Podman takes it, lowered to `most`."""
+    soft, hard = resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))
+    return {"type": name.lower(), "soft": _at_most(soft, most), "hard": _at_most(hard, most)}
+
+
+def _at_most(rlimit: int, most: int) -> int:
+    if rlimit == resource.RLIM_INFINITY:
+        return most
+    return min(rlimit, most)
 
 
 def _create(engine: Engine, dialect: str, config: dict[str, Any]) -> str:
+    """Create a container through the API at the path `dialect`, and return its id."""
     api = engine.api
     response = api.post(f"{api.base_url}/{dialect}/containers/create", json=config, timeout=api.timeout)
     if not response.ok:
@@ -201,35 +230,50 @@ def _create(engine: Engine, dialect: str, config: dict[str, Any]) -> str:
     return str(response.json()["Id"])
 
 
-def _owner(pid: int) -> str:
-    """Names one process for all time: the boot, the pid namespace, the pid, and when it started."""
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    started = "ended" if state == b"Z" else fields[18].decode()
-    return f"{boot} {os.stat('/proc/self/ns/pid').st_ino} {pid} {started}"
-
-
-def sweep(engine: Engine) -> None:
+def remove_abandoned(engine: Engine) -> None:
     """Remove the containers of runs that have died."""
-    here = _owner(os.getpid()).split()[:2]
+    our_prefix = f"{_pid_scope()} "
     with asking(engine.name, "list containers"):
         containers = engine.api.containers(all=True, filters={"label": LABEL})
     for container in containers:
-        owner = container["Labels"][LABEL]
-        if owner.split()[:2] == here:
-            try:
-                abandoned = _owner(int(owner.split()[2])) != owner
-            except (FileNotFoundError, ProcessLookupError):
-                abandoned = not _exists(int(owner.split()[2]))  # /proc may hide other users' processes.
-            except (OSError, ValueError, IndexError):
-                abandoned = False
+        label = container["Labels"][LABEL]
+        if label.startswith(our_prefix):
+            abandoned = _owner_has_died(label)
         else:
-            abandoned = container["State"] != "running" and time.time() - container["Created"] > _ABANDONED_AFTER
+            age = time.time() - container["Created"]
+            abandoned = container["State"] != "running" and age > _ABANDONED_AFTER
         if abandoned:
             _try_to_remove(engine, container["Id"])
 
 
-def _exists(pid: int) -> bool:
+def _pid_scope() -> str:
+    """Return the boot and the pid namespace, within which a pid means what it means to us."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    namespace = os.stat("/proc/self/ns/pid").st_ino
+    return f"{boot} {namespace}"
+
+
+def _owner_label(pid: int) -> str:
+    """Return a name for one process for all time: the boot, the pid namespace, the pid, and when it started."""
+    _, _, after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
+    fields = after_name.decode().split()
+    is_zombie = fields[0] == "Z"
+    started = "ended" if is_zombie else fields[_START_TIME_FIELD]
+    return f"{_pid_scope()} {pid} {started}"
+
+
+def _owner_has_died(label: str) -> bool:
+    """Return whether the process that a label from our own pid scope names is sure to have ended."""
+    try:
+        _boot, _namespace, pid, _started = label.split()
+        return _owner_label(int(pid)) != label
+    except (FileNotFoundError, ProcessLookupError):
+        return not _process_exists(int(pid))  # /proc may hide other users' processes.
+    except (OSError, ValueError, IndexError):
+        return False
+
+
+def _process_exists(pid: int) -> bool:
     try:
         os.getsid(pid)
     except ProcessLookupError:
@@ -238,6 +282,6 @@ def _exists(pid: int) -> bool:
 
 
 def _try_to_remove(engine: Engine, container: str) -> None:
-    """Another run may be removing it too. If both fail, the next sweep tries again."""
+    """Remove a container if we can. Another run may be removing it too; if both fail, the next run tries again."""
     with contextlib.suppress(docker.errors.DockerException, OSError):
         engine.api.remove_container(container, force=True, v=True)

@@ -1,16 +1,31 @@
-"""Small questions to the host that both backends ask."""
+"""Small questions to the host."""
 
 import os
 import shutil
 import socket
 import struct
+from pathlib import Path
+from typing import NamedTuple
 
 from safeinstall.errors import SandboxError
 
+_PEER_CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
 
-def require(program: str, package: str) -> str:
-    # `npm run` puts the project's own node_modules/.bin on PATH, and packages choose what is in there.
-    folders = [path for path in os.get_exec_path() if os.path.isabs(path) and "/node_modules/" not in path]
+
+class SocketPeer(NamedTuple):
+    """The process at the other end of a unix socket."""
+
+    pid: int
+    uid: int
+
+
+def require_program(program: str, *, package: str) -> str:
+    """Return the real path of a program on PATH, or raise SandboxError naming the `package` to install."""
+    folders = []
+    for folder in os.get_exec_path():
+        # A project's scripts have its node_modules/.bin on PATH, and packages choose what is in there.
+        if os.path.isabs(folder) and "/node_modules/" not in folder:
+            folders.append(folder)
     path = shutil.which(program, path=os.pathsep.join(folders))
     if path is None:
         raise SandboxError(
@@ -20,7 +35,14 @@ def require(program: str, package: str) -> str:
     return os.path.realpath(path)
 
 
-def peer(connection: socket.socket) -> tuple[int, int]:
-    """The pid and uid at the other end of a unix socket."""
-    pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return pid, uid
+def socket_peer(connection: socket.socket) -> SocketPeer:
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
+    pid, uid, _gid = _PEER_CREDENTIALS.unpack(credentials)
+    return SocketPeer(pid, uid)
+
+
+def umask() -> int:
+    """Return this process's umask. os.umask can only read it by changing it, under the feet of other threads."""
+    status = Path("/proc/self/status").read_bytes()
+    _, _, after_label = status.partition(b"\nUmask:")
+    return int(after_label.split()[0], 8)

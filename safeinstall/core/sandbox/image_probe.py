@@ -15,26 +15,43 @@ ASK_NODE = """JSON.stringify({
 
 
 def links() -> "dict[str, str]":
+    """Return the text of every symbolic link in the image, by its path."""
     found = {}
     for folder, folders, files in os.walk("/"):
         if folder == "/":
             folders[:] = set(folders) - {"proc", "sys", "dev"}
         for name in (*folders, *files):
-            if os.path.islink(path := os.path.join(folder, name)):
+            path = os.path.join(folder, name)
+            if os.path.islink(path):
                 found[path] = os.readlink(path)
     return found
+
+
+def describe_node() -> "dict[str, str]":
+    """Return the fields of a spec.Node for the image's Node."""
+    node: dict[str, str] = json.loads(subprocess.check_output(["node", "-p", ASK_NODE]))
+    prefix = os.path.dirname(os.path.dirname(node["path"]))
+    node["headers"] = ""
+    if os.path.exists(f"{prefix}/include/node/node.h"):
+        node["headers"] = prefix
+    return node
+
+
+def python_env() -> "dict[str, str]":
+    """Return those of the image's variables that its Python may need in order to start."""
+    if "LD_LIBRARY_PATH" in os.environ:
+        return {"LD_LIBRARY_PATH": os.environ["LD_LIBRARY_PATH"]}
+    return {}
 
 
 def main() -> None:
     missing = [tool for tool in ("node", "strace") if not shutil.which(tool)]
     if missing:
         sys.exit(f"it has no {' and no '.join(missing)}")
-    node = json.loads(subprocess.check_output(["node", "-p", ASK_NODE]))
-    prefix = os.path.dirname(os.path.dirname(node["path"]))
-    node["headers"] = prefix if os.path.exists(f"{prefix}/include/node/node.h") else ""
     facts = {
-        "node": node,
+        "node": describe_node(),
         "python": os.path.realpath(sys.executable),
+        "python_env": python_env(),
         "strace": shutil.which("strace"),
         "path": os.environ["PATH"],
         "links": links(),

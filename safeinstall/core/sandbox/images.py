@@ -8,10 +8,12 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import docker.errors
+from packaging.version import Version
 
-from safeinstall.core.sandbox.containers import Container, Request
+from safeinstall.core.sandbox.containers import Container, ContainerRequest
 from safeinstall.core.sandbox.engine import Engine, asking
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.dirs import shipped, state_dir
@@ -19,138 +21,181 @@ from safeinstall.errors import SandboxError
 from safeinstall.files import write_atomically
 
 _REBUILD = "Build one that does with `safeinstall image build --base IMAGE`, or use bubblewrap."
-_BOOKWORM_GLIBC = (2, 36)
+_BOOKWORM_GLIBC = Version("2.36")
+_LONGEST_NOTICE = 100
+_PROBLEM_KEPT = 300
 
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """An image, and what image_probe.py found in it. Paths are as a container sees them."""
+
     id: str
     node: Node
     python: str
+    python_env: dict[str, str]
     strace: str
-    path: str
+    path: str  # Its PATH.
     links: dict[str, str]  # Each symbolic link's path, and its text.
 
 
 def default_name(node: Node) -> str:
-    return f"localhost/safeinstall:node{node.version.partition('.')[0]}"
+    """Return the name of our image for this major version of Node."""
+    return f"localhost/safeinstall:node{_major_version(node)}"
 
 
 def default_base(node: Node) -> str:
-    """The official image of this major version, with a C library that is no newer than the host's."""
+    """Return the official image of this major version, with a C library that is no newer than the host's."""
     if not node.glibc:
         flavour = "alpine"
+    elif Version(node.glibc) >= _BOOKWORM_GLIBC:
+        flavour = "bookworm-slim"
     else:
-        flavour = "bookworm-slim" if _numbers(node.glibc) >= _BOOKWORM_GLIBC else "bullseye-slim"
-    return f"docker.io/library/node:{node.version.partition('.')[0]}-{flavour}"
+        flavour = "bullseye-slim"
+    return f"docker.io/library/node:{_major_version(node)}-{flavour}"
 
 
-def mismatch(host: Node, image: Node) -> str:
-    """Why an addon built with the image's Node would not load in the host's, or ""."""
+def _major_version(node: Node) -> int:
+    release, _, _ = node.version.partition("-")  # `packaging` refuses a suffix such as a nightly build's.
+    return Version(release).major
+
+
+def mismatch(host: Node, image: Node) -> str | None:
+    """Return why an addon built with the image's Node would not load in the host's, or None if it would."""
     if (image.platform, image.arch) != (host.platform, host.arch):
         return f"it is for {image.platform} on {image.arch}, and your Node for {host.platform} on {host.arch}"
     if image.abi != host.abi:
         return f"its Node {image.version} has ABI {image.abi}, and your Node {host.version} has ABI {host.abi}"
-    if bool(image.glibc) != bool(host.glibc):
-        return f"its C library is {'glibc' if image.glibc else 'musl'}, and yours is not"
-    if image.glibc and _numbers(image.glibc) > _numbers(host.glibc):
+    if not image.glibc:
+        if host.glibc:
+            return "its C library is musl, and yours is not"
+        return None
+    if not host.glibc:
+        return "its C library is glibc, and yours is not"
+    if Version(image.glibc) > Version(host.glibc):
         return f"its glibc {image.glibc} is newer than your {host.glibc}"
-    return ""
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split(".")[:2])
+    return None
 
 
 def obtain(engine: Engine, node: Node, notice: Callable[[str], None]) -> Image:
-    """The image that SAFEINSTALL_IMAGE names, or else ours, which the first use builds."""
+    """Return the image that SAFEINSTALL_IMAGE names, or else ours, which the first use builds."""
     named = os.environ.get("SAFEINSTALL_IMAGE")
     name = named or default_name(node)
-    if image_id := find(engine, name):
-        return _suitable(engine, image_id, name, node)
+    image_id = find(engine, name)
+    if image_id:
+        return _describe_if_suitable(engine, image_id, name, node)
     if named:
         raise SandboxError(f"{engine.name} has no image {named!r}.", "Pull or build it, or unset SAFEINSTALL_IMAGE.")
     return build(engine, node, None, notice)
 
 
-def find(engine: Engine, name: str) -> str:
-    """The id of an image, or ""."""
+def find(engine: Engine, name: str) -> str | None:
+    """Return the id of an image, if the engine has it."""
     with asking(engine.name, f"look up the image {name!r}"):
         try:
             return str(engine.api.inspect_image(name)["Id"])  # type: ignore[no-untyped-call]
         except docker.errors.NotFound:
-            return ""
+            return None
 
 
 def build(engine: Engine, node: Node, base: str | None, notice: Callable[[str], None]) -> Image:
-    """Only an image that suits gets the name, so a bad base cannot displace a good image."""
-    base = base or os.environ.get("SAFEINSTALL_BASE_IMAGE") or default_base(node)
-    notice(f"Building the {engine.name} image {default_name(node)} from {base}")
-    image = _suitable(engine, build_unnamed(engine, base, notice), f"built from {base}", node)
+    """Build our image and name it. Only one that suits gets the name, so a bad base cannot displace a good image."""
+    if not base:
+        base = os.environ.get("SAFEINSTALL_BASE_IMAGE") or default_base(node)
+    name = default_name(node)
+    notice(f"Building the {engine.name} image {name} from {base}")
+    image_id = build_unnamed(engine, base, notice)
+    image = _describe_if_suitable(engine, image_id, f"built from {base}", node)
+    repository, tag = name.split(":")
     with asking(engine.name, "name the image"):
-        repository, tag = default_name(node).split(":")
         engine.api.tag(image.id, repository, tag, force=True)
     return image
 
 
 def build_unnamed(engine: Engine, base: str, notice: Callable[[str], None]) -> str:
-    image_id, problem = "", "it gave no image"
+    """Build the Containerfile on `base`, and return the new image's id."""
+    image_id: str | None = None
     with asking(engine.name, "build the image"):
-        for message in engine.api.build(
+        messages = engine.api.build(
             fileobj=io.BytesIO(shipped("Containerfile").read_bytes()),
             buildargs={"BASE": base},
             network_mode="host" if engine.podman else None,  # Its own networks need optional packages.
             rm=True,
             forcerm=True,
             decode=True,
-        ):
-            for line in (message.get("stream") or "").splitlines():
-                if line.strip():
-                    notice(line if len(line) <= 100 else f"{line[:97]}...")
-            if "status" in message and not message.get("progressDetail"):
-                notice(f"{message.get('id', '')} {message['status']}".strip())
-            if "error" in message:
-                image_id, problem = "", " ".join(message["error"].split())[-300:]
-                break
-            image_id = (message.get("aux") or {}).get("ID", image_id)
-    if not image_id:
-        raise SandboxError(
-            f"{engine.name} could not build the image from {base} ({problem}).",
-            "Check the network, or name a base that has Node, strace, python3, make, g++ and git: "
-            "`safeinstall image build --base IMAGE`.",
         )
+        for message in messages:
+            _show_progress(message, notice)
+            if "error" in message:
+                problem = " ".join(message["error"].split())
+                raise _build_failure(engine, base, problem[-_PROBLEM_KEPT:])
+            if message.get("aux"):
+                image_id = message["aux"].get("ID", image_id)
+    if not image_id:
+        raise _build_failure(engine, base, "it gave no image")
     return image_id
 
 
-def _suitable(engine: Engine, image_id: str, name: str, host: Node) -> Image:
+def _show_progress(message: dict[str, Any], notice: Callable[[str], None]) -> None:
+    """Pass on the lines of output and the status in one message of a build, but no progress bar."""
+    output = message.get("stream") or ""
+    for line in output.splitlines():
+        if not line.strip():
+            continue
+        if len(line) > _LONGEST_NOTICE:
+            notice(f"{line[: _LONGEST_NOTICE - 3]}...")
+        else:
+            notice(line)
+    if "status" in message and not message.get("progressDetail"):
+        layer = message.get("id", "")
+        notice(f"{layer} {message['status']}".strip())
+
+
+def _build_failure(engine: Engine, base: str, problem: str) -> SandboxError:
+    return SandboxError(
+        f"{engine.name} could not build the image from {base} ({problem}).",
+        "Check the network, or name a base that has Node, strace, python3, make, g++ and git: "
+        "`safeinstall image build --base IMAGE`.",
+    )
+
+
+def _describe_if_suitable(engine: Engine, image_id: str, name: str, host: Node) -> Image:
+    """Return what is in an image. Raise SandboxError if what it builds would not load in the host's Node."""
     image = _describe(engine, image_id, name)
-    if reason := mismatch(host, image.node):
+    reason = mismatch(host, image.node)
+    if reason:
         raise SandboxError(f"The image {name} does not suit this machine: {reason}.", _REBUILD)
     return image
 
 
 def _describe(engine: Engine, image_id: str, name: str) -> Image:
-    def parse(text: str) -> Image:
-        facts = json.loads(text)
-        return Image(**{**facts, "id": image_id, "node": Node(**facts["node"])})
-
+    """Return what is in an image. The probe runs once for each image, and its answer is kept."""
     probe = Path(__file__).with_name("image_probe.py").read_text()
-    entry = state_dir() / "images" / hashlib.sha256(f"{image_id} {probe}".encode()).hexdigest()
+    key = hashlib.sha256(f"{image_id} {probe}".encode()).hexdigest()
+    entry = state_dir() / "images" / key
     with contextlib.suppress(OSError, ValueError, TypeError, LookupError):
-        return parse(entry.read_text())
+        return _parse_answer(image_id, entry.read_text())
+
     try:
-        container = Container(engine, Request(image_id, ("python3", "-ISBc", probe)))
+        container = Container(engine, ContainerRequest(image_id, ("python3", "-ISBc", probe)))
         try:
-            answer, complaint = container.output()
+            answer, complaint = container.wait_for_output()
         finally:
             container.remove()
     except SandboxError as error:
         raise SandboxError(f"The image {name} cannot be used. {error.cause}", _REBUILD) from error
     try:
-        image = parse(answer)
+        image = _parse_answer(image_id, answer)
     except (ValueError, TypeError, LookupError) as error:
-        reason = complaint.strip().rpartition("\n")[2] or "its python3 gave no answer"
+        _, _, last_line = complaint.strip().rpartition("\n")
+        reason = last_line or "its python3 gave no answer"
         raise SandboxError(f"The image {name} does not suit: {reason}.", _REBUILD) from error
     with contextlib.suppress(OSError):  # Without a cache we are only slower.
         write_atomically(entry, answer.encode())
     return image
+
+
+def _parse_answer(image_id: str, answer: str) -> Image:
+    facts = json.loads(answer)
+    facts["node"] = Node(**facts["node"])
+    return Image(id=image_id, **facts)

@@ -1,11 +1,15 @@
 """The first process of every sandbox. It runs inside, alone, on any Python from 3.8.
 
 With no argument it is the launcher: it takes a job from the host, starts it, and exits when the host hangs
-up, which makes the kernel kill the whole pid namespace. With arguments it is the dropper, strace's child,
-which gives up every privilege and becomes the command.
+up, which makes the kernel kill the whole pid namespace. With arguments it is the dropper, the tracer's child,
+which gives up every privilege and becomes the command. channel.py is the host's side of the conversation.
+
+A backend may set two variables for it: SWITCH_USER, the `uid:gid` to become, and READ_ONLY, mounts to make
+read-only, one to a line.
 
 It starts twice for each script, so it uses the C modules behind `ctypes`, `signal` and `socket`: the
-wrappers would take longer to import than the interpreter takes to start.
+wrappers would take longer to import than the interpreter takes to start. What only the launcher needs is
+imported where it is used.
 """
 
 from __future__ import annotations
@@ -19,182 +23,50 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import _socket
-    from typing import Any, NoReturn
+    from typing import NoReturn
 
-HERE = os.path.dirname(__file__)
-TRACER_PLACEHOLDER = 2147483632  # As in seccomp-denied.json.
+CONTROL_SOCKET = os.path.join(os.path.dirname(__file__), "control")
+TRACER_PLACEHOLDER = 2147483632  # Stands for the tracer's pid in seccomp-denied.json.
 
-PR_SET_KEEPCAPS, PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT = 8, 22, 24, 38, 47
-PR_CAP_AMBIENT_RAISE = SECCOMP_MODE_FILTER = 2
-CAP_NET_BIND_SERVICE, CAP_SETPCAP, CAP_SYS_PTRACE = 10, 8, 19
+PR_SET_KEEPCAPS = 8
+PR_SET_SECCOMP = 22
+PR_CAPBSET_DROP = 24
+PR_SET_NO_NEW_PRIVS = 38
+PR_CAP_AMBIENT = 47
+PR_CAP_AMBIENT_RAISE = 2
+SECCOMP_MODE_FILTER = 2
+BPF_INSTRUCTION_SIZE = 8
+CAP_SETPCAP = 8
+CAP_NET_BIND_SERVICE = 10
+CAP_SYS_PTRACE = 19
 CAPABILITY_VERSION_3 = 0x20080522
-MS_RDONLY, MS_REMOUNT, MS_BIND = 1, 32, 4096
+MS_RDONLY = 1
+MS_REMOUNT = 32
+MS_BIND = 4096
 EINVAL = 22
+
 # The kernel closes a process's memory and descriptors to one that lacks any of its capabilities.
 SUPERVISOR_CAPABILITIES = (CAP_NET_BIND_SERVICE, CAP_SETPCAP, CAP_SYS_PTRACE)
 
 
-class Function(_ctypes.CFuncPtr):
-    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+class LauncherJob:
+    """What the host asks for, read from the file that it sent."""
 
-
-class Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
-    _type_ = "z"
-
-
-def libc(name: str, *args: bytes | int | None) -> None:
-    if Function(_ctypes.dlsym(_ctypes.dlopen(None), name))(*args) < 0:  # type: ignore[arg-type]
-        errno = _ctypes.get_errno()
-        raise OSError(errno, f"{name}: {os.strerror(errno)}")
-
-
-def prctl(option: int, first: int, second: bytes | int = 0) -> None:
-    libc("prctl", option, first, second, 0, 0)
-
-
-def words(*values: int) -> bytes:
-    return b"".join(value.to_bytes(4, sys.byteorder) for value in values)
-
-
-def keep_only(capabilities: tuple[int, ...]) -> None:
-    """Hold these capabilities and no others, across an exec too."""
-    bits = sum(1 << capability for capability in capabilities)
-    libc("capset", words(CAPABILITY_VERSION_3, 0), words(bits, bits, bits, 0, 0, 0))
-    for capability in capabilities:
-        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability)
-
-
-def empty_bounding_set() -> None:
-    for capability in range(64):
-        try:
-            prctl(PR_CAPBSET_DROP, capability)
-        except OSError as error:
-            if error.errno != EINVAL:  # Past the last one that this kernel knows.
-                raise
-            return
-
-
-def load_filter(program: bytes) -> None:
-    pointer = bytes(Pointer(program))
-    length = (len(program) // 8).to_bytes(2, sys.byteorder).ljust(len(pointer), b"\0")
-    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, length + pointer)
-
-
-def read_job(fd: int) -> Any:
-    return marshal.loads(os.pread(fd, os.fstat(fd).st_size, 0))
-
-
-def fail(control: int, error: BaseException) -> NoReturn:
-    try:
-        os.write(control, b"failed " + str(error)[:2000].encode(errors="replace"))
-    finally:
-        os._exit(127)
-
-
-def become_command(control: int, job_fd: int, stdout: int, stderr: int) -> NoReturn:
-    try:
-        job = read_job(job_fd)
-        os.setsid()
-        os.umask(job["umask"])
-        for target, source in enumerate((os.open("/dev/null", os.O_RDONLY), stdout, stderr)):
-            os.dup2(source, target)
-        for fd in map(int, os.listdir("/proc/self/fd")):
-            if fd > 2 and os.path.lexists(f"/proc/self/fd/{fd}"):  # One was the listing's own.
-                os.set_inheritable(fd, False)
-        for number in _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}:
-            _signal.signal(number, _signal.SIG_DFL)
-        _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
-        keep_only(())
-        os.chdir(job["cwd"])
-        for program in job["filters"]:
-            load_filter(program.replace(words(TRACER_PLACEHOLDER), words(os.getppid())))
-        os.execve(job["argv"][0], job["argv"], job["env"])
-    except BaseException as error:
-        fail(control, error)
-
-
-def become_tracer(job: Any, fds: list[int], trace: int) -> NoReturn:
-    try:
-        for fd in (*fds, trace):
-            os.set_inheritable(fd, True)
-        # Our interpreter may need a library path that would mislead strace.
-        libraries = [f"-E{name}={value}" for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"]
-        dropper = [sys.executable, "-ISB", __file__, *map(str, fds)]
-        os.execve(job["tracer"][0], [*job["tracer"], *libraries, f"-o/proc/self/fd/{trace}", *dropper], {})
-    except BaseException as error:
-        fail(fds[0], error)
-
-
-def become_caller() -> None:
-    """A container starts as root, for an engine gives capabilities to no other user."""
-    if "SWITCH_USER" in os.environ:
-        uid, gid = map(int, os.environ["SWITCH_USER"].split(":"))
-        prctl(PR_SET_KEEPCAPS, 1)
-        os.setgroups([])
-        os.setresgid(gid, gid, gid)
-        os.setresuid(uid, uid, uid)
-
-
-def make_read_only(path: str) -> None:
-    kept = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)  # These may be locked.
-    libc("mount", None, os.fsencode(path), None, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, None)
-
-
-def prepare(control: _socket.socket, job: Any) -> None:
-    """Settle what the tracer and the command both inherit, and hand the host its descriptors."""
-    import _socket
-    import resource
-
-    def hand_over(label: bytes, fd: int) -> None:
-        control.sendmsg([label], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, words(fd))])
-        os.close(fd)
-
-    if os.getsid(0) != 1:
-        os.setsid()  # Group 1 cannot be signalled by number: -1 means everyone.
-    for path in os.environ.get("READ_ONLY", "").splitlines():
-        make_read_only(path)
-    keep_only(SUPERVISOR_CAPABILITIES)
-    empty_bounding_set()
-    prctl(PR_SET_NO_NEW_PRIVS, 1)
-    for name, most in job["rlimits"].items():
-        hard = resource.getrlimit(getattr(resource, name))[1]
-        value = most if hard == resource.RLIM_INFINITY else min(most, hard)
-        resource.setrlimit(getattr(resource, name), (value, value))
-    hand_over(b"proc", os.open("/proc", os.O_RDONLY | os.O_DIRECTORY))
-    for kind, ports in ((_socket.SOCK_STREAM, job["tcp"]), (_socket.SOCK_DGRAM, job["udp"])):
-        for port in ports:
-            server = _socket.socket(_socket.AF_INET, kind)
-            server.bind(("0.0.0.0", port))
-            if kind == _socket.SOCK_STREAM:
-                server.listen(1024)
-            hand_over(b"socket", server.detach())
-    control.send(b"ready")
-
-
-def supervise(control: int, child: int) -> None:
-    """Reap until the host hangs up, telling it when the child has ended and when everything has."""
-    import select
-
-    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    _signal.signal(_signal.SIGCHLD, lambda *_: None)
-    _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    while True:
-        try:
-            pid, status = os.waitpid(-1, os.WNOHANG)
-        except ChildProcessError:
-            os.write(control, b"empty")
-            return
-        if pid == child:
-            os.write(control, b"ended %d" % status)
-            child = -1  # Its number may be used again.
-        ready = select.select([control, woken], [], [], 0 if pid else None)[0]
-        if control in ready:
-            return
-        if ready:
-            os.read(woken, 4096)
+    def __init__(self, fd: int) -> None:
+        fields = marshal.loads(os.pread(fd, os.fstat(fd).st_size, 0))
+        self.argv: list[bytes] = fields["argv"]
+        self.env: dict[bytes, bytes] = fields["env"]
+        self.cwd: bytes = fields["cwd"]
+        self.umask: int = fields["umask"]
+        self.rlimits: dict[str, int] = fields["rlimits"]  # By name, such as RLIMIT_CORE.
+        self.filters: tuple[bytes, ...] = fields["filters"]  # BPF programs, in the order to load them.
+        self.tracer: list[str] | None = fields["tracer"]  # The arguments to put before the dropper's.
+        self.tcp_ports: tuple[int, ...] = fields["tcp_ports"]
+        self.udp_ports: tuple[int, ...] = fields["udp_ports"]
 
 
 def launch() -> None:
+    """Take a job from the host, run it, and return when it has ended or the host has hung up."""
     import _socket
 
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # Process 1 gets only the signals that it handles.
@@ -202,24 +74,238 @@ def launch() -> None:
         sys.exit("the launcher is not process 1, so its exit would not end the sandbox")
     become_caller()
     control = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-    control.connect(f"{HERE}/control")
-    rights = control.recvmsg(16, _socket.CMSG_SPACE(5 * 4), _socket.MSG_CMSG_CLOEXEC)[1]
-    job_fd, stdout, stderr, trace, notes = memoryview(rights[0][2]).cast("i")
+    control.connect(CONTROL_SOCKET)
+    job_fd, stdout, stderr, trace, notes = receive_descriptors(control, 5)
     try:
         os.dup2(notes, 2)
-        job = read_job(job_fd)
-        prepare(control, job)
-        if not control.recv(16):
+        job = LauncherJob(job_fd)
+        restrict_sandbox(job)
+        send_proc_and_sockets(control, job)
+        control.send(b"ready")
+        if not control.recv(16):  # The host hung up in place of saying "go".
             return
-        fds = [control.fileno(), job_fd, stdout, stderr]
         child = os.fork()
         if child == 0:
-            if job["tracer"]:
-                become_tracer(job, fds, trace)
-            become_command(*fds)
+            dropper_fds = [control.fileno(), job_fd, stdout, stderr]
+            if job.tracer:
+                become_tracer(job.tracer, trace, dropper_fds)
+            become_command(*dropper_fds)
         supervise(control.fileno(), child)
-    except BaseException as error:
+    except BaseException as error:  # In the child too, until its exec.
         fail(control.fileno(), error)
+
+
+def become_caller() -> None:
+    """Switch to the caller's uid and gid. A container starts as root: an engine gives capabilities to no other."""
+    if "SWITCH_USER" not in os.environ:
+        return
+    uid, gid = map(int, os.environ["SWITCH_USER"].split(":"))
+    prctl(PR_SET_KEEPCAPS, 1)
+    os.setgroups([])
+    os.setresgid(gid, gid, gid)
+    os.setresuid(uid, uid, uid)
+
+
+def restrict_sandbox(job: LauncherJob) -> None:
+    """Settle the mounts, privileges and limits that the tracer and the command both inherit."""
+    import resource
+
+    if os.getsid(0) != 1:
+        os.setsid()  # Group 1 cannot be signalled by number: -1 means everyone.
+    for path in os.environ.get("READ_ONLY", "").splitlines():
+        make_read_only(path)
+    keep_only_capabilities(SUPERVISOR_CAPABILITIES)
+    empty_bounding_set()
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    for name, wanted in job.rlimits.items():
+        kind = getattr(resource, name)
+        _, hard = resource.getrlimit(kind)
+        value = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(kind, (value, value))
+
+
+def send_proc_and_sockets(control: _socket.socket, job: LauncherJob) -> None:
+    """Hand the host our /proc, for its meters, and a socket bound to each of the job's ports."""
+    import _socket
+
+    send_descriptor(control, b"proc", os.open("/proc", os.O_RDONLY | os.O_DIRECTORY))
+    for port in job.tcp_ports:
+        server = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
+        server.bind(("0.0.0.0", port))
+        server.listen(1024)
+        send_descriptor(control, b"socket", server.detach())
+    for port in job.udp_ports:
+        server = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+        server.bind(("0.0.0.0", port))
+        send_descriptor(control, b"socket", server.detach())
+
+
+def supervise(control: int, child: int) -> None:
+    """Reap until the host hangs up, telling it when the child has ended and when everything has."""
+    import select
+
+    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    _signal.signal(_signal.SIGCHLD, lambda *_: None)  # Only a signal with a handler writes to `wake`.
+    _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    child_has_ended = False  # After that, its number may be used again.
+    while True:
+        try:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            os.write(control, b"empty")
+            return
+        if pid == child and not child_has_ended:
+            os.write(control, b"ended %d" % status)
+            child_has_ended = True
+        timeout = 0 if pid else None  # After reaping one process, look for another at once.
+        ready, _, _ = select.select([control, woken], [], [], timeout)
+        if control in ready:
+            return
+        if woken in ready:
+            os.read(woken, 4096)
+
+
+def become_tracer(tracer: list[str], trace: int, dropper_fds: list[int]) -> NoReturn:
+    """Become the tracer, with the trace's pipe as its standard output and the dropper as its command."""
+    os.dup2(trace, 1)
+    dropper = [sys.executable, "-ISB", __file__]
+    for fd in dropper_fds:
+        os.set_inheritable(fd, True)
+        dropper.append(str(fd))
+    # No environment, since our interpreter may need a library path that would mislead the tracer.
+    os.execve(tracer[0], [*tracer, *dropper], {})
+
+
+def become_command(control: int, job_fd: int, stdout: int, stderr: int) -> NoReturn:
+    """Give up every privilege, load the seccomp filters, and become the job's command."""
+    try:
+        job = LauncherJob(job_fd)
+        os.setsid()
+        os.umask(job.umask)
+        keep_only_streams(stdout, stderr)
+        reset_signals()
+        keep_only_capabilities(())
+        os.chdir(job.cwd)
+        for program in job.filters:
+            load_filter(program.replace(pack_words(TRACER_PLACEHOLDER), pack_words(os.getppid())))
+        os.execve(job.argv[0], job.argv, job.env)
+    except BaseException as error:
+        fail(control, error)
+
+
+def keep_only_streams(stdout: int, stderr: int) -> None:
+    """Replace all three standard streams, the trace's pipe among them, and have an exec close everything else."""
+    os.dup2(os.open("/dev/null", os.O_RDONLY), 0)
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    for name in os.listdir("/proc/self/fd"):
+        fd = int(name)
+        if fd > 2 and os.path.lexists(f"/proc/self/fd/{fd}"):  # One was the listing's own.
+            os.set_inheritable(fd, False)
+
+
+def reset_signals() -> None:
+    """Leave no signal ignored or blocked, since both states survive an exec."""
+    for number in _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}:
+        _signal.signal(number, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+
+
+# Talking to the host.
+
+
+def receive_descriptors(control: _socket.socket, count: int) -> list[int]:
+    import _socket
+
+    _, ancillary, _, _ = control.recvmsg(16, _socket.CMSG_SPACE(count * 4), _socket.MSG_CMSG_CLOEXEC)
+    _, _, packed = ancillary[0]
+    return list(memoryview(packed).cast("i"))
+
+
+def send_descriptor(control: _socket.socket, kind: bytes, fd: int) -> None:
+    """Send a descriptor to the host, and close it here."""
+    import _socket
+
+    control.sendmsg([kind], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack_words(fd))])
+    os.close(fd)
+
+
+def fail(control: int, error: BaseException) -> NoReturn:
+    """Tell the host what went wrong, and exit."""
+    try:
+        os.write(control, b"failed " + str(error)[:2000].encode(errors="replace"))
+    finally:
+        os._exit(127)
+
+
+# System calls that the `os` module lacks.
+
+
+class CFunction(_ctypes.CFuncPtr):
+    """A C function that returns an int and sets errno."""
+
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+
+
+class CharPointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    """The address of a bytes object's content, as `ctypes.c_char_p` is."""
+
+    _type_ = "z"
+
+
+def call_libc(name: str, *args: bytes | int | None) -> None:
+    """Call a function of the C library, and raise OSError if it fails."""
+    address = _ctypes.dlsym(_ctypes.dlopen(None), name)  # type: ignore[arg-type]
+    if CFunction(address)(*args) < 0:
+        errno = _ctypes.get_errno()
+        raise OSError(errno, f"{name}: {os.strerror(errno)}")
+
+
+def prctl(option: int, first: int, second: bytes | int = 0) -> None:
+    call_libc("prctl", option, first, second, 0, 0)
+
+
+def pack_words(*values: int) -> bytes:
+    """Return the values as the kernel takes 32-bit integers."""
+    return b"".join(value.to_bytes(4, sys.byteorder) for value in values)
+
+
+def keep_only_capabilities(capabilities: tuple[int, ...]) -> None:
+    """Hold these capabilities and no others, across an exec too."""
+    bits = 0
+    for capability in capabilities:
+        bits |= 1 << capability
+    header = pack_words(CAPABILITY_VERSION_3, 0)  # 0 is this thread.
+    # The effective, permitted and inheritable sets for capabilities 0 to 31, and then for the higher ones.
+    sets = pack_words(bits, bits, bits, 0, 0, 0)
+    call_libc("capset", header, sets)
+    for capability in capabilities:
+        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability)
+
+
+def empty_bounding_set() -> None:
+    """Make sure that no exec grants a capability, not even to root."""
+    for capability in range(64):
+        try:
+            prctl(PR_CAPBSET_DROP, capability)
+        except OSError as error:
+            if error.errno == EINVAL:  # Past the last one that this kernel knows.
+                return
+            raise
+
+
+def load_filter(program: bytes) -> None:
+    """Add a seccomp filter to this process."""
+    # struct sock_fprog: a 16-bit count of instructions, padding, and their address.
+    address = bytes(CharPointer(program))
+    count = (len(program) // BPF_INSTRUCTION_SIZE).to_bytes(2, sys.byteorder)
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, count.ljust(len(address), b"\0") + address)
+
+
+def make_read_only(path: str) -> None:
+    """Remount the mount at `path` read-only."""
+    kept = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)  # These may be locked.
+    call_libc("mount", None, os.fsencode(path), None, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, None)
 
 
 if __name__ == "__main__":

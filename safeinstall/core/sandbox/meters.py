@@ -4,8 +4,9 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from safeinstall.files import is_within
 from safeinstall.policy.model import Limits
@@ -13,127 +14,174 @@ from safeinstall.policy.model import Limits
 _INTERVAL = 0.1  # Seconds between looks at /proc and at the free space.
 _SLICE = 0.01  # The longest that one step of a walk may hold up the trace.
 _LEAST_ENTRY = 1024  # An empty file costs an inode and a name.
-_RESIDENT = (b"RssAnon", b"RssShmem", b"VmSwap")
-_PROPORTIONAL = (b"Pss_Anon", b"Pss_Shmem", b"SwapPss")
+_BLOCK = 512  # The unit of st_blocks.
+_RESIDENT_FIELDS = (b"RssAnon", b"RssShmem", b"VmSwap")
+_PROPORTIONAL_FIELDS = (b"Pss_Anon", b"Pss_Shmem", b"SwapPss")
 
 
-class Processes:
+class ProcessUsage(NamedTuple):
+    """What the processes of a sandbox hold together."""
+
+    tasks: int
+    memory: int  # In bytes.
+
+
+class _ProcessStatus(NamedTuple):
+    """A process's folder in /proc, and the numbers in its `status` file."""
+
+    folder: str
+    numbers: dict[bytes, int]
+
+
+class SandboxProcesses:
     """The processes of one sandbox. Any of them may vanish between two reads."""
 
     def __init__(self, proc_fd: int) -> None:
-        self._root = f"/proc/self/fd/{proc_fd}"
+        self._proc = f"/proc/self/fd/{proc_fd}"
 
     def pids(self) -> list[str]:
-        """All but the launcher's."""
-        return [name for name in _names(self._root) if name.isdigit() and name != "1"]
+        """Return every pid but the launcher's."""
+        return [name for name in _names_in(self._proc) if name.isdigit() and name != "1"]
 
     def gone(self) -> bool:
-        """Whether none is left, the launcher included. It is the last to go."""
-        return not os.path.exists(f"{self._root}/1")
+        """Return whether none is left, the launcher included. It is the last to go."""
+        return not os.path.exists(f"{self._proc}/1")
 
-    def usage(self, memory_limit: int) -> tuple[int, int]:
-        """How many tasks there are, and how many bytes of memory they hold."""
+    def usage(self, memory_limit: int) -> ProcessUsage:
+        """Return the tasks and memory in use. Below `memory_limit`, the memory may be overstated."""
         tasks = 0
         resident = {}
-        for folder, status in self._live():
-            tasks += status.get(b"Threads", 0)
-            resident[folder] = _total(status, _RESIDENT)
-        if sum(resident.values()) <= memory_limit:
-            return tasks, sum(resident.values())
+        for process in self._statuses():
+            tasks += process.numbers.get(b"Threads", 0)
+            resident[process.folder] = _total_bytes(process.numbers, _RESIDENT_FIELDS)
+        memory = sum(resident.values())
+        if memory <= memory_limit:
+            return ProcessUsage(tasks, memory)
+
         # That counted a page once for each process that shares it. The exact figure is slow to get.
-        exact = (_total(_fields(f"{folder}/smaps_rollup"), _PROPORTIONAL) or n for folder, n in resident.items())
-        return tasks, sum(exact)
+        memory = 0
+        for folder, overstated in resident.items():
+            exact = _total_bytes(_read_numbers(f"{folder}/smaps_rollup"), _PROPORTIONAL_FIELDS)
+            memory += exact or overstated
+        return ProcessUsage(tasks, memory)
 
     def unlinked_bytes(self) -> int:
-        """The size of the files that are deleted but still open."""
+        """Return the size of the files that are deleted but still open."""
         sizes = {}
-        for folder, _ in self._live():
-            for fd in _names(f"{folder}/fd"):
-                with contextlib.suppress(OSError):
-                    status = os.stat(f"{folder}/fd/{fd}")
-                    if stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
-                        sizes[status.st_dev, status.st_ino] = status.st_blocks * 512
+        for process in self._statuses():
+            for fd in _names_in(f"{process.folder}/fd"):
+                try:
+                    status = os.stat(f"{process.folder}/fd/{fd}")
+                except OSError:
+                    continue
+                if stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
+                    sizes[status.st_dev, status.st_ino] = status.st_blocks * _BLOCK
         return sum(sizes.values())
 
-    def _live(self) -> Iterator[tuple[str, dict[bytes, int]]]:
+    def _statuses(self) -> Iterator[_ProcessStatus]:
         for pid in self.pids():
-            folder = f"{self._root}/{pid}"
-            status = _fields(f"{folder}/status")
-            if b"RssAnon" not in status and (threads := _names(f"{folder}/task")):
-                # The main thread has exited, and only the others still show the memory.
-                folder = f"{folder}/task/{threads[-1]}"
-                status = _fields(f"{folder}/status")
-            yield folder, status
+            yield _process_status(f"{self._proc}/{pid}")
 
 
-def _names(folder: str) -> list[str]:
+def _process_status(folder: str) -> _ProcessStatus:
+    """Return the status of the process at `folder`, or of one of its threads if only they show its memory."""
+    numbers = _read_numbers(f"{folder}/status")
+    if b"RssAnon" in numbers:
+        return _ProcessStatus(folder, numbers)
+    threads = _names_in(f"{folder}/task")  # The main thread has exited.
+    if not threads:
+        return _ProcessStatus(folder, numbers)
+    thread_folder = f"{folder}/task/{threads[-1]}"
+    return _ProcessStatus(thread_folder, _read_numbers(f"{thread_folder}/status"))
+
+
+def _names_in(folder: str) -> list[str]:
+    """Return the names in a folder, or none if it has gone."""
     try:
         return os.listdir(folder)
     except OSError:
         return []
 
 
-def _fields(path: str) -> dict[bytes, int]:
+def _read_numbers(path: str) -> dict[bytes, int]:
+    """Return the numbers in a file of lines like `RssAnon: 120 kB`, or none if it has gone."""
     try:
         with open(path, "rb") as file:
-            rows = [line.split() for line in file]
+            lines = file.readlines()
     except OSError:
         return {}
-    return {row[0].rstrip(b":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
+    numbers = {}
+    for line in lines:
+        words = line.split()
+        if len(words) > 1 and words[1].isdigit():
+            numbers[words[0].rstrip(b":")] = int(words[1])
+    return numbers
 
 
-def _total(kilobytes: dict[bytes, int], names: Iterable[bytes]) -> int:
+def _total_bytes(kilobytes: dict[bytes, int], names: Iterable[bytes]) -> int:
     return 1024 * sum(kilobytes.get(name, 0) for name in names)
 
 
-class Disk:
+class DiskMeter:
     """The growth of some folders. Walking is exact but slow; free space is quick but others change it too."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
-        paths = {os.path.realpath(folder) for folder in folders if folder.is_dir()}
-        self._folders = [p for p in paths if not any(is_within(p, other) for other in paths - {p})]
-        self._volumes = list({os.stat(folder).st_dev: folder for folder in self._folders}.values())
-        self._free_at_start = self._free_at_walk = self._free()
-        self._size = self._unreadable = 0
-        self._walk: Iterator[None] | None = None
-        self._due = 0.0
-        self._walk_all()
-        self._size_at_start, self._unreadable_at_start = self._size, self._unreadable
+        self._folders = _outermost(folders)
+        self._folder_by_volume = {os.stat(folder).st_dev: folder for folder in self._folders}
+        self._free_at_start = self._free_bytes()
+        self._free_at_last_walk = self._free_at_start
+        self._walk_under_way: Iterator[None] | None = None
+        self._next_walk_due = 0.0
+        # As of the last finished walk.
+        self._size = 0
+        self._unreadable_folders = 0
 
-    def growth(self) -> int:
-        """As of the last finished walk."""
-        growth = self._size - self._size_at_start
-        if self._unreadable > self._unreadable_at_start:  # Closing a folder to us must not hide its size.
-            return max(growth, self._free_at_start - self._free())
-        return growth
-
-    def final_growth(self) -> int:
-        self._walk_all()
-        return self.growth()
-
-    def worth_a_walk(self, headroom: int) -> bool:
-        return time.monotonic() >= self._due or self._free_at_walk - self._free() > headroom
+        self._walk_at_once()
+        self._size_at_start = self._size
+        self._unreadable_at_start = self._unreadable_folders
 
     @property
     def walking(self) -> bool:
-        return self._walk is not None
+        return self._walk_under_way is not None
 
-    def step(self) -> None:
+    def growth(self) -> int:
+        """Return the growth in bytes, as of the last finished walk."""
+        growth = self._size - self._size_at_start
+        if self._unreadable_folders > self._unreadable_at_start:  # Closing a folder to us must not hide its size.
+            return max(growth, self._free_at_start - self._free_bytes())
+        return growth
+
+    def final_growth(self) -> int:
+        """Walk the folders once more, and return their growth."""
+        self._walk_at_once()
+        return self.growth()
+
+    def worth_a_walk(self, headroom: int) -> bool:
+        """Return whether a walk is due, or the free space has dropped by more than `headroom` since the last."""
+        if time.monotonic() >= self._next_walk_due:
+            return True
+        return self._free_at_last_walk - self._free_bytes() > headroom
+
+    def walk_a_little(self) -> None:
         """Start a walk or carry on with it, for a moment."""
-        self._walk = self._walk or self._steps()
+        if self._walk_under_way is None:
+            self._walk_under_way = self._walk()
         deadline = time.monotonic() + _SLICE
-        for _ in self._walk:
+        for _ in self._walk_under_way:
             if time.monotonic() > deadline:
                 return
-        self._walk = None
+        self._walk_under_way = None
 
-    def _walk_all(self) -> None:
-        for _ in self._steps():
+    def _walk_at_once(self) -> None:
+        for _ in self._walk():
             pass
 
-    def _steps(self) -> Generator[None, None, None]:
-        started, self._free_at_walk = time.monotonic(), self._free()
-        size = unreadable = 0
+    def _walk(self) -> Iterator[None]:
+        """Measure the folders, pausing after each entry. The figures change only when it has finished."""
+        started = time.monotonic()
+        self._free_at_last_walk = self._free_bytes()
+        size = 0
+        unreadable = 0
         pending = list(self._folders)
         while pending:
             try:
@@ -141,57 +189,79 @@ class Disk:
                     for entry in entries:
                         with contextlib.suppress(FileNotFoundError):
                             status = entry.stat(follow_symlinks=False)
-                            is_folder = stat.S_ISDIR(status.st_mode)
-                            names = 1 if is_folder else max(status.st_nlink, 1)
-                            size += max(status.st_blocks * 512 // names, _LEAST_ENTRY)
-                            if is_folder:
+                            size += _cost_of_one_name(status)
+                            if stat.S_ISDIR(status.st_mode):
                                 pending.append(entry.path)
                         yield
             except (FileNotFoundError, NotADirectoryError):
                 pass
             except OSError:
                 unreadable += 1
-        self._size, self._unreadable = size, unreadable
+        self._size = size
+        self._unreadable_folders = unreadable
         now = time.monotonic()
-        self._due = now + max(1.0, 20 * (now - started))
+        self._next_walk_due = now + max(1.0, 20 * (now - started))  # Walking takes a twentieth of the time at most.
 
-    def _free(self) -> int:
+    def _free_bytes(self) -> int:
         free = 0
-        for volume in self._volumes:
+        for folder in self._folder_by_volume.values():
             with contextlib.suppress(OSError):
-                status = os.statvfs(volume)
+                status = os.statvfs(folder)
                 free += status.f_bfree * status.f_frsize
         return free
 
 
-class Meter:
-    """The limits that only polling can check."""
+def _outermost(folders: Iterable[Path]) -> list[str]:
+    """Return the real path of each existing folder that lies in none of the others."""
+    paths = {os.path.realpath(folder) for folder in folders if folder.is_dir()}
+    outermost = []
+    for path in paths:
+        if not any(is_within(path, other) for other in paths - {path}):
+            outermost.append(path)
+    return outermost
 
-    def __init__(self, limits: Limits, processes: Processes, disk: Disk, supervisors: int) -> None:
+
+def _cost_of_one_name(status: os.stat_result) -> int:
+    """Return the bytes that one entry of a folder accounts for. The hard links to a file share its size."""
+    size = status.st_blocks * _BLOCK
+    if not stat.S_ISDIR(status.st_mode):
+        size //= max(status.st_nlink, 1)
+    return max(size, _LEAST_ENTRY)
+
+
+class UsageMeter:
+    """Checks the limits that only polling can: processes, memory and disk."""
+
+    def __init__(self, limits: Limits, processes: SandboxProcesses, disk: DiskMeter, tracer_tasks: int) -> None:
         self._limits = limits
         self._processes = processes
         self._disk = disk
-        self._supervisors = supervisors
-        self._unlinked = 0
-        self._due = time.monotonic() + _INTERVAL
+        self._tracer_tasks = tracer_tasks
+        self._unlinked_bytes = 0
+        self._next_look_due = time.monotonic() + _INTERVAL
 
-    def exceeded(self) -> str:
-        """The name of a limit that has been met, or "". Cheap enough to call at any rate."""
-        limits, disk = self._limits, self._disk
-        if disk.walking:
-            disk.step()
-        if (now := time.monotonic()) < self._due:
-            return ""
-        tasks, memory = self._processes.usage(limits.memory)
-        if tasks - self._supervisors > limits.processes:
+    def limit_met(self) -> str | None:
+        """Return the name of a limit that has been met, if any. This is cheap enough to call at any rate."""
+        if self._disk.walking:
+            self._disk.walk_a_little()
+        started = time.monotonic()
+        if started < self._next_look_due:
+            return None
+
+        usage = self._processes.usage(self._limits.memory)
+        if usage.tasks - self._tracer_tasks > self._limits.processes:
             return "processes"
-        if memory > limits.memory:
+        if usage.memory > self._limits.memory:
             return "memory"
-        self._unlinked = self._processes.unlinked_bytes()
-        self._due = now + max(_INTERVAL, 4 * (time.monotonic() - now))
-        if not disk.walking and disk.worth_a_walk(self._headroom()):
-            disk.step()
-        return "disk" if self._headroom() < 0 else ""
+        self._unlinked_bytes = self._processes.unlinked_bytes()
+        # Looking takes a quarter of the time at most.
+        self._next_look_due = started + max(_INTERVAL, 4 * (time.monotonic() - started))
 
-    def _headroom(self) -> int:
-        return self._limits.disk - self._disk.growth() - self._unlinked
+        if not self._disk.walking and self._disk.worth_a_walk(self._disk_headroom()):
+            self._disk.walk_a_little()
+        if self._disk_headroom() < 0:
+            return "disk"
+        return None
+
+    def _disk_headroom(self) -> int:
+        return self._limits.disk - self._disk.growth() - self._unlinked_bytes

@@ -1,146 +1,185 @@
-"""The host's side of the launcher: start a box, hand over the job, and make sure that it all ends."""
+"""The life of one sandbox: start a box, hand the launcher its job, and make sure that it all ends."""
 
 import contextlib
 import marshal
 import os
 import select
 import socket
-import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
+from safeinstall.cancel import Cancel
 from safeinstall.core.sandbox import seccomp
-from safeinstall.core.sandbox.backend import Backend, Box
-from safeinstall.core.sandbox.host import peer
-from safeinstall.core.sandbox.layout import own_folder
-from safeinstall.core.sandbox.meters import Processes
+from safeinstall.core.sandbox.backend import Backend, Box, runs_as_root
+from safeinstall.core.sandbox.channel import RETRY, LauncherChannel, LauncherNews, sandbox_failure
+from safeinstall.core.sandbox.host import socket_peer, umask
+from safeinstall.core.sandbox.meters import SandboxProcesses
+from safeinstall.core.sandbox.mounts import own_folder
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.errors import SandboxError
 
-STDOUT, STDERR, TRACE, NOTES = 1, 2, 3, 4  # NOTES is what the launcher and strace have to say themselves.
-RETRY = "Run `safeinstall doctor`, or try another --backend."
-
 _START_TIMEOUT = 120
 _STOP_TIMEOUT = 10
+_START_POLL_MS = 100
 _MARSHAL_VERSION = 4  # An image's Python may be older than ours.
 # No single file may pass the disk limit by more than this, however fast it grows.
 _FILE_SIZE_SLACK = 1 << 30
 
 
-class Session:
-    """A context manager. On leaving it, no process of the sandbox is alive."""
+class SandboxPipes(NamedTuple):
+    """The reading end of each stream from a sandbox, in the order in which the launcher takes the writing ends."""
 
-    control: socket.socket
-    processes: Processes
+    stdout: int
+    stderr: int
+    trace: int
+    notes: int  # What the launcher and the tracer have to say themselves.
 
-    def __init__(self, backend: Backend, spec: Spec) -> None:
+
+@dataclass(frozen=True, slots=True)
+class ReadySandbox:
+    """A sandbox whose launcher has its job and waits to be told to start it."""
+
+    launcher: LauncherChannel
+    pipes: SandboxPipes
+    processes: SandboxProcesses
+    sockets: list[socket.socket]  # For the spec's TCP ports, then its UDP ports. The session does not close them.
+
+
+@contextlib.contextmanager
+def as_sandbox_error() -> Iterator[None]:
+    """Report an OSError as the sandbox's. Put it around our own calls only: a callback's errors are the caller's."""
+    try:
+        yield
+    except OSError as error:
+        raise SandboxError(f"The sandbox failed ({error}).", RETRY) from error
+
+
+class SandboxSession:
+    """Owns one sandbox, as a context manager. On leaving it, no process of the sandbox is alive."""
+
+    def __init__(self, backend: Backend, spec: Spec, cancel: Cancel) -> None:
         self._backend = backend
         self._spec = spec
+        self._cancel = cancel
+        self._closers = contextlib.ExitStack()
+        # Each is set as soon as it exists, so that `stop` can end a sandbox at any stage.
         self._box: Box | None = None
-        self._open = contextlib.ExitStack()
-        self.pipes: dict[int, int] = {}  # The reading end of each stream.
+        self._launcher: LauncherChannel | None = None
+        self._processes: SandboxProcesses | None = None
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        # An engine's failure here must not replace the error that is already on its way.
-        with self._open, contextlib.suppress(*([SandboxError] if kind else [])):
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        try:
             self.stop()
+        except SandboxError:
+            # An engine's failure here must not replace the error that is already on its way.
+            if error is None:
+                raise
+        finally:
+            self._closers.close()
 
-    def start(self, mounts: Mapping[str, Mount], cancel: threading.Event) -> bool:
-        """Start the box and wait for its launcher. False if cancelled first."""
-        spec = self._spec
-        path = own_folder(spec) / "control"
+    def start(self, mounts: Mapping[str, Mount]) -> LauncherChannel | None:
+        """Start the box, and return the connection to its launcher. Return None if cancelled first."""
+        if self._cancel.is_set():
+            return None
+        path = own_folder(self._spec) / "control"
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-            _bind(listener, path)
-            self._box = self._backend.start(list(mounts.values()), spec.limits, spec.scratch)
-            deadline = time.monotonic() + _START_TIMEOUT
-            waiting = select.poll()
-            waiting.register(listener, select.POLLIN)
-            while not waiting.poll(100):
-                if cancel.is_set():
-                    return False
-                if not self._box.running() or time.monotonic() > deadline:
-                    raise self.failure("did not start", self._box.last_words())
-            self.control = self._open.enter_context(listener.accept()[0])
+            _listen_at(listener, path)
+            self._box = self._backend.start(list(mounts.values()), self._spec.limits, self._spec.scratch)
+            if not self._wait_for_launcher(listener, self._box):
+                return None
+            connection, _ = listener.accept()
+        self._launcher = LauncherChannel(connection, self._backend.name)
         path.unlink()
-        self.control.settimeout(_START_TIMEOUT)
-        _volunteer_for_oom(self.control)
-        return True
+        connection.settimeout(_START_TIMEOUT)
+        _volunteer_for_oom(socket_peer(connection).pid)
+        return self._launcher
 
-    def hand_over(self) -> list[socket.socket]:
-        """Send the job, and return the sockets that the launcher bound for it."""
-        with contextlib.ExitStack() as sent:
-            path = self._spec.scratch / "job"
-            job = sent.enter_context(open(path, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600)))
-            path.unlink()
-            job.write(_job(self._backend, self._spec))
-            job.flush()
-            fds = [job.fileno()]
-            for stream in (STDOUT, STDERR, TRACE, NOTES):
-                self.pipes[stream], writer = os.pipe()
-                self._open.callback(os.close, self.pipes[stream])
-                sent.callback(os.close, writer)
-                os.set_blocking(self.pipes[stream], False)
-                fds.append(writer)
-            socket.send_fds(self.control, [b"job"], fds)
-        with contextlib.ExitStack() as unclaimed:
-            sockets = []
-            while True:
-                word, _, fd = self.receive()
-                if word == "proc":
-                    self._open.callback(os.close, fd)
-                    self.processes = Processes(fd)
-                elif word == "socket":
-                    sockets.append(unclaimed.enter_context(socket.socket(fileno=fd)))
-                else:
-                    unclaimed.pop_all()
-                    return sockets
-
-    def go(self) -> None:
-        self.control.send(b"go")
-
-    def receive(self) -> tuple[str, str, int]:
-        """The launcher's next message: its first word, the rest, and the descriptor that came with it."""
-        message, fds, _, _ = socket.recv_fds(self.control, 8192, 1)
-        for fd in fds:
-            os.set_inheritable(fd, False)
-        word, _, rest = message.decode(errors="replace").partition(" ")
-        if not word:
-            raise self.failure("died", "")
-        if word == "failed":
-            raise self.failure("could not run its command", rest)
-        return word, rest, fds[0] if fds else -1
+    def hand_over(self, launcher: LauncherChannel) -> ReadySandbox:
+        """Send the job, and collect what the launcher has opened for it."""
+        pipes = self._send_job(launcher)
+        proc = launcher.receive_descriptor(LauncherNews.PROC)
+        self._closers.callback(os.close, proc)
+        self._processes = SandboxProcesses(proc)
+        sockets = []
+        with contextlib.ExitStack() as closed_on_failure:
+            for _port in (*self._spec.tcp_ports, *self._spec.udp_ports):
+                bound = socket.socket(fileno=launcher.receive_descriptor(LauncherNews.SOCKET))
+                sockets.append(closed_on_failure.enter_context(bound))
+            launcher.wait_until_ready()
+            closed_on_failure.pop_all()
+        return ReadySandbox(launcher, pipes, self._processes, sockets)
 
     def stop(self) -> None:
-        box, self._box = self._box, None
+        """End every process of the sandbox, and wait for that. The pipes stay open, to be drained."""
+        box = self._box
         if box is None:
             return
+        self._box = None
         try:
-            if hasattr(self, "control"):
-                self.control.close()  # The launcher exits, and the kernel kills the rest.
+            if self._launcher:
+                self._launcher.hang_up()
             self._wait_until_empty()
         finally:
             box.remove()
         if not self._wait_until_empty():
-            raise self.failure("has processes that cannot be killed", "")
+            raise sandbox_failure(self._backend.name, "has processes that cannot be killed")
+
+    def _wait_for_launcher(self, listener: socket.socket, box: Box) -> bool:
+        """Return True once the launcher has connected, or False if cancelled first."""
+        deadline = time.monotonic() + _START_TIMEOUT
+        poller = select.poll()
+        poller.register(listener, select.POLLIN)
+        while not poller.poll(_START_POLL_MS):
+            if self._cancel.is_set():
+                return False
+            if not box.running() or time.monotonic() > deadline:
+                raise sandbox_failure(self._backend.name, "did not start", box.last_words())
+        return True
+
+    def _send_job(self, launcher: LauncherChannel) -> SandboxPipes:
+        """Send the job as a file with no name, and a pipe for each stream. Return our ends of the pipes."""
+        with contextlib.ExitStack() as closed_once_sent:
+            path = self._spec.scratch / "job"
+            job = closed_once_sent.enter_context(open(path, "x+b", opener=_open_private))
+            path.unlink()
+            job.write(_encode_job(self._backend, self._spec))
+            job.flush()
+            readers = []
+            writers = []
+            for _stream in SandboxPipes._fields:
+                reader, writer = os.pipe()
+                self._closers.callback(os.close, reader)
+                closed_once_sent.callback(os.close, writer)
+                os.set_blocking(reader, False)
+                readers.append(reader)
+                writers.append(writer)
+            launcher.send_job([job.fileno(), *writers])
+        return SandboxPipes(*readers)
 
     def _wait_until_empty(self) -> bool:
+        """Return True once no process is left, or False if some outlast our patience."""
+        if self._processes is None:  # No command can have started.
+            return True
         deadline = time.monotonic() + _STOP_TIMEOUT
-        while hasattr(self, "processes") and not self.processes.gone():
+        while not self._processes.gone():
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.001)
         return True
 
-    def failure(self, what: str, detail: str) -> SandboxError:
-        detail = " ".join(detail.split())[-600:]
-        return SandboxError(f"The {self._backend.name} sandbox {what}{f' ({detail})' if detail else ''}.", RETRY)
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
-def _bind(listener: socket.socket, path: Path) -> None:
+def _listen_at(listener: socket.socket, path: Path) -> None:
+    """Listen at `path`, for one connection from our own user."""
     # A socket's address holds 108 bytes, and the scratch folder's path may be longer.
     folder = os.open(path.parent, os.O_PATH)
     try:
@@ -151,36 +190,30 @@ def _bind(listener: socket.socket, path: Path) -> None:
     listener.listen(1)
 
 
-def _volunteer_for_oom(control: socket.socket) -> None:
-    """If memory runs out between two polls, the kernel should pick the sandbox before the user's programs."""
-    pid = peer(control)[0]
+def _volunteer_for_oom(launcher_pid: int) -> None:
+    """Have the kernel pick the sandbox before the user's programs, if memory runs out between two polls."""
     with contextlib.suppress(OSError):  # A container's launcher may be closed to us. Its engine has done this.
-        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+        Path(f"/proc/{launcher_pid}/oom_score_adj").write_text("1000")
 
 
-def _umask() -> int:
-    # os.umask can only read it by changing it, under the feet of other threads.
-    return int(Path("/proc/self/status").read_bytes().partition(b"\nUmask:")[2].split()[0], 8)
-
-
-def _job(backend: Backend, spec: Spec) -> bytes:
-    tracer: tuple[str, ...] = ()
+def _encode_job(backend: Backend, spec: Spec) -> bytes:
+    """Return the job as the launcher's LauncherJob reads it."""
+    tracer = None
     if spec.traced:
-        from safeinstall.trace.strace import OPTIONS
-
-        tracer = (backend.strace, *OPTIONS)
+        # The tracer's command is the dropper, which runs on the launcher's Python.
+        tracer = backend.tracer.command_prefix(backend.python_env)
     rlimits = {"RLIMIT_CORE": 0}
     if spec.limits:
         rlimits["RLIMIT_FSIZE"] = spec.limits.disk + _FILE_SIZE_SLACK
     job = {
-        "argv": [os.fsencode(arg) for arg in spec.argv],
+        "argv": [os.fsencode(argument) for argument in spec.argv],
         "env": {os.fsencode(name): os.fsencode(value) for name, value in spec.env.items()},
         "cwd": os.fsencode(spec.cwd),
-        "umask": _umask(),
+        "umask": umask(),
         "rlimits": rlimits,
-        "filters": seccomp.filters(root=backend.user[0] == 0),
+        "filters": seccomp.filters(root=runs_as_root(backend)),
         "tracer": tracer,
-        "tcp": spec.tcp_ports,
-        "udp": spec.udp_ports,
+        "tcp_ports": spec.tcp_ports,
+        "udp_ports": spec.udp_ports,
     }
     return marshal.dumps(job, _MARSHAL_VERSION)

@@ -9,6 +9,8 @@ from safeinstall.policy.model import Limits
 
 @dataclass(frozen=True, slots=True)
 class Mount:
+    """A host path, and where the sandbox sees it."""
+
     source: Path  # On the host: a file or a folder.
     target: str
     writable: bool = False

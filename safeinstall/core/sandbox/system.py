@@ -4,22 +4,24 @@ import glob
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from safeinstall.core.sandbox.backend import OWN, STANDARD_PATH
+from safeinstall.core.sandbox.backend import OWN_FILES, STANDARD_PATH
 from safeinstall.core.sandbox.spec import Mount, Node
 from safeinstall.files import is_within
 
-PYTHON = f"{OWN}/python/bin/python3"
-STRACE = f"{OWN}/strace/bin/strace"
-_PYTHON_LIB = f"{OWN}/python/{sys.platlibdir}"
+# These run with capabilities, so they lie where none of the caller's mounts can cover them.
+PYTHON = f"{OWN_FILES}/python/bin/python3"
+STRACE = f"{OWN_FILES}/strace/bin/strace"
+_PYTHON_LIB = f"{OWN_FILES}/python/{sys.platlibdir}"
+_STRACE_LIB = f"{OWN_FILES}/strace/lib"
 
+_PROGRAM_PREFIXES = ("", "/usr", "/usr/local")
+# Named one by one: people keep projects in /usr/src, and registries' tokens in /usr/etc and /usr/local/etc.
 _PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libx32", "libexec", "include", "share")
-# Named one by one: people keep projects in /usr/src, and npm's tokens in /usr/etc and /usr/local/etc.
 _SHOWN = (
-    *(f"{prefix}/{name}" for prefix in ("", "/usr", "/usr/local") for name in _PROGRAM_FOLDERS),
     "/etc/alternatives",
     "/etc/ld.so.cache",
     "/etc/localtime",
@@ -41,6 +43,7 @@ _SHOWN = (
 )
 _SHOWN_PATTERNS = ("/usr/*-linux-*", "/etc/ld-musl-*.path")
 # Package stores, whose programs name their loader and libraries by absolute path.
+# A program whose path holds the key needs these folders, below what comes before the key.
 _STORES = {"/nix/store/": ("nix/store",), "/gnu/store/": ("gnu/store",), "/Cellar/": ("Cellar", "opt", "lib")}
 # conda's Node shares these libraries, so their headers lie beside include/node. Here is where node-gyp looks.
 _DEPENDENCY_HEADERS = {
@@ -59,89 +62,167 @@ _DEVICE_LINKS = {
 
 
 @dataclass(frozen=True, slots=True)
-class System:
+class HostSystem:
+    """The system that a bubblewrap sandbox shows."""
+
     mounts: tuple[Mount, ...]
     links: dict[str, str]  # Each one's path, and its text.
-    path: tuple[str, ...]
-    python_env: dict[str, str]  # What our own interpreter needs, to run from where it is mounted.
+    search_path: tuple[str, ...]
+    python: str  # Our own interpreter, on the host.
+    python_env: dict[str, str]  # What it needs, to run from where it is mounted.
 
 
-def survey(node: Node, strace: str) -> System:
+@dataclass(frozen=True, slots=True)
+class _ShownPaths:
+    """The files and folders that are mounted at their own path."""
+
+    paths: list[str]
+
+    def cover(self, path: str) -> bool:
+        """Return whether the sandbox sees `path` through one of them."""
+        return any(is_within(path, shown) for shown in self.paths)
+
+
+def survey(node: Node, strace: str) -> HostSystem:
+    """Return what a sandbox needs of this host to compile, and to run Node, our Python and strace."""
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    shown = [*_SHOWN, *(path for pattern in _SHOWN_PATTERNS for path in glob.glob(pattern))]
-    shown += {store for program in (node.path, python, strace) for store in _stores(program)}
-    shown = [path for path in shown if os.path.exists(path)]
-    real = [path for path in shown if not os.path.islink(path)]
+    real_paths = []
+    link_paths = []
+    for path in _system_paths([node.path, python, strace]):
+        if os.path.islink(path):
+            link_paths.append(path)
+        else:
+            real_paths.append(path)
+    shown = _ShownPaths(real_paths)
 
-    def visible(path: str) -> bool:
-        return any(is_within(path, folder) for folder in real)
-
+    mounts = [Mount(Path(path), path) for path in real_paths]
     links = dict(_DEVICE_LINKS)
-    mounts = [Mount(Path(path), path) for path in real]
-    for path in filter(os.path.islink, shown):
-        if visible(destination := os.path.realpath(path)):
+    for path in link_paths:
+        destination = os.path.realpath(path)
+        if shown.cover(destination):
             links[path] = destination
         else:
             mounts.append(Mount(Path(destination), path))
+    mounts += _node_mounts(node, shown)
+    mounts += _blanked_settings(node, shown)
+    mounts += _supervisor_mounts(python, strace, shown)
 
-    node_files = [node.path, *([f"{node.headers}/include/node"] if node.headers else [])]
+    python_env = {}
+    if not shown.cover(python):
+        python_env["LD_LIBRARY_PATH"] = _PYTHON_LIB
+    return HostSystem(tuple(mounts), links, _search_path(node, shown), python, python_env)
+
+
+def find_program(name: str) -> str | None:
+    """Return the file behind a program on the standard PATH."""
+    for folder in STANDARD_PATH:
+        path = f"{folder}/{name}"
+        if os.access(path, os.X_OK):
+            return os.path.realpath(path)
+    return None
+
+
+def _system_paths(programs: Iterable[str]) -> list[str]:
+    """Return those of the standard paths that exist here, and the package stores that `programs` come from."""
+    paths = []
+    for prefix in _PROGRAM_PREFIXES:
+        for name in _PROGRAM_FOLDERS:
+            paths.append(f"{prefix}/{name}")
+    paths += _SHOWN
+    for pattern in _SHOWN_PATTERNS:
+        paths += glob.glob(pattern)
+    stores = set()
+    for program in programs:
+        stores.update(_store_folders(program))
+    paths += sorted(stores)
+    return [path for path in paths if os.path.exists(path)]
+
+
+def _store_folders(program: str) -> list[str]:
+    """Return the folders of the package store that `program` lies in, if any."""
+    found = []
+    for marker, folders in _STORES.items():
+        if marker in program:
+            prefix, _, _ = program.partition(marker)
+            for folder in folders:
+                found.append(f"{prefix}/{folder}")
+    return found
+
+
+def _node_mounts(node: Node, shown: _ShownPaths) -> list[Mount]:
+    """Return mounts for Node's binary, headers and libraries, where the system does not hold them already."""
+    paths = [node.path]
+    if node.headers:
+        paths.append(f"{node.headers}/include/node")
     if not is_within(node.path, "/usr/bin"):
-        node_files += _libraries(node.path)
-    mounts += [Mount(Path(path), path) for path in node_files if not visible(os.path.realpath(path))]
-    if node.headers and not visible(f"{node.headers}/include"):
+        paths += _libraries(node.path)
+    mounts = []
+    for path in paths:
+        if not shown.cover(os.path.realpath(path)):
+            mounts.append(Mount(Path(path), path))
+    if node.headers and not shown.cover(f"{node.headers}/include"):
         mounts += _unbundled_headers(node.headers)
-    npmrc = Path(node.path).parent.parent / "etc/npmrc"
-    if visible(str(npmrc)) and npmrc.is_file():
-        mounts.append(Mount(Path(os.devnull), os.path.realpath(npmrc)))
-
-    mounts += _supervisors(python, strace, visible)
-
-    search = list(STANDARD_PATH)
-    if find("node") != node.path:
-        search.insert(0, os.path.dirname(node.path))
-    if not visible(find("python3")):
-        search.append(os.path.dirname(PYTHON))
-    if not find("sh"):  # NixOS has no /bin to speak of.
-        search += [path for path in map(os.path.realpath, os.get_exec_path()) if visible(path)]
-    python_env = {} if visible(python) else {"LD_LIBRARY_PATH": _PYTHON_LIB}
-    return System(tuple(mounts), links, tuple(search), python_env)
+    return mounts
 
 
-def _supervisors(python: str, strace: str, visible: Callable[[str], bool]) -> Iterable[Mount]:
-    """These two run with capabilities, so they go where none of the caller's mounts can cover them."""
-    lib = Path(sys.base_prefix, sys.platlibdir)
-    yield from (Mount(Path(python), PYTHON), Mount(lib, _PYTHON_LIB), Mount(Path(strace), STRACE))
-    if not visible(python):
-        # Its loader may search the real path too, which could otherwise lie in a home that scripts write.
-        yield Mount(lib, str(lib))
-    if not visible(strace):
-        for library in map(Path, _libraries(strace)):
-            if not visible(str(library.resolve())):
-                yield Mount(library, f"{OWN}/strace/lib/{library.name}")
-
-
-def find(program: str) -> str:
-    """The file behind a program on the standard PATH, or ""."""
-    candidates = (f"{folder}/{program}" for folder in STANDARD_PATH)
-    return next((os.path.realpath(path) for path in candidates if os.access(path, os.X_OK)), "")
-
-
-def _unbundled_headers(prefix: str) -> Iterable[Mount]:
+def _unbundled_headers(prefix: str) -> list[Mount]:
+    """Return mounts that put the headers of Node's shared dependencies where node-gyp looks for them."""
+    mounts = []
     for name, folder in _DEPENDENCY_HEADERS.items():
         source = Path(prefix, "include", name)
-        if source.exists() and not Path(prefix, "include/node", name).exists():
-            yield Mount(source, f"{prefix}/deps/{folder}/{name}")
+        bundled = Path(prefix, "include/node", name)
+        if source.exists() and not bundled.exists():
+            mounts.append(Mount(source, f"{prefix}/deps/{folder}/{name}"))
+    return mounts
 
 
-def _stores(program: str) -> Iterable[str]:
-    for marker, folders in _STORES.items():
-        prefix, found, _ = program.partition(marker)
-        if found:
-            yield from (f"{prefix}/{folder}" for folder in folders)
+def _blanked_settings(node: Node, shown: _ShownPaths) -> list[Mount]:
+    """Return mounts that blank the files in the `etc` of Node's prefix, if the system would show that folder.
+
+    A package manager keeps its global settings there, which may hold tokens.
+    """
+    etc = Path(node.path).parent.parent / "etc"
+    if not shown.cover(str(etc)):
+        return []
+    mounts = []
+    for file in sorted(etc.glob("*")):
+        if file.is_file():
+            mounts.append(Mount(Path(os.devnull), os.path.realpath(file)))
+    return mounts
+
+
+def _supervisor_mounts(python: str, strace: str, shown: _ShownPaths) -> list[Mount]:
+    """Return mounts for the launcher's Python and for strace, with their libraries."""
+    python_lib = Path(sys.base_prefix, sys.platlibdir)
+    mounts = [Mount(Path(python), PYTHON), Mount(python_lib, _PYTHON_LIB), Mount(Path(strace), STRACE)]
+    if not shown.cover(python):
+        # Its loader may search the real path too, which could otherwise lie in a home that scripts write.
+        mounts.append(Mount(python_lib, str(python_lib)))
+    if not shown.cover(strace):
+        for library in _libraries(strace):
+            if not shown.cover(os.path.realpath(library)):
+                mounts.append(Mount(Path(library), f"{_STRACE_LIB}/{os.path.basename(library)}"))
+    return mounts
+
+
+def _search_path(node: Node, shown: _ShownPaths) -> tuple[str, ...]:
+    """Return the folders of a PATH on which the sandbox finds this Node, a Python and a shell."""
+    folders = list(STANDARD_PATH)
+    if find_program("node") != node.path:
+        folders.insert(0, os.path.dirname(node.path))
+    system_python = find_program("python3")
+    if system_python is None or not shown.cover(system_python):
+        folders.append(os.path.dirname(PYTHON))
+    if find_program("sh") is None:  # NixOS has no /bin to speak of.
+        for folder in os.get_exec_path():
+            real_folder = os.path.realpath(folder)
+            if shown.cover(real_folder):
+                folders.append(real_folder)
+    return tuple(folders)
 
 
 def _libraries(program: str) -> list[str]:
-    """The shared libraries of one of the user's own programs, as glibc's loader finds them."""
+    """Return the shared libraries of one of the user's own programs, as glibc's loader finds them."""
     listing = subprocess.run(
         [program, "--version"],
         env={"LD_TRACE_LOADED_OBJECTS": "1"},
@@ -149,6 +230,11 @@ def _libraries(program: str) -> list[str]:
         capture_output=True,
         check=False,
     ).stdout
-    # "\tlibuv.so.1 => /opt/conda/bin/../lib/libuv.so.1 (0x00007f...)"
-    paths = (line.rpartition(" (")[0].split(" => ")[-1].strip() for line in os.fsdecode(listing).splitlines())
-    return [os.path.normpath(path) for path in paths if path.startswith("/")]
+    libraries = []
+    for line in os.fsdecode(listing).splitlines():
+        # "\tlibuv.so.1 => /opt/conda/bin/../lib/libuv.so.1 (0x00007f...)"
+        before_address, _, _ = line.rpartition(" (")
+        path = before_address.split(" => ")[-1].strip()
+        if path.startswith("/"):
+            libraries.append(os.path.normpath(path))
+    return libraries

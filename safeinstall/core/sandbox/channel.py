@@ -1,0 +1,102 @@
+"""The host's side of the control socket, whose other end launcher.py holds.
+
+    host                          launcher
+    job, with five descriptors
+                                  proc, then a socket for each port, then ready
+    go
+                                  ended, then empty
+    hangs up
+
+The launcher may say `failed` at any point.
+"""
+
+import enum
+import os
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from safeinstall.errors import SandboxError
+
+RETRY = "Run `safeinstall doctor`, or try another --backend."
+
+_LONGEST_MESSAGE = 8192
+_DETAIL_KEPT = 600
+
+
+class LauncherNews(enum.Enum):
+    """What a message of the launcher is about. The value is its first word."""
+
+    PROC = "proc"  # With a descriptor for the sandbox's /proc.
+    SOCKET = "socket"  # With a descriptor for a bound socket.
+    READY = "ready"  # It waits for `go`.
+    ENDED = "ended"  # Its child has ended: the tracer if there is one, or else the command.
+    EMPTY = "empty"  # No process is left but the launcher.
+    FAILED = "failed"  # The command could not be started.
+
+
+@dataclass(frozen=True, slots=True)
+class LauncherMessage:
+    """One message from the launcher."""
+
+    kind: LauncherNews
+    descriptor: int | None = None
+    return_code: int | None = None  # With ENDED: the exit code, or minus the number of a signal.
+
+
+def sandbox_failure(backend_name: str, what: str, detail: str = "") -> SandboxError:
+    """Return the error for a sandbox that did `what`, with the end of what it said about it."""
+    cause = f"The {backend_name} sandbox {what}"
+    detail = " ".join(detail.split())[-_DETAIL_KEPT:]
+    if detail:
+        cause += f" ({detail})"
+    return SandboxError(f"{cause}.", RETRY)
+
+
+class LauncherChannel:
+    """The connection to one sandbox's launcher."""
+
+    def __init__(self, connection: socket.socket, backend_name: str) -> None:
+        self._connection = connection
+        self._backend_name = backend_name
+
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def send_job(self, descriptors: Sequence[int]) -> None:
+        """Send the job's file, and then the writing end of each of its pipes."""
+        socket.send_fds(self._connection, [b"job"], descriptors)
+
+    def send_go(self) -> None:
+        self._connection.send(b"go")
+
+    def hang_up(self) -> None:
+        """End the sandbox: the launcher exits, and the kernel kills the rest."""
+        self._connection.close()
+
+    def receive(self) -> LauncherMessage:
+        """Wait for the next message. Raise SandboxError if the launcher has failed or died."""
+        data, descriptors, _, _ = socket.recv_fds(self._connection, _LONGEST_MESSAGE, 1)
+        if not data:
+            raise sandbox_failure(self._backend_name, "died")
+        word, _, rest = data.decode(errors="replace").partition(" ")
+        kind = LauncherNews(word)
+        if kind is LauncherNews.FAILED:
+            raise sandbox_failure(self._backend_name, "could not run its command", rest)
+        if kind is LauncherNews.ENDED:
+            return LauncherMessage(kind, return_code=os.waitstatus_to_exitcode(int(rest)))
+        if descriptors:
+            os.set_inheritable(descriptors[0], False)
+            return LauncherMessage(kind, descriptor=descriptors[0])
+        return LauncherMessage(kind)
+
+    def receive_descriptor(self, kind: LauncherNews) -> int:
+        """Wait for a message of this kind, and return the descriptor that came with it."""
+        message = self.receive()
+        if message.kind is not kind or message.descriptor is None:
+            raise sandbox_failure(self._backend_name, f"did not hand over its {kind.value}")
+        return message.descriptor
+
+    def wait_until_ready(self) -> None:
+        if self.receive().kind is not LauncherNews.READY:
+            raise sandbox_failure(self._backend_name, "did not get ready")
