@@ -11,7 +11,7 @@ from pathlib import Path
 
 from safeinstall.core.gateway.service import PROXY_PORT
 from safeinstall.core.manifest import read_json
-from safeinstall.core.sandbox.run import Result
+from safeinstall.core.sandbox.run import SandboxResult
 from safeinstall.core.sandbox.spec import Spec
 from safeinstall.core.stage.tree import copy_file, is_folder, remove_tree
 from safeinstall.files import is_within
@@ -89,7 +89,7 @@ class Attempt:
         self._judge.see(read_trace(self._trace, repeats=False))  # Only a path's first `stat` is judged.
         entry.restore(self._host)
         changes = Changes({f"{self._request.folder}/{name}": f"{self._host}/{name}" for name in entry.files})
-        refusal = self._refusal(self._conclude(Result(0), changes, cached=True))
+        refusal = self._refusal(self._conclude(SandboxResult(0), changes, cached=True))
         return refusal or Reply(stdout=entry.stdout, stderr=entry.stderr)
 
     def _run(self, dependence: Dependence | None, abandoned: threading.Event) -> Reply:
@@ -133,7 +133,7 @@ class Attempt:
 
     def _confine(
         self, output: Output, also: Callable[[list[Event]], None], abandoned: threading.Event
-    ) -> tuple[Result, Changes]:
+    ) -> tuple[SandboxResult, Changes]:
         context, request, toolchain = self._context, self._request, self._shared.toolchain
         self._box.mkdir()
         self._scratch.mkdir()
@@ -163,7 +163,7 @@ class Attempt:
             self._judge.add(aftermath.limit_finding(result.limit, limits), self._judge.straggler())
         return result, Changes() if self._judge.blocked or result.cancelled else self._view.close()
 
-    def _conclude(self, result: Result, changes: Changes, *, cached: bool) -> list[Finding]:
+    def _conclude(self, result: SandboxResult, changes: Changes, *, cached: bool) -> list[Finding]:
         context, request, judge = self._context, self._request, self._judge
         for finding in aftermath.check_changes(context, request, self._scene, changes, self._manifest):
             judge.add(finding)

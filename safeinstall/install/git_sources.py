@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from safeinstall.cancel import Cancel
 from safeinstall.core.redactor import scrub
 from safeinstall.core.stage.tree import system_env
 from safeinstall.core.stage.workspace import short_hash
@@ -52,7 +53,7 @@ def leads_to(url: str, source: Source) -> bool:
 
 
 class GitSources:
-    def __init__(self, folder: Path, env: Mapping[str, str], stop: threading.Event) -> None:
+    def __init__(self, folder: Path, env: Mapping[str, str], stop: Cancel) -> None:
         self.folder = folder
         self._stop = stop
         self._locks: dict[str, threading.Lock] = {}

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterable
 
+from safeinstall.cancel import Cancel
 from safeinstall.errors import SafeinstallError, StorageError
 from safeinstall.install.outcome import ScriptRun
 from safeinstall.policy.findings import Finding
@@ -18,7 +19,7 @@ class Ledger:
     def __init__(self, *, keep_going: bool = False) -> None:
         self.findings: list[Finding] = []
         self.scripts: list[ScriptRun] = []
-        self.stop = threading.Event()  # Every sandbox of the install watches this.
+        self.stop = Cancel()  # Every sandbox of the install watches this.
         self.passing = True
         self._keep_going = keep_going
         self._seen: set[Finding] = set()

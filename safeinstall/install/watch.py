@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from safeinstall.cancel import Cancel
 from safeinstall.core.gateway.service import DNS_PORT, Access, Gateway, transparent_ports
-from safeinstall.core.sandbox.run import Result, run
+from safeinstall.core.sandbox.run import SandboxResult, run
 from safeinstall.core.sandbox.spec import Spec
 from safeinstall.install.context import Context
 from safeinstall.managers.npm import config
@@ -49,12 +50,12 @@ def watch(
     output: Output,
     also: Callable[[list[Event]], None],
     abandoned: threading.Event,
-) -> Result:
+) -> SandboxResult:
     access = Access(allow=tuple(hosts), deny=context.policy.deny.hosts)
     if hosts:
         access = replace(access, upstream=config.upstream(context.invocation))
     spec = replace(spec, tcp_ports=transparent_ports(access) if hosts else (), udp_ports=(DNS_PORT,))
-    cancel = threading.Event()
+    cancel = Cancel()
     from_gateway: queue.Queue[Event] = queue.Queue()
     due = 0
 
