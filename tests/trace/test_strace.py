@@ -156,11 +156,12 @@ def test_missing_evidence_is_an_error(parse, line):
         parse(line)
 
 
-def test_an_endless_line_is_an_error():
+@pytest.mark.parametrize("more", [b"x", b"x\n"])
+def test_an_endless_line_is_an_error(more):
     parser = new_parser()
     assert parser.feed(b"x" * MAX_LINE) == []
     with pytest.raises(TraceError, match="too long"):
-        parser.feed(b"x")
+        parser.feed(more)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ The table at the end gives each call's name the function that reads it.
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from safeinstall.trace.events import Event, Op
 from safeinstall.trace.paths import respell_proc
@@ -271,7 +271,8 @@ def _setsid(call: CurrentCall, _arguments: CallArguments) -> None:
     call.emit("detach", "")
 
 
-class CallMeaning(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class CallMeaning:
     """How to read one system call."""
 
     shape: re.Pattern[str]  # Splits its arguments into the fields of CallArguments.

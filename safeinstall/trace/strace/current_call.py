@@ -10,6 +10,7 @@ from safeinstall.trace.tasks import Task
 
 # With these results the kernel did not get as far as the name either.
 _NEVER_LOOKED = ("EFAULT", "EINVAL", "EBADF", "ENOTSOCK", "ENOSYS", CUT_OFF)
+_DEFAULTS_AFTER_TARGET = Event("stat", 0)[Event._fields.index("target") + 1 :]
 
 
 class CurrentCall:
@@ -72,8 +73,9 @@ class CurrentCall:
             asked = tidy(asked)
             if asked != path:
                 target = asked
-        # As `emit` does. Most lines end here, so the call is saved.
-        self.events.append(Event(op, self.task.process.pid, self.result, path, target))
+        # This is `emit` without two calls, its own and Event's constructor, since most lines end here.
+        fields = (op, self.task.process.pid, self.result, path, target)
+        self.events.append(tuple.__new__(Event, fields + _DEFAULTS_AFTER_TARGET))
 
     def _path_without_name(self, arguments: CallArguments) -> str | None:
         """Return the descriptor's own path, for a call whose name is absent, empty or unreadable."""

@@ -83,17 +83,18 @@ class StraceParser:
     def _complete_lines(self, data: bytes) -> list[str]:
         """Return the lines that `data` completes, and keep what follows the last of them."""
         whole, newline, rest = data.rpartition(b"\n")
-        first_line_length = data.index(b"\n") if newline else len(data)
-        if len(self._partial_line) + first_line_length > MAX_LINE:
-            raise unreadable("a line is too long")
         if not newline:
             self._partial_line += rest
+            _require_length_in_bounds(len(self._partial_line))
             return []
         text = (self._partial_line + whole).decode("latin-1")
         self._partial_line = bytearray(rest)
+        lines = text.split("\n")
+        if len(text) > MAX_LINE:
+            _require_length_in_bounds(max(map(len, lines)))
         if not text.isascii():
             raise unreadable("it holds bytes that strace never writes")
-        return text.split("\n")
+        return lines
 
     def _from_the_commands_exec(self, events: list[Event]) -> list[Event]:
         """Return `events` without those of the programs that only prepare for the command."""
@@ -112,8 +113,6 @@ class StraceParser:
         tasks = self._family.tasks
         for index, line in enumerate(lines):
             try:
-                if len(line) > MAX_LINE:
-                    raise ValueError("too long")
                 tid, text = line.split(None, 1)
                 task = tasks.get(int(tid))
                 if task is None:
@@ -122,10 +121,11 @@ class StraceParser:
                         self._hold_back(lines[index:])
                         return
                 task.heard = True
-                if text[0] != "+":  # It lived on, so the result of its last clone was real.
+                first_character = text[0]
+                if first_character != "+":  # It lived on, so the result of its last clone was real.
                     task.last_clone = None
                 # `<` resumes a call, `+` ends a task, `-` is a signal, and ` ...>` breaks a call off.
-                if text[0] in "<+-" or text.endswith(" ...>") or task.unfinished:
+                if first_character in "<+-" or text.endswith(" ...>") or task.unfinished:
                     self._read_other_line(task, text)
                 else:
                     self._read_call(task, text)
@@ -145,13 +145,12 @@ class StraceParser:
         arguments, call.result, call.value, call.annotation = split_result(rest)
         meaning = MEANINGS.get(name)
         if meaning:
-            shape, read = meaning
-            match = shape.match(arguments)
+            match = meaning.shape.match(arguments)
             if not match:
                 raise ValueError("unexpected arguments")
             call.task = task
             # This is CallArguments(*groups) without the constructor's own call, which every line would pay for.
-            read(call, tuple.__new__(CallArguments, match.groups("")))
+            meaning.read(call, tuple.__new__(CallArguments, match.groups("")))
         elif name in CLONE_CALLS:
             child = int(call.value) if call.value else None
             self._family.note_clone(CloneCall(task, text, child))
@@ -260,6 +259,11 @@ class StraceParser:
         task.unfinished = None
         if start:
             self._read_call(task, f"{start}) = ?")
+
+
+def _require_length_in_bounds(line_length: int) -> None:
+    if line_length > MAX_LINE:
+        raise unreadable("a line is too long")
 
 
 def _require_harmless_call(name: str, result: str) -> None:
