@@ -19,10 +19,6 @@ def variable(option: str) -> str:
 
 def dispatch(args: list[str], env: dict[str, str] | None) -> int:
     """Each option becomes its SAFEINSTALL_* variable, which is where every command looks."""
-    if args == ["--ask"]:
-        from safeinstall.cli.gate import answer_guard
-
-        return answer_guard()
     env = original_environment() if env is None else env
     rest, into = list(args), None
     while rest and rest[0].startswith("--"):
@@ -40,6 +36,10 @@ def dispatch(args: list[str], env: dict[str, str] | None) -> int:
             into = value
         else:
             os.environ[variable(name)] = value
+    if rest == ["--ask"]:
+        from safeinstall.cli.gate import answer_guard
+
+        return answer_guard()
     if rest[:1] not in (["npm"], ["npx"]):
         from safeinstall.cli.app import run
 
@@ -52,7 +52,11 @@ def dispatch(args: list[str], env: dict[str, str] | None) -> int:
     return gate(tool, npm_args, env, into)
 
 
-def chosen_options() -> dict[str, str]:
-    """Our options as variables, for a second safeinstall that may start in another folder."""
-    chosen = {name: value for name in (*VALUED, *SWITCHES) if (value := os.environ.get(variable(name)))}
-    return {variable(name): os.path.abspath(value) if name in _PATHS else value for name, value in chosen.items()}
+def chosen_options() -> list[str]:
+    """Our options as flags, for a second safeinstall that may start in another folder."""
+    # A switch with any other value came from the environment, which the second safeinstall inherits.
+    flags = [f"--{name}" for name in SWITCHES if os.environ.get(variable(name)) == "1"]
+    for name in VALUED:
+        if value := os.environ.get(variable(name)):
+            flags.append(f"--{name}={os.path.abspath(value) if name in _PATHS else value}")
+    return flags

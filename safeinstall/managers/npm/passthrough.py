@@ -50,19 +50,18 @@ def run_guarded(
     tool: str,
     args: Sequence[str],
     *,
-    options: Mapping[str, str],
+    options: Sequence[str],
     program: bool = False,
     installed: bool = False,
 ) -> NoReturn:
-    """Run npm with js/guard.js, which hands any install back to us with these SAFEINSTALL_* `options`.
+    """Run npm with js/guard.js, which hands any install back to us with these `options` as flags.
 
     A `program` is resolved on the host, so the policy applies there. With `installed`, only the tests are left to run.
     """
     import json
 
     job = {
-        "safeinstall": [*LAUNCHER, "safeinstall"],
-        "env": dict(options),
+        "safeinstall": [*LAUNCHER, "safeinstall", *options],
         "installing": sorted(INSTALLING),
         "program": program,
         "installed": installed,
