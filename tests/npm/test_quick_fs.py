@@ -52,7 +52,7 @@ def test_results_and_errors_are_nodes_own(tmp_path, npm):
         output = subprocess.check_output([toolchain(npm).node, *flags, "-e", CALLS], cwd=tmp_path / name, text=True)
         return json.loads(output.replace(str(tmp_path / name), ""))
 
-    plain, ours = run("plain"), run("ours", "--require", f"{JS_DIR}/quick-fs.js")
+    plain, ours = run("plain"), run("ours", "--require", f"{JS_DIR}/sandbox/quick-fs.js")
 
     assert ours["seen"] == plain["seen"]
     assert (plain["pooled"], ours["pooled"]) == (True, False)

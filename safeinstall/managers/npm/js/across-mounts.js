@@ -3,49 +3,71 @@
 // a download. That cannot work between two of the sandbox's mounts, but a copy gives the same files.
 const fs = require('node:fs')
 
-const others = process.env.NODE_OPTIONS.replace(`--require ${__filename}`, '').trim()
-if (others) {
-  process.env.NODE_OPTIONS = others
-} else {
-  delete process.env.NODE_OPTIONS
+// Takes this file out of NODE_OPTIONS, so that the script and its children see the user's own value.
+function restoreNodeOptions () {
+  const others = process.env.NODE_OPTIONS.replace(`--require ${__filename}`, '').trim()
+  if (others) {
+    process.env.NODE_OPTIONS = others
+  } else {
+    delete process.env.NODE_OPTIONS
+  }
 }
 
-const instead = {
-  link: (source, target) => fs.copyFileSync(source, target, fs.constants.COPYFILE_EXCL),
-  rename: (source, target) => {
-    if (fs.lstatSync(source).isDirectory() && fs.existsSync(target)) {
-      fs.rmdirSync(target) // Fails where a rename would.
-    }
-    fs.cpSync(source, target, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true })
-    fs.rmSync(source, { recursive: true })
-  },
+function linkByCopying (source, target) {
+  fs.copyFileSync(source, target, fs.constants.COPYFILE_EXCL)
 }
 
-for (const [name, copy] of Object.entries(instead)) {
-  const { [`${name}Sync`]: sync, [name]: withCallback } = fs
-  const promised = fs.promises[name]
-  const recover = (error, source, target) => {
+function renameByCopying (source, target) {
+  if (fs.lstatSync(source).isDirectory() && fs.existsSync(target)) {
+    fs.rmdirSync(target) // Fails where a rename would.
+  }
+  fs.cpSync(source, target, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true })
+  fs.rmSync(source, { recursive: true })
+}
+
+// Makes the three forms of the call `fs[name]` use `copy` when source and target are on different mounts.
+function fallBackOn (copy, name) {
+  const synchronous = fs[`${name}Sync`]
+  const withCallback = fs[name]
+  const withPromise = fs.promises[name]
+
+  function recover (error, source, target) {
     if (error.code !== 'EXDEV') {
       throw error
     }
     copy(source, target)
   }
+
   fs[`${name}Sync`] = (source, target) => {
     try {
-      sync(source, target)
+      synchronous(source, target)
     } catch (error) {
       recover(error, source, target)
     }
   }
-  fs[name] = (source, target, callback) => withCallback(source, target, (error) => {
-    try {
+
+  fs[name] = (source, target, callback) => {
+    withCallback(source, target, (error) => {
       if (error) {
-        recover(error, source, target)
+        try {
+          recover(error, source, target)
+        } catch (failure) {
+          return callback(failure)
+        }
       }
-    } catch (failure) {
-      return callback(failure)
+      callback(null)
+    })
+  }
+
+  fs.promises[name] = async (source, target) => {
+    try {
+      await withPromise(source, target)
+    } catch (error) {
+      recover(error, source, target)
     }
-    callback(null)
-  })
-  fs.promises[name] = (source, target) => promised(source, target).catch((error) => recover(error, source, target))
+  }
 }
+
+restoreNodeOptions()
+fallBackOn(linkByCopying, 'link')
+fallBackOn(renameByCopying, 'rename')

@@ -1,73 +1,118 @@
 'use strict'
 // Makes resolution pass over versions that are too young. npm's own `before` has no per-package exception.
-const { onLoad, wrap } = require('./patch.js')
+const { patchModule, wrap } = require('./patch.js')
 
+// Marks the options of a request that chooses a version, as opposed to one that fetches a chosen version.
 const RESOLVING = 'safeinstallResolving'
 
-const publishedAt = (packument, version) => {
-  const time = Date.parse(packument.time?.[version])
-  return Number.isNaN(time) ? null : time / 1000
-}
+// Patches npm to heed a cooldown.
+//
+//   cutoff                     only a version published after this time, in seconds, can be too young
+//   findTooYoung(name, times)  gets the publishing time of each such version, and returns the versions to hide
+//   onPick(pick)               hears of every choice, as {name, version, packument, passedOver}
+function enforceCooldown ({ cutoff, findTooYoung, onPick }) {
+  patchModule('pacote/lib/index.js', (pacote) => {
+    wrap(pacote, 'manifest', (original, spec, options) => {
+      const fullMetadata = options?.fullMetadata || !options?.offline // The short form has no times.
+      return original(spec, { ...options, fullMetadata, [RESOLVING]: true })
+    })
+  })
 
-// The same packument without those versions. A tag on one of them moves down to the nearest that is left.
-const without = (packument, hidden, semver) => {
-  const versions = { ...packument.versions }
-  hidden.forEach((version) => delete versions[version])
-  const tags = Object.entries(packument['dist-tags'] ?? {}).map(([tag, version]) => {
-    if (!hidden.includes(version)) {
-      return [tag, version]
+  patchModule('pacote/lib/registry.js', (RegistryFetcher, registryModule) => {
+    const libraries = {
+      pickManifest: registryModule.require('npm-pick-manifest'),
+      semver: registryModule.require('semver'),
     }
-    const older = Object.keys(versions)
-    const options = { includePrerelease: Boolean(semver.prerelease(version)) }
-    const newest = (list) => semver.maxSatisfying(list, `<=${version}`, options)
-    return [tag, newest(older.filter((each) => !versions[each].deprecated)) ?? newest(older)]
-  })
-  return { ...packument, versions, 'dist-tags': Object.fromEntries(tags.filter(([, version]) => version)) }
-}
-
-// `tooYoung(name, {version: time})` answers with the versions to hide, and is asked only if npm's own choice
-// is newer than `cutoff`. `onPick` hears of every choice.
-module.exports = ({ cutoff, tooYoung, onPick }) => {
-  onLoad('pacote/lib/index.js', (pacote) => {
-    wrap(pacote, 'manifest', (original, spec, opts) =>
-      original(spec, { ...opts, fullMetadata: opts?.fullMetadata || !opts?.offline, [RESOLVING]: true }))
-  })
-
-  onLoad('pacote/lib/registry.js', (RegistryFetcher, mod) => {
     wrap(RegistryFetcher.prototype, 'manifest', async function (original) {
       if (this.package || !this.opts[RESOLVING]) {
         return original()
       }
-      const whole = await this.packument()
-      const pick = (packument) => {
-        try {
-          const options = { ...this.opts, defaultTag: this.defaultTag, before: this.before }
-          return mod.require('npm-pick-manifest')(packument, this.spec.fetchSpec, options).version
-        } catch {
-          return null // npm is about to fail in the same way, and say why.
-        }
-      }
-      const isRecent = (version) => (publishedAt(whole, version) ?? -Infinity) > cutoff
-      let offered = whole
-      let passedOver = null
-      const recent = Object.keys(whole.versions ?? {}).filter(isRecent)
-      const newest = recent.length ? pick(whole) : null
-      if (recent.includes(newest)) {
-        const times = Object.fromEntries(recent.map((version) => [version, publishedAt(whole, version)]))
-        const hidden = await tooYoung(this.spec.name, times)
-        const aged = without(whole, hidden, mod.require('semver'))
-        // If only a young version fits, npm takes it, and the broker holds the install with its age.
-        if (hidden.includes(newest) && pick(aged)) {
-          offered = aged
-          passedOver = newest
-        }
-      }
+      const packument = await this.packument()
+      const { offered, passedOver } = await chooseOffer(this, packument, libraries)
       this.packument = async () => offered
       const manifest = await original()
-      onPick({ name: this.spec.name, version: manifest.version, packument: whole, passedOver })
+      onPick({ name: this.spec.name, version: manifest.version, packument, passedOver })
       return manifest
     })
   })
+
+  // Returns the packument that npm should choose from, and the young version that it thereby misses, or null.
+  async function chooseOffer (fetcher, packument, { pickManifest, semver }) {
+    const everything = { offered: packument, passedOver: null }
+    const recent = publishedAfter(packument, cutoff)
+    if (recent.size === 0) {
+      return everything
+    }
+    const firstChoice = versionPicked(fetcher, packument, pickManifest)
+    if (!recent.has(firstChoice)) {
+      return everything
+    }
+    const hidden = await findTooYoung(fetcher.spec.name, Object.fromEntries(recent))
+    if (!hidden.includes(firstChoice)) {
+      return everything
+    }
+    const aged = withoutVersions(packument, hidden, semver)
+    if (!versionPicked(fetcher, aged, pickManifest)) {
+      return everything // Only a young version fits. npm takes it, and the broker holds the install with its age.
+    }
+    return { offered: aged, passedOver: firstChoice }
+  }
 }
 
-module.exports.publishedAt = publishedAt
+// Returns when a version was published, in seconds, or null if the registry does not say.
+function publishedAt (packument, version) {
+  const time = Date.parse(packument.time?.[version])
+  if (Number.isNaN(time)) {
+    return null
+  }
+  return time / 1000
+}
+
+// Returns a map from each version published after `cutoff` to its time.
+function publishedAfter (packument, cutoff) {
+  const times = new Map()
+  for (const version of Object.keys(packument.versions ?? {})) {
+    const time = publishedAt(packument, version)
+    if (time !== null && time > cutoff) {
+      times.set(version, time)
+    }
+  }
+  return times
+}
+
+// Returns the version that pacote's `fetcher` would take from this packument, or null if none fits.
+function versionPicked (fetcher, packument, pickManifest) {
+  const options = { ...fetcher.opts, defaultTag: fetcher.defaultTag, before: fetcher.before }
+  try {
+    return pickManifest(packument, fetcher.spec.fetchSpec, options).version
+  } catch {
+    return null // npm is about to fail in the same way, and say why.
+  }
+}
+
+// Returns the packument without the `hidden` versions. A tag on one of them moves down to the nearest that is left.
+function withoutVersions (packument, hidden, semver) {
+  const versions = { ...packument.versions }
+  for (const version of hidden) {
+    delete versions[version]
+  }
+  const tags = {}
+  for (const [tag, tagged] of Object.entries(packument['dist-tags'] ?? {})) {
+    const version = hidden.includes(tagged) ? nearestBelow(tagged, versions, semver) : tagged
+    if (version) {
+      tags[tag] = version
+    }
+  }
+  return { ...packument, versions, 'dist-tags': tags }
+}
+
+// Returns the highest version in `manifests` up to `version`, or null. A deprecated one is the last resort.
+function nearestBelow (version, manifests, semver) {
+  const range = `<=${version}`
+  const options = { includePrerelease: Boolean(semver.prerelease(version)) }
+  const all = Object.keys(manifests)
+  const supported = all.filter((each) => !manifests[each].deprecated)
+  return semver.maxSatisfying(supported, range, options) ?? semver.maxSatisfying(all, range, options)
+}
+
+module.exports = { enforceCooldown, publishedAt }

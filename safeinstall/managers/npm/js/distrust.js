@@ -8,22 +8,34 @@ const HARMLESS = new Set([
   'strict-allow-scripts', 'strict-peer-deps', 'allow-scripts', 'allow-git', 'allow-remote',
 ])
 
-const usesVariable = (text) => String(text).includes('${')
+function usesVariable (text) {
+  return String(text).includes('${')
+}
 
-// Call it once the project's file is loaded, and before the user's, whose path it could name. Returns the keys dropped.
-const dropUntrusted = (config, isDistrusted) => {
-  const { data, raw } = config.data.get('project')
-  const keys = Object.keys(data).filter((key) => !HARMLESS.has(key) || usesVariable(raw[key]))
-  if (!keys.length || !isDistrusted()) {
+// Removes the other settings of the project's .npmrc from npm's `config`, and returns their keys.
+//
+// `isDistrusted` may be slow, so it is asked only if there are any. Call this once the project's file is loaded,
+// and before the user's, whose path it could name.
+function dropUntrusted (config, isDistrusted) {
+  const { data, raw } = config.data.get('project') // `raw` is as written, and `data` has its variables filled in.
+  const risky = []
+  for (const key of Object.keys(data)) {
+    if (!HARMLESS.has(key) || usesVariable(raw[key])) {
+      risky.push(key)
+    }
+  }
+  if (risky.length === 0 || !isDistrusted()) {
     return []
   }
-  for (const key of keys) {
+  for (const key of risky) {
     delete data[key]
   }
-  for (const key of Object.keys(raw).filter((name) => !Object.hasOwn(data, name))) {
-    delete raw[key]
+  for (const key of Object.keys(raw)) {
+    if (!Object.hasOwn(data, key)) {
+      delete raw[key]
+    }
   }
-  return keys
+  return risky
 }
 
 module.exports = { dropUntrusted, usesVariable }

@@ -1,23 +1,41 @@
 'use strict'
-// Loads one package as its dependent would, both by `require` and by `import`, since each may have its own entry.
+// `node import.js NAME DEPENDENT ENTRIES` loads the package NAME as code in the folder DEPENDENT would.
+// It does so both by `require` and by `import`, since each may have its own entry, unless ENTRIES is `one`.
 const Module = require('node:module')
 const path = require('node:path')
 
-const PATIENCE_MS = 1500
+const PATIENCE_MS = 1500 // How long the package may keep the process alive once it has loaded.
 
 const [name, dependent, entries] = process.argv.splice(2)
-const filename = path.join(dependent, 'index.js')
+const importer = path.join(dependent, 'index.js')
 
-const load = async () => {
+// Tells whether the package loaded.
+function tryRequire () {
   try {
-    Module.createRequire(filename)(name)
-    if (entries === 'one') {
-      return // Only `exports` can give `import` another entry.
-    }
-  } catch {}
-  await new Module(filename)._compile(`return import(${JSON.stringify(name)})`, filename)
+    Module.createRequire(importer)(name)
+    return true
+  } catch {
+    return false
+  }
 }
 
-// Failing to load is no finding, and must not cut short what the package has started.
+async function tryImport () {
+  try {
+    // `import()` searches from the file that calls it, so it is compiled as if it stood in the dependent.
+    await new Module(importer)._compile(`return import(${JSON.stringify(name)})`, importer)
+  } catch {
+    // Failing to load is no finding.
+  }
+}
+
+async function main () {
+  const isLoaded = tryRequire()
+  if (!isLoaded || entries !== 'one') { // Only `exports` can give `import` another entry.
+    await tryImport()
+  }
+  setTimeout(() => process.exit(), PATIENCE_MS).unref()
+}
+
+// An error must not cut short what the package has started.
 process.on('uncaughtException', () => {})
-load().catch(() => {}).then(() => setTimeout(() => process.exit(), PATIENCE_MS).unref())
+main()

@@ -1,12 +1,16 @@
 'use strict'
 // Preloaded into whatever a version manager's `npm` starts, to learn which node and npm it chose.
+// Prints them as a last line of JSON, and ends the process before npm runs.
 const fs = require('node:fs')
 const path = require('node:path')
+const { patchModule } = require('./patch.js')
 
-require('./patch.js').onLoad('lib/cli.js', (_, { filename }) => {
-  const root = path.dirname(path.dirname(filename))
+patchModule('lib/cli.js', (_exports, { filename }) => {
+  const root = path.resolve(filename, '../..')
+  // The version manager may be a Node program too, with a lib/cli.js of its own.
   if (fs.existsSync(path.join(root, 'bin/npm-cli.js'))) {
-    fs.writeSync(1, `\n${JSON.stringify({ node: process.execPath, root, env: process.env })}\n`)
+    const choice = { node: process.execPath, root, env: process.env }
+    fs.writeSync(1, `\n${JSON.stringify(choice)}\n`)
     process.exit(0)
   }
 })

@@ -3,17 +3,29 @@
 const fs = require('node:fs')
 const path = require('node:path')
 
-const readJson = (file) => {
+// The scripts that npm runs when it installs a package from a registry.
+const INSTALL_EVENTS = ['preinstall', 'install', 'postinstall']
+const BYTE_ORDER_MARK = /^\uFEFF/
+
+// Returns the package.json in `folder`, or an empty one if it cannot be read.
+function readManifest (folder) {
   try {
-    return JSON.parse(fs.readFileSync(file, 'utf8').replace(/^\uFEFF/, '')) ?? {}
+    const text = fs.readFileSync(path.join(folder, 'package.json'), 'utf8')
+    return JSON.parse(text.replace(BYTE_ORDER_MARK, '')) ?? {}
   } catch {
     return {} // npm says what is wrong with it, in its own words.
   }
 }
 
-const workspacesOf = async (npm, root) => {
-  const pkg = readJson(path.join(root, 'package.json'))
-  return pkg.workspaces ? [...(await npm('@npmcli/map-workspaces')({ cwd: root, pkg })).values()] : []
+// Returns the folders of the workspaces of the project in `root`.
+async function workspacesOf (requireFromNpm, root) {
+  const manifest = readManifest(root)
+  if (!manifest.workspaces) {
+    return []
+  }
+  const mapWorkspaces = requireFromNpm('@npmcli/map-workspaces')
+  const byName = await mapWorkspaces({ cwd: root, pkg: manifest })
+  return [...byName.values()]
 }
 
-module.exports = { readJson, workspacesOf }
+module.exports = { INSTALL_EVENTS, readManifest, workspacesOf }

@@ -1,35 +1,52 @@
 'use strict'
-// One spelling for each place that a dependency can come from, other than a registry.
+// One spelling for each source that a dependency can come from: `{type, place, ref}`. `place` names the repository,
+// URL or file, or the package on a registry. `ref` is the commit asked for, and is empty for anything but git.
 
-const withoutLogin = (url) => url.replace(/^([a-z+]*https?:\/\/)[^/]*@/i, '$1')
-
-// Takes a spec parsed by npm-package-arg. `place` names the repository or file, `ref` the commit asked for.
-const sourceOf = (spec) => {
+// Returns the source of a spec that npm-package-arg has parsed.
+function sourceOf (spec) {
   switch (spec.type) {
-    case 'git': {
-      const { hosted } = spec
-      const place = hosted
-        ? `${hosted.type}:${hosted.user}/${hosted.project}`
-        : `git+${withoutLogin(spec.fetchSpec)}`
-      return { type: 'git', place, ref: spec.gitCommittish ?? spec.gitRange ?? '' }
-    }
+    case 'git':
+      return { type: 'git', place: repositoryOf(spec), ref: spec.gitCommittish ?? spec.gitRange ?? '' }
     case 'remote':
       return { type: 'url', place: withoutLogin(spec.fetchSpec), ref: '' }
     case 'file':
     case 'directory':
       return { type: spec.type, place: spec.fetchSpec, ref: '' }
+    case 'alias':
+      return sourceOf(spec.subSpec)
     default:
-      return { type: 'registry', place: (spec.subSpec ?? spec).name ?? '', ref: '' }
+      return registrySource(spec.name ?? '')
   }
 }
 
-// The same for unparsed text. What npm cannot parse it cannot fetch, so that has no source.
-const parseSource = (npa, name, text, where) => {
+// Returns the source that `text` names when read in the folder `where`. `npa` is npm-package-arg, and `name` is
+// the dependency's name, if known. What npm cannot parse it cannot fetch, so that gives null.
+function parseSource (npa, name, text, where) {
   try {
-    return sourceOf(name ? npa.resolve(name, text, where) : npa(text, where))
+    if (name) {
+      return sourceOf(npa.resolve(name, text, where))
+    }
+    return sourceOf(npa(text, where))
   } catch {
     return null
   }
 }
 
-module.exports = { sourceOf, parseSource }
+function registrySource (name) {
+  return { type: 'registry', place: name, ref: '' }
+}
+
+// Returns `github:user/project` or the like for a well-known forge, and a `git+` URL for any other host.
+function repositoryOf (spec) {
+  const { hosted } = spec
+  if (hosted) {
+    return `${hosted.type}:${hosted.user}/${hosted.project}`
+  }
+  return `git+${withoutLogin(spec.fetchSpec)}`
+}
+
+function withoutLogin (url) {
+  return url.replace(/^([a-z+]*https?:\/\/)[^/]*@/i, '$1')
+}
+
+module.exports = { sourceOf, parseSource, registrySource }

@@ -1,0 +1,81 @@
+'use strict'
+// On two cores npm runs one script at a time, and a traced script spends half of its time waiting for its
+// tracer. So a second may run beside it, as on more cores, unless their order could show in the result.
+const os = require('node:os')
+const { tuneModule } = require('../patch.js')
+
+const LEAST_MEMORY = 4 * 2 ** 30
+
+const running = new Set()
+let selfContained = null // While scripts may overlap: by folder, the packages whose scripts can write nowhere else.
+
+tuneModule('promise-call-limit/dist/commonjs/index.js', (original) => {
+  function callLimit (queue, options) {
+    if (!selfContained) {
+      return original.callLimit(queue, options)
+    }
+    return original.callLimit(queue, { ...options, limit: options?.limit ?? 2 })
+  }
+  return { callLimit }
+})
+
+// Calls `build`, in which npm runs the scripts of `nodes`. Those in the folders `alone` may write elsewhere too.
+async function withOverlap (nodes, alone, build) {
+  if (os.availableParallelism() === 2 && os.totalmem() >= LEAST_MEMORY) {
+    selfContained = new Map()
+    for (const node of nodes) {
+      if (!alone.includes(node.path)) {
+        selfContained.set(node.path, node)
+      }
+    }
+  }
+  try {
+    return await build()
+  } finally {
+    selfContained = null
+  }
+}
+
+// Calls `run` once the earlier scripts that could matter to the one in `folder` have ended.
+async function inTurn (folder, run) {
+  if (!selfContained) {
+    return run()
+  }
+  const node = selfContained.get(folder)
+  const earlier = []
+  for (const other of running) {
+    if (!areIndependent(node, other.node)) {
+      earlier.push(other.done)
+    }
+  }
+  const script = { node, done: Promise.allSettled(earlier).then(run) }
+  running.add(script)
+  try {
+    return await script.done
+  } finally {
+    running.delete(script)
+  }
+}
+
+// Tells whether two packages' scripts may overlap. One that is not self-contained is undefined here.
+function areIndependent (one, other) {
+  if (!one || !other) {
+    return false
+  }
+  return !dependsOn(one, other) && !dependsOn(other, one)
+}
+
+// Tells whether `other` is `node`, or is among its dependencies at any depth.
+function dependsOn (node, other) {
+  const reached = new Set([node])
+  for (const each of reached) { // The loop also visits what it adds.
+    for (const edge of each.edgesOut.values()) {
+      if (edge.to) {
+        reached.add(edge.to.target ?? edge.to)
+      }
+    }
+  }
+  return reached.has(other)
+}
+
+module.exports = { withOverlap, inTurn }

@@ -1,0 +1,25 @@
+'use strict'
+// Lets npm start no program but git and itself.
+const { ChildProcess } = require('node:child_process')
+const path = require('node:path')
+const { wrap } = require('../patch.js')
+const { reportFailure } = require('./broker.js')
+const { job } = require('./job.js')
+
+const START = path.join(__dirname, '../start.js')
+
+// Every way to start a process in Node, the synchronous ones aside, ends in this method.
+wrap(ChildProcess.prototype, 'spawn', (original, options) => {
+  const { file } = options
+  const [program, ...args] = options.args
+  const envPairs = options.envPairs.filter((pair) => !pair.startsWith('NODE_OPTIONS='))
+  if (file === process.execPath && args[0] === job.cli) {
+    // The nested npm that prepares a git dependency starts as this one did, whatever the checkout's .npmrc says.
+    return original({ ...options, envPairs, args: [program, START, 'hook.js', ...args] })
+  }
+  if (file === 'git' || file.endsWith('/git')) {
+    return original({ ...options, envPairs })
+  }
+  reportFailure('stray', { program: file })
+  throw new Error(`safeinstall does not let npm start ${file}`)
+})

@@ -1,0 +1,158 @@
+'use strict'
+// Tells the broker what npm means to install, before it is fetched and again before any script runs.
+const { enforceCooldown } = require('../cooldown.js')
+const { patchModule, wrap } = require('../patch.js')
+const { ask } = require('./broker.js')
+const { describe } = require('./describe.js')
+const { job } = require('./job.js')
+const { withOverlap } = require('./overlap.js')
+const { gatherHistories, rememberRelease } = require('./releases.js')
+
+const described = new Set() // The folders that the broker has heard of.
+const foreign = new Map() // By folder, the address of each package that needs leave to be fetched.
+let installer = null // The Arborist whose plan the broker has seen.
+let latePlans = null // Settles once the broker has seen all that was added to that plan.
+
+// What has happened since the last `build` message.
+let unpacked = []
+let picked = []
+
+patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
+  // `reify` calls this to work out the tree, and then goes on to fetch it.
+  wrap(Arborist.prototype, Symbol.for('loadTrees'), async function (original, options) {
+    await original(options)
+    await sendPlan(this, [...this.idealTree.inventory.values()])
+    installer = this
+    if (this.options.packageLockOnly || this.options.dryRun) {
+      await beforeScripts(this, []) // npm builds nothing then, but the releases that it picked must be checked.
+    }
+  })
+
+  wrap(Arborist.prototype, 'rebuild', async function (original, options = {}) {
+    const nodes = await nodesToBuild(this, options)
+    const alone = await beforeScripts(this, nodes)
+    return withOverlap(nodes, alone, () => original(options))
+  })
+
+  wrap(Arborist.prototype, 'reify', async function (original, options) {
+    const tree = await original(options)
+    await ask('reified', { path: this.path })
+    return tree
+  })
+})
+
+patchModule('pacote/lib/index.js', (pacote) => {
+  wrap(pacote, 'extract', async (original, spec, folder, options) => {
+    if (installer) {
+      await beforeUnpacking(folder, options?.resolved)
+    }
+    const result = await original(spec, folder, options)
+    unpacked.push(folder)
+    return result
+  })
+})
+
+enforceCooldown({
+  cutoff: job.cutoff ?? Infinity,
+  async findTooYoung (name, times) {
+    const answer = await ask('young', { name, times })
+    return answer.versions
+  },
+  onPick ({ name, version, packument, passedOver }) {
+    picked.push({ name, version, passedOver })
+    rememberRelease(name, version, packument)
+  },
+})
+
+// Has the broker check these nodes of the Arborist's tree, and notes which of them need leave to be fetched.
+async function sendPlan (arborist, nodes) {
+  const answer = await ask('plan', { tree: arborist.path, nodes: describePackages(nodes) })
+  const foreignFolders = new Set(answer.foreign)
+  for (const node of nodes) {
+    if (foreignFolders.has(node.path)) {
+      foreign.set(node.path, node.resolved)
+    }
+  }
+}
+
+// Waits until the broker has seen the package that goes in `folder`, and has let it be fetched from `address`.
+async function beforeUnpacking (folder, address) {
+  // The linked strategy unpacks into a store, and not where the plan said.
+  const isLinked = installer.options.installStrategy === 'linked'
+  if (!isLinked && !described.has(folder)) {
+    // A package's own npm-shrinkwrap.json adds to the tree once that package is unpacked.
+    const added = notYetDescribed(installer.idealTree.inventory.values())
+    latePlans = Promise.all([latePlans, sendPlan(installer, added)])
+  }
+  await latePlans
+  const plannedFolder = isLinked ? foreignFolderFor(address) : folder
+  if (foreign.has(plannedFolder)) {
+    await ask('unpack', { path: plannedFolder })
+  }
+}
+
+// Returns the planned folder of the foreign package that comes from `address`, or null.
+function foreignFolderFor (address) {
+  for (const [folder, itsAddress] of foreign) {
+    if (itsAddress === address) {
+      return folder
+    }
+  }
+  return null
+}
+
+// Returns the nodes that `rebuild` was given, or else all that are on disk.
+async function nodesToBuild (arborist, options) {
+  if (options.nodes) {
+    return [...options.nodes]
+  }
+  const tree = await arborist.loadActual()
+  return [...tree.inventory.values()]
+}
+
+// Has the broker check the releases of what is to be built. Returns the folders whose scripts must run alone.
+async function beforeScripts (arborist, nodes) {
+  const building = []
+  for (const node of nodes) {
+    building.push(...withBundled(node.target ?? node))
+  }
+  const request = {
+    nodes: describePackages(notYetDescribed(building)),
+    building: building.map((node) => node.path),
+    unpacked,
+    picked,
+  }
+  unpacked = []
+  picked = []
+  const { round, wanted, alone } = await ask('build', request)
+  const histories = await gatherHistories(wanted, arborist.options)
+  await ask('releases', { round, histories })
+  return alone
+}
+
+// Returns a node and all that its tarball bundles.
+function withBundled (node) {
+  const nodes = [node]
+  for (const child of node.children?.values() ?? []) {
+    if (child.inBundle) {
+      nodes.push(...withBundled(child))
+    }
+  }
+  return nodes
+}
+
+function notYetDescribed (nodes) {
+  return [...nodes].filter((node) => !described.has(node.path))
+}
+
+// Returns descriptions of the nodes that are not links, and notes that the broker has heard of them.
+function describePackages (nodes) {
+  const descriptions = []
+  for (const node of nodes) {
+    if (!node.isLink && node.path) {
+      described.add(node.path)
+      descriptions.push(describe(node))
+    }
+  }
+  return descriptions
+}
