@@ -12,7 +12,7 @@ from pathlib import Path
 from safeinstall.core.gateway.service import PROXY_PORT, Access, Gateway
 from safeinstall.core.sandbox.run import run
 from safeinstall.core.sandbox.spec import Mount, Spec
-from safeinstall.errors import ManagerError
+from safeinstall.errors import EXIT_ERROR, ManagerError
 from safeinstall.files import is_within
 from safeinstall.install.broker import BROKER_PORT, Broker
 from safeinstall.install.context import Context
@@ -66,6 +66,13 @@ def run_npm(context: Context, toolchain: Toolchain, scripts: Scripts, mounts: Se
         spec = _spec(context, toolchain, downloads, access, shown)
         context.staging.make_room([*context.backend.mounts, *spec.mounts])
         result = run(context.backend, spec, on_output=on_output, on_sockets=on_sockets, cancel=ledger.stop)
+    if result.exit_code == EXIT_ERROR and not broker.greeted:
+        missing = ", ".join(stdout.decode(errors="replace").splitlines())
+        raise ManagerError(
+            f"The npm in {invocation.npm.root} is not built as safeinstall expects, so it cannot be gated. "
+            f"These could not be patched: {missing}.",
+            "Reinstall npm, switch to another version of it, or upgrade safeinstall.",
+        )
     if result.exit_code == 0 and not broker.greeted:
         raise ManagerError(
             "npm ran without safeinstall's hook, so nothing that it did can be vouched for.", "Please report this."
