@@ -28,6 +28,8 @@ TOOLS = CHECKOUT / ".tools"
 WORKLOADS = CHECKOUT / "tests/workloads"
 
 NPM_VERSIONS = {10: "10.9.11", 11: "11.19.1", 12: "12.2.3"}
+OLDEST_NPM = "10.6.0"  # The oldest that safeinstall works with.
+TOO_OLD_NPM = "10.5.2"  # The release before it.
 NODE_FOR_NPM_12 = "24"
 VERDACCIO = "6"
 _CACHE_TURN = threading.Lock()  # Two npms that write one cache can lose each other's index entries.
@@ -69,13 +71,13 @@ class Toolchain:
 
 
 def need(name: str) -> Path:
-    """A folder of .tools: `npm-10`, `npm-11`, `npm-12`, `node`, `verdaccio`, `wheels` or `npm-cache`."""
+    """A folder of .tools: `node`, `verdaccio`, `wheels`, `npm-cache`, or an npm such as `npm-11` or `npm-10.6.0`."""
     assert (TOOLS / name).exists(), f".tools/{name} is missing. Run `python -m tests.support.tools`."
     return TOOLS / name
 
 
-def toolchain(npm: int | None = None) -> Toolchain:
-    """That major version of npm, or the machine's, with a Node that suits it."""
+def toolchain(npm: int | str | None = None) -> Toolchain:
+    """An npm with a Node that suits it: that major version, OLDEST_NPM, TOO_OLD_NPM, or else the machine's."""
     # Ask node itself, since what is on PATH may be a version manager's shim that needs the real home.
     node = need("node") / "bin/node" if npm == 12 else Path(_output("node", "-p", "process.execPath"))
     if npm:
@@ -176,7 +178,9 @@ def warm_cases(cases: list[Case]) -> None:
 def fetch_all() -> None:
     jobs = [partial(_once, "node", NODE_FOR_NPM_12, _fetch_node), _fetch_wheels]
     programs = {f"npm-{major}": f"npm@{version}" for major, version in NPM_VERSIONS.items()}
-    for name, spec in (programs | {"verdaccio": f"verdaccio@{VERDACCIO}"}).items():
+    programs |= {f"npm-{version}": f"npm@{version}" for version in (OLDEST_NPM, TOO_OLD_NPM)}
+    programs["verdaccio"] = f"verdaccio@{VERDACCIO}"
+    for name, spec in programs.items():
         jobs.append(partial(_once, name, spec, partial(_fetch_program, name, spec)))
     for workload in sorted(path.parent for path in WORKLOADS.glob("*/package.json")):
         files = {path.name: path.read_text() for path in sorted(workload.glob("*.json"))}

@@ -18,8 +18,12 @@ if TYPE_CHECKING:
 
 SHIM_MARK = b"# safeinstall shim"
 SUPPORTED_MAJORS = (10, 11, 12)
-_ASKED = "SAFEINSTALL_LOCATING"  # The wrappers that are waiting for an answer.
+OLDEST_VERSION = "10.6.0"  # Older ones have no way to pause their spinner, which js/host/callbacks.js needs.
 JS_DIR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
+
+_MAIN_FILE = "/bin/npm-cli.js"
+_WAITING_WRAPPERS = "SAFEINSTALL_LOCATING"  # The variable that lists the wrappers whose answer is awaited.
+_GET_NODE = "Install Node.js, or activate your version manager."
 
 
 class Npm:
@@ -31,26 +35,42 @@ class Npm:
         self.env = env  # The environment that it would have had.
 
     def cli(self, tool: str = "npm") -> str:
+        """Return the main file of `npm` or `npx`."""
         return f"{self.root}/bin/{tool}-cli.js"
 
     def supported_version(self) -> str:
-        import json
-
-        try:
-            with open(f"{self.root}/package.json", "rb") as manifest:
-                version = str(json.load(manifest)["version"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise ManagerError(f"The npm in {self.root} is damaged ({error}).", "Reinstall it.") from error
-        if version.partition(".")[0] not in map(str, SUPPORTED_MAJORS):
+        """Return this npm's version, or raise ManagerError if safeinstall cannot gate it."""
+        version = self._read_version()
+        if not _is_supported(version):
             raise ManagerError(
-                f"npm {version} is not supported: safeinstall knows how npm {SUPPORTED_MAJORS[0]} to "
-                f"{SUPPORTED_MAJORS[-1]} run scripts, and cannot vouch for any other.",
+                f"npm {version} is not supported: safeinstall knows how npm {OLDEST_VERSION} to "
+                f"{SUPPORTED_MAJORS[-1]}.x run scripts, and cannot vouch for any other.",
                 "Switch to one of those, or upgrade safeinstall.",
             )
         return version
 
+    def _read_version(self) -> str:
+        import json
+
+        try:
+            with open(f"{self.root}/package.json", "rb") as manifest:
+                return str(json.load(manifest)["version"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ManagerError(f"The npm in {self.root} is damaged ({error}).", "Reinstall it.") from error
+
+
+def _is_supported(text: str) -> bool:
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        version = Version(text)
+    except InvalidVersion:
+        return False
+    return version.major in SUPPORTED_MAJORS and version >= Version(OLDEST_VERSION)
+
 
 def is_shim(path: str) -> bool:
+    """Tell whether the file at `path` is one of safeinstall's shims."""
     try:
         with open(path, "rb") as file:
             return SHIM_MARK in file.read(128)
@@ -59,58 +79,88 @@ def is_shim(path: str) -> bool:
 
 
 def on_path(name: str, env: Mapping[str, str]) -> Iterator[str]:
+    """Yield the absolute path of each program called `name` on the PATH of `env`, in order."""
     for folder in env.get("PATH", os.defpath).split(os.pathsep):
         candidate = os.path.abspath(os.path.join(folder, name))
         if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
             yield candidate
 
 
+def _first_on_path(name: str, env: Mapping[str, str]) -> str | None:
+    for program in on_path(name, env):
+        return program
+    return None
+
+
 def find_npm(env: Mapping[str, str]) -> Npm:
-    shims = []
-    asked = env.get(_ASKED, "").split(os.pathsep)
+    """Return the npm that the command `npm` would start in `env`, were our shims not there."""
+    first_shim = None
+    waiting = env.get(_WAITING_WRAPPERS, "").split(os.pathsep)
     for candidate in on_path("npm", env):
         if is_shim(candidate):
-            shims.append(os.path.dirname(candidate))
+            if first_shim is None:
+                first_shim = candidate
             continue
-        if candidate in asked:  # It fell back on PATH's first npm, and so on our shim.
+        if candidate in waiting:  # It fell back on PATH's first npm, and so on our shim.
             continue
         real = os.path.realpath(candidate)
-        if not real.endswith("/bin/npm-cli.js"):
-            return _behind_wrapper(candidate, env, shims[:1])
-        node = next(on_path("node", env), None)
-        if node is None:
-            raise ManagerError("There is no `node` on PATH.", "Install Node.js, or activate your version manager.")
-        return Npm(real.removesuffix("/bin/npm-cli.js"), node, dict(env))
-    raise ManagerError(
-        "There is no npm on PATH, other than our shim.", "Install Node.js, or activate your version manager."
-    )
+        if real.endswith(_MAIN_FILE):
+            return Npm(real.removesuffix(_MAIN_FILE), _find_node(env), dict(env))
+        npm = _ask_wrapper(candidate, env)
+        if first_shim is not None:
+            _keep_shim_first(npm.env, first_shim)
+        return npm
+    raise ManagerError("There is no npm on PATH, other than our shim.", _GET_NODE)
 
 
-def _behind_wrapper(wrapper: str, env: Mapping[str, str], shims: list[str]) -> Npm:
-    """Volta, asdf and mise choose by project. Let theirs choose, and stop npm just as it loads."""
+def _find_node(env: Mapping[str, str]) -> str:
+    node = _first_on_path("node", env)
+    if node is None:
+        raise ManagerError("There is no `node` on PATH.", _GET_NODE)
+    return node
+
+
+def _ask_wrapper(wrapper: str, env: Mapping[str, str]) -> Npm:
+    """Return the npm that a version manager's `npm` starts, with the node and environment that it would give it.
+
+    Volta, asdf and mise choose by project. So we let the wrapper choose, and js/locate.js stops npm just as it loads.
+    """
     import json
     import subprocess
 
-    asking = {
+    our_variables = {
         "NODE_OPTIONS": "--require " + json.dumps(f"{JS_DIR}/locate.js", ensure_ascii=False),
-        _ASKED: os.pathsep.join([wrapper, env.get(_ASKED, "")]),
+        _WAITING_WRAPPERS: os.pathsep.join([wrapper, env.get(_WAITING_WRAPPERS, "")]),
     }
     try:
-        answer = subprocess.run(
-            [wrapper, "--version"], env={**env, **asking}, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False
+        finished = subprocess.run(
+            [wrapper, "--version"],
+            env={**env, **our_variables},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            check=False,
         )
-        found = json.loads(answer.stdout.splitlines()[-1])
-        root, node, chosen = found["root"], found["node"], found["env"]
+        choice = json.loads(finished.stdout.splitlines()[-1])
+        npm = Npm(choice["root"], choice["node"], choice["env"])
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ManagerError(
             f"{wrapper} did not start an npm that we recognise.", f"Check that `{wrapper} --version` works here."
         ) from error
-    result = {name: value for name, value in chosen.items() if name not in asking}
-    result |= {name: env[name] for name in asking if name in env}
-    # A manager that puts its own npm first on PATH would take a nested `npm install` past the shim.
-    if not is_shim(next(on_path("npm", result), "")):
-        result["PATH"] = os.pathsep.join([*shims, result.get("PATH", os.defpath)])
-    return Npm(root, node, result)
+    for name in our_variables:
+        npm.env.pop(name, None)
+        if name in env:
+            npm.env[name] = env[name]
+    return npm
+
+
+def _keep_shim_first(env: dict[str, str], shim: str) -> None:
+    """Put the shim's folder at the start of PATH, unless a shim is the first `npm` there already.
+
+    A version manager that puts its own npm first would take a nested `npm install` past the shim.
+    """
+    first = _first_on_path("npm", env)
+    if first is None or not is_shim(first):
+        env["PATH"] = os.pathsep.join([os.path.dirname(shim), env.get("PATH", os.defpath)])
 
 
 def describe_node() -> Node:
