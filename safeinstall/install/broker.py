@@ -33,6 +33,7 @@ class Broker:
     def __init__(self, context: Context, scripts: Scripts, git: GitSources, checkouts: str) -> None:
         self.greeted = False  # The hook has shown that it is in place.
         self.reified = False
+        self.plan_checked = False
         self._context = context
         self._scripts = scripts
         self._git = git
@@ -137,6 +138,9 @@ class Broker:
         packages = self._context.packages
         paths = packages.add(request["nodes"], from_disk=False)
         self._releases.check_names(paths)
+        layout = self._context.layout
+        if os.path.realpath(request["tree"]) in (layout.root, layout.global_lib):
+            self.plan_checked = True
         return {"foreign": [path for path in paths if packages.foreign_source(path)]}
 
     def _on_build(self, request: Message) -> Message:
@@ -144,6 +148,8 @@ class Broker:
         packages.unpacked.update(request["unpacked"])
         self._releases.check_names(packages.add(request["nodes"], from_disk=True))
         packages.building.update(request["building"])
+        if self._context.invocation.command == "rebuild":  # It plans no tree.
+            self.plan_checked = True
         subjects = self._releases.subjects(request["picked"])
         known = self._releases.known(subjects)
         number = next(self._context.numbers)

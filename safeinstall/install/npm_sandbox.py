@@ -79,9 +79,13 @@ def run_npm(context: Context, toolchain: Toolchain, scripts: Scripts, mounts: Se
         )
     code = 1 if result.exit_code is None else result.exit_code
     # `audit fix` fails when problems remain, even though it has fixed others.
-    return NpmResult(
-        code, bytes(stdout), succeeded=code == 0 or (invocation.command == "audit" and broker.reified and code == 1)
-    )
+    succeeded = code == 0 or (invocation.command == "audit" and broker.reified and code == 1)
+    if succeeded and not broker.plan_checked:
+        raise ManagerError(
+            "npm never showed safeinstall what it meant to install, so that could not be checked.",
+            "Reinstall npm, switch to another version of it, or upgrade safeinstall.",
+        )
+    return NpmResult(code, bytes(stdout), succeeded)
 
 
 @contextlib.contextmanager
