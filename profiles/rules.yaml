@@ -105,6 +105,11 @@ login_programs: [
 other_managers: [yarn, pnpm, bun]
 # These try to download a prebuilt addon. If the script then compiles one, the denied attempt is explained.
 prebuilt_fetchers: [prebuild-install, node-pre-gyp, "@mapbox/node-pre-gyp", "@discordjs/node-pre-gyp"]
+# A package's bin of one of these names would run in place of the real program. Each lists the registry packages
+# that honestly provide it.
+vital_programs: {
+  node: [node], npm: [npm], npx: [npm, npx], sh: [], bash: [], dash: [], env: [], git: [], sudo: [], safeinstall: [],
+}
 
 # Every {} becomes a value that is unique to the run.
 decoy_files:

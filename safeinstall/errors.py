@@ -47,7 +47,7 @@ class TraceError(SafeinstallError):
 
 
 class ManagerError(SafeinstallError):
-    """npm is missing, or is asked for something that we cannot gate."""
+    """The package manager is missing, or is asked for something that we cannot gate."""
 
     rule = "unsupported"
 
@@ -56,3 +56,10 @@ class StorageError(SafeinstallError):
     """The project, the stage or our own state cannot be read or written."""
 
     rule = "storage"
+
+
+class Refused(Exception):
+    """The gate's "no" to one request of a package manager, which then goes on or fails as it sees fit.
+
+    The reason is already among the findings, or is the manager's to report.
+    """

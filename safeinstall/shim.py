@@ -1,50 +1,47 @@
-"""What the `npm` and `npx` shims run, as `python -IS shim.py TOOL ARGS...`. With `safeinstall` as TOOL, any command.
+"""What the shims run, as `python -IS shim.py TOOL ARGS...`. With `safeinstall` as TOOL, any command.
 
 Leaving out `site` halves Python's start, which is most of what `npm run` pays for the shim.
+Installed shims name this file by its path, so it must not move.
 """
 
 import binascii
 import os
 import sys
 
-ENVIRONMENT_FD = 7
-
-# The shell comes first because, were our interpreter gone, a `#!` naming it would make PATH's search move on
-# to the real npm without a word. It passes its own environment, as it drops names like npm_config_@scope:registry.
-TEMPLATE = """#!/bin/sh
-# safeinstall shim
-[ -x {python} ] && [ -r {entry} ] && exec {python} -IS {entry} {tool} "$@" {fd}<<END
-$(/usr/bin/base64 </proc/$$/environ 2>/dev/null)
-END
-echo "safeinstall: this {tool} is a shim, and the safeinstall behind it is gone, so nothing was run." >&2
-echo "  Install safeinstall again and run 'safeinstall shim install', or delete $0." >&2
-exit 69
-"""
-
 
 def _start() -> None:
     sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    args = sys.argv[1:]
+    if args[0] == "safeinstall":
+        _run_safeinstall(args[1:], None)
+        return
     from safeinstall.errors import SafeinstallError
-    from safeinstall.managers.npm.locate import find_npm
-    from safeinstall.managers.npm.passthrough import is_everyday, original_environment, run_plain
+    from safeinstall.managers.known import run_if_everyday
 
-    tool, *args = sys.argv[1:]
-    env = None
-    if tool != "safeinstall":
-        with open(ENVIRONMENT_FD, "rb") as handed:
-            env = original_environment(binascii.a2b_base64(handed.read()))
-    try:
-        if env and tool == "npm" and is_everyday(args):
-            run_plain(find_npm(env), args)
+    env = _shells_environment()
+    try:  # noqa: SIM105  # Importing contextlib would slow every `npm run`.
+        run_if_everyday(args, env)
     except SafeinstallError:
         pass  # The long way meets it again, and reports it.
+    _run_safeinstall(args, env)
 
+
+def _shells_environment() -> dict[str, str]:
+    """Return the environment that the shim's shell was given. What it passes on lacks names such as `a@b:c`."""
+    from safeinstall.launch import ENVIRONMENT_FD, original_environment, parse_environment
+
+    with open(ENVIRONMENT_FD, "rb") as handed:
+        raw = binascii.a2b_base64(handed.read())
+    return parse_environment(raw) if raw else original_environment()
+
+
+def _run_safeinstall(args: list[str], env: dict[str, str] | None) -> None:
     import site
 
     site.main()
     from safeinstall.__main__ import main
 
-    main(args if env is None else [tool, *args], env)
+    main(args, env)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,18 @@
 """`safeinstall allow`: add grants to a policy."""
 
-import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from safeinstall.cli.options import GlobalOptions
+from safeinstall.core.manifest import read_json
 from safeinstall.errors import UsageError
-from safeinstall.files import is_within
-from safeinstall.managers.npm.locate import project_root
+from safeinstall.managers.known import open_manager
 from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import PROJECT_KEY, Grant, GrantKind, Package
 from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path
@@ -25,6 +25,7 @@ Values = list[str] | None
 
 
 def allow(
+    context: typer.Context,
     package: Annotated[
         str | None, typer.Argument(help="A name, name@range or origin, or . for the project's own scripts.")
     ] = None,
@@ -47,64 +48,87 @@ def allow(
     user: Annotated[bool, typer.Option("--user", help="Edit your own policy, for all projects.")] = False,
 ) -> None:
     """Add grants to safeinstall.yaml. With no option, show what a well-known package needs."""
-    root = project_root(Path.cwd())
-    given: dict[GrantKind, Iterable[str] | None] = {
+    root = Path(open_manager(os.environ).project().command.root)
+    given: dict[GrantKind, Values] = {
         "host": host,
-        "read": [_portable(path, root) for path in read or ()],
-        "write": [_portable(path, root) for path in write or ()],
-        "exec": [_portable(path, None) for path in exec_ or ()],
+        "read": _portable_paths(read, root),
+        "write": _portable_paths(write, root),
+        "exec": _portable_paths(exec_, None),
         "env": env,
         "trust": trust,
         "fetch-host": fetch_host,
         "fetch-source": fetch_source,
     }
-    grants = [Grant(kind, value) for kind, items in given.items() for value in items or ()]
-    ignored = [_portable(path, root) for path in ignore or ()]
-    refusals = offline or skip or bool(ignored)
-    if package is None and (refusals or {grant.kind.split("-")[0] for grant in grants} != {"fetch"}):
+    grants = []
+    for kind, values in given.items():
+        grants += [Grant(kind, value) for value in values or ()]
+    ignored = _portable_paths(ignore, root)
+    has_refusals = offline or skip or bool(ignored)
+    if package is None and (has_refusals or not _are_all_for_fetching(grants)):
         raise UsageError("Which package?", "Name one, or . for the project: safeinstall allow PACKAGE --host H.")
-    key = PROJECT_KEY if package in (None, "./", _own_name(root)) else str(package).strip()
-    target = _Target(root, user)
+    key = _key_for(package, root)
+    target = _Target(root, context.obj, is_users=user)
     before = target.policy()  # A layer that cannot be read stops us before anything is written.
 
-    if not grants and not refusals:
+    if not grants and not has_refusals:
         grants = _offer(key, before, target)
         if not grants:
             return
     added = add_grants(target.path, key, grants, offline=offline, skip=skip, ignore=ignored)
-    where = shown(target.path, 500)
-    who = "" if key == PROJECT_KEY else f", for {shown(key)}"
-    heading = f"Added to {where}{who}:" if added else f"Already in {where}{who}."
-    write_lines([heading, *(f"  {shown(item, 500)}" for item in added)])
+    _show_added(added, key, target.path)
 
     after = target.policy()
-    for reason in _void(key, grants, after.deny):
+    for reason in _reasons_for_no_effect(key, grants, after.deny):
         warn(reason)
-    if not after.trust_project and target.is_projects and (grants or offline or ignored):
+    loosens = bool(grants or offline or ignored)
+    rest = after.suggestions_for(_package(key))
+    if loosens and target.is_projects and not after.trust_project:
         warn(f"the {after.profile} profile ignores grants in {FILE_NAME}. Use --user or --policy.")
-    elif not refusals and (rest := after.suggestions_for(_package(key))):
+    elif rest and not has_refusals:
         write_lines([f"{shown(key)} is known to need more. To add the rest:", f"  {target.command(key, rest)}"])
 
 
 class _Target:
     """The file to edit, and the policy that an install would then have."""
 
-    def __init__(self, root: Path, user: bool) -> None:
-        chosen = os.environ.get("SAFEINSTALL_POLICY")
+    def __init__(self, root: Path, options: GlobalOptions, *, is_users: bool) -> None:
         self._root = root
-        self._user = user
-        self._chosen = Path(chosen) if chosen else None
-        self.path = user_policy_path() if user else self._chosen or root / FILE_NAME
-        self.is_projects = not user and not chosen
+        self._options = options
+        self.is_projects = not is_users and options.policy is None
+        self.path = user_policy_path() if is_users else options.policy or root / FILE_NAME
 
     def policy(self) -> Policy:
-        profile = os.environ.get("SAFEINSTALL_PROFILE") or None
-        if self._chosen and not self._chosen.exists():  # We may be about to create it.
-            return load_policy(None, profile=profile)
-        return load_policy(self._root, profile=profile, policy_file=self._chosen)
+        chosen = self._options.policy
+        if chosen and not chosen.exists():  # We may be about to create it.
+            return load_policy(None, profile=self._options.profile)
+        return load_policy(self._root, profile=self._options.profile, policy_file=chosen)
 
     def command(self, key: str, grants: tuple[Grant, ...]) -> str:
-        return Choice(key, (), grants, grants_file="" if self.is_projects else str(self.path)).allow_command
+        """Return the `safeinstall allow` that adds these grants to this file."""
+        grants_file = "" if self.is_projects else str(self.path)
+        return Choice(key, (), grants, grants_file=grants_file).allow_command
+
+
+def _are_all_for_fetching(grants: list[Grant]) -> bool:
+    """Whether there are grants, and none of them belongs to a package."""
+    return bool(grants) and all(grant.kind in ("fetch-host", "fetch-source") for grant in grants)
+
+
+def _key_for(package: str | None, root: Path) -> str:
+    """Return the policy's name for what the user typed, which may be the project's own name."""
+    if package is None or package in ("./", read_json(f"{root}/package.json").get("name")):
+        return PROJECT_KEY
+    return package.strip()
+
+
+def _show_added(added: list[str], key: str, path: Path) -> None:
+    where = shown(path, 500)
+    if key != PROJECT_KEY:
+        where += f", for {shown(key)}"
+    if not added:
+        write_lines([f"Already in {where}."])
+        return
+    write_lines([f"Added to {where}:", *(f"  {shown(item, 500)}" for item in added)])
 
 
 def _offer(key: str, policy: Policy, target: _Target) -> list[Grant]:
@@ -134,11 +158,8 @@ def _package(key: str) -> Package:
     return Package(name, versions or "")
 
 
-def _own_name(root: Path) -> object:
-    try:
-        return json.loads((root / "package.json").read_bytes())["name"]
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
+def _portable_paths(paths: Values, root: Path | None) -> list[str]:
+    return [_portable(path, root) for path in paths or ()]
 
 
 def _portable(path: str, root: Path | None) -> str:
@@ -146,31 +167,35 @@ def _portable(path: str, root: Path | None) -> str:
     if not os.path.isabs(path):
         return path
     path = os.path.normpath(path)
-    bases = [(str(Path.home()), "~"), (os.path.realpath(Path.home()), "~")]
-    if root:
+    homes = (str(Path.home()), os.path.realpath(Path.home()))
+    for folder in map(str, (Path(path), *Path(path).parents[:-1])):  # The innermost match wins.
+        if folder in homes:
+            return "~" + path.removeprefix(folder)
         # $PWD keeps the symbolic links that led to the project.
-        real = os.path.realpath(root)
-        bases += [(str(up), ".") for up in (Path(path), *Path(path).parents) if os.path.realpath(up) == real]
-    inside = [pair for pair in bases if pair[0] != "/" and is_within(path, pair[0])]
-    base, short = max(inside, key=lambda pair: len(pair[0]), default=("", ""))
-    return short + path[len(base) :]
+        if root and os.path.realpath(folder) == os.path.realpath(root):
+            return "." + path.removeprefix(folder)
+    return path
 
 
-def _void(key: str, grants: list[Grant], deny: Deny) -> Iterator[str]:
+def _reasons_for_no_effect(key: str, grants: list[Grant], deny: Deny) -> Iterator[str]:
     package = _package(key)
     for selector in deny.packages:
         if package_denied(selector, package):
             yield f"`deny` lists {selector}, and no grant has any effect on a denied package."
     for grant in grants:
-        if _denied(grant, deny):
+        if _is_denied(grant, deny):
             yield f"the grant of {grant.kind} {grant.value} has no effect, because `deny` covers it."
 
 
-def _denied(grant: Grant, deny: Deny) -> bool:
+def _is_denied(grant: Grant, deny: Deny) -> bool:
     if grant.kind in ("host", "fetch-host"):
         host, port = split_host(grant.value)
         return host_denied(deny.hosts, host, port or 443)
-    patterns = {"read": deny.read, "write": deny.write, "exec": deny.exec, "env": deny.env}.get(grant.kind, ())
-    value = os.path.normpath(grant.value)
-    names = (value, os.path.basename(value)) if grant.kind == "exec" else (value,)
-    return any(fnmatchcase(name, p) or fnmatchcase(name, f"{p}/*") for name in names for p in patterns)
+    lists = {"read": deny.read, "write": deny.write, "exec": deny.exec, "env": deny.env}
+    names = [os.path.normpath(grant.value)]
+    if grant.kind == "exec":
+        names.append(os.path.basename(names[0]))
+    for pattern in lists.get(grant.kind, ()):
+        if any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for name in names):
+            return True
+    return False

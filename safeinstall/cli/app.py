@@ -1,4 +1,4 @@
-"""Every command but `npm` and `npx`, which `front` takes before Typer is loaded."""
+"""Every command but the package managers' own, which `front` takes before Typer is loaded."""
 
 from typing import Annotated
 
@@ -11,9 +11,11 @@ from safeinstall.cli.doctor import doctor
 from safeinstall.cli.explain import explain
 from safeinstall.cli.inspect import inspect
 from safeinstall.cli.lock import lock
+from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.review import review
 from safeinstall.cli.verify import verify
 from safeinstall.errors import UsageError
+from safeinstall.managers.known import TOOLS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -32,7 +34,7 @@ def _show_version(wanted: bool) -> None:
 
 # These options are here for --help. `front` has read them already.
 @app.callback()
-def options(
+def describe_options(
     backend: Annotated[str, typer.Option(metavar="NAME", help="auto, bubblewrap, docker or podman.")] = "auto",
     profile: Annotated[
         str | None, typer.Option(metavar="NAME", help="standard, or strict for a repository that you don't trust.")
@@ -67,18 +69,18 @@ def _reached_only_after_dashes() -> None:
 
 
 _LOOSE = {"allow_extra_args": True, "ignore_unknown_options": True}
-app.command(
-    "npm", context_settings=_LOOSE, help="Run npm, gating whatever it installs. Everything after `npm` is npm's."
-)(_reached_only_after_dashes)
-app.command("npx", context_settings=_LOOSE, help="Run npx, gating the install before the program starts.")(
-    _reached_only_after_dashes
-)
+for tool, summary in TOOLS.items():
+    app.command(tool, context_settings=_LOOSE, help=summary)(_reached_only_after_dashes)
 for command in (allow, explain, inspect, review, lock, verify, doctor):
     app.command()(command)
-for module in (shim, log, cache, advisories, image):
-    app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
+app.add_typer(shim.app, name="shim")
+app.add_typer(log.app, name="log")
+app.add_typer(cache.app, name="cache")
+app.add_typer(advisories.app, name="advisories")
+app.add_typer(image.app, name="image")
 
 
-def run(args: list[str]) -> int:
-    app(args, prog_name="safeinstall")
+def run(args: list[str], options: GlobalOptions) -> int:
+    """Run a command. Each finds `options` as its context's `obj`."""
+    app(args, prog_name="safeinstall", obj=options)
     return 0

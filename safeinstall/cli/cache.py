@@ -5,15 +5,11 @@ from typing import Annotated
 import typer
 
 from safeinstall.core.stage.tree import remove_tree
-from safeinstall.managers.npm import downloads
+from safeinstall.managers.known import download_folders
 from safeinstall.report import terminal
-from safeinstall.scripts import cache as script_cache
+from safeinstall.scripts import cache
 
 app = typer.Typer(help="Show or clear the script cache.")
-
-
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:.1f} MB"
 
 
 @app.callback(invoke_without_command=True)
@@ -25,18 +21,26 @@ def default(context: typer.Context) -> None:
 @app.command()
 def show() -> None:
     """List the cached scripts, the most recently used first."""
-    entries = script_cache.entries()
-    for _, label, size in entries:
-        print(f"{_megabytes(size):>10}  {terminal.shown(label)}")
-    total = _megabytes(sum(size for _, _, size in entries))
-    print(f"{terminal.counted(len(entries), 'script')}, {total}, in {script_cache.folder()}")
-    print(f"npm's downloads: {_megabytes(script_cache.size_of(str(downloads.folder())))}, in {downloads.folder()}")
+    entries = cache.entries()
+    for entry in entries:
+        print(f"{_megabytes(entry.size):>10}  {terminal.shown(entry.label)}")
+    total = sum(entry.size for entry in entries)
+    print(f"{terminal.counted(len(entries), 'script')}, {_megabytes(total)}, in {cache.folder()}")
+    for manager, folder in download_folders().items():
+        print(f"{manager}'s downloads: {_megabytes(cache.size_of(str(folder)))}, in {folder}")
 
 
 @app.command()
 def clear(everything: Annotated[bool, typer.Option("--all", help="Also npm's downloads.")] = False) -> None:
     """Empty the script cache, so that every script runs again."""
-    remove_tree(str(script_cache.folder()))
+    remove_tree(str(cache.folder()))
+    cleared = "the script cache"
     if everything:
-        remove_tree(str(downloads.folder()))
-    terminal.write_lines([f"safeinstall: cleared the script cache{' and the downloads' if everything else ''}."])
+        for folder in download_folders().values():
+            remove_tree(str(folder))
+        cleared += " and the downloads"
+    terminal.write_lines([f"safeinstall: cleared {cleared}."])
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:.1f} MB"

@@ -3,156 +3,172 @@
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import typer
 
 from safeinstall.cli import shim
-from safeinstall.cli.settings import install_options, policy_at
+from safeinstall.cli.options import GlobalOptions
+from safeinstall.cli.policies import policy_at
 from safeinstall.core.sandbox.backends import NAMES, choose
+from safeinstall.core.sandbox.spec import Node
 from safeinstall.demo.replay import prove_gate
 from safeinstall.errors import EXIT_ERROR, SafeinstallError
-from safeinstall.managers.npm.invocation import Invocation
-from safeinstall.managers.npm.locate import find_npm, is_shim, on_path
-from safeinstall.managers.npm.probe import Probe
+from safeinstall.launch import is_shim, on_path
+from safeinstall.managers.interface import Project
+from safeinstall.managers.known import DEFAULT_MANAGER, TOOLS, open_manager
 from safeinstall.releases.advisories import Advisories
+from safeinstall.releases.cooldown import DAY
 from safeinstall.report import terminal
 from safeinstall.rules.lock import FILE_NAME, read_lock
 
 
-class Check(NamedTuple):
+class Diagnosis(NamedTuple):
+    """One line of the report."""
+
     state: Literal["ok", "note", "FAIL"]  # Only FAIL means that installs are not gated, or cannot work.
     subject: str
     text: str
-    remedy: str = ""
+    remedy: str | None = None
 
 
-def doctor() -> None:
+def doctor(context: typer.Context) -> None:
     """Check the set-up, prove that the gate works, and say how to mend what is wrong."""
     failed = False
-    for check in _checks():
-        failed |= check.state == "FAIL"
-        print(f"{check.state:<5} {check.subject:<11} {terminal.shown(check.text, 600)}", flush=True)
-        if check.remedy:
-            print(f"{'':<17} -> {terminal.shown(check.remedy, 900)}", flush=True)
+    for diagnosis in _diagnose(context.obj):
+        failed |= diagnosis.state == "FAIL"
+        print(f"{diagnosis.state:<5} {diagnosis.subject:<11} {terminal.shown(diagnosis.text, 600)}", flush=True)
+        if diagnosis.remedy:
+            print(f"{'':<17} -> {terminal.shown(diagnosis.remedy, 900)}", flush=True)
     raise typer.Exit(EXIT_ERROR if failed else 0)
 
 
-def _checks() -> Iterator[Check]:
+def _diagnose(options: GlobalOptions) -> Iterator[Diagnosis]:
     try:
-        invocation = Probe(find_npm(os.environ), []).answer()
+        manager = open_manager(os.environ)
+        project = manager.project()
     except SafeinstallError as error:
-        yield Check("FAIL", "npm", error.cause, error.remedy)
+        yield _failure(DEFAULT_MANAGER, error)
     else:
-        yield Check("ok", "node", f"{invocation.node.version} at {invocation.node.path}")
-        yield Check("ok", "npm", f"{invocation.version} at {invocation.npm.root}")
-        yield from _building(invocation)
-        yield from _project_npm(invocation.root)
-        yield _tried("policy", lambda: _policy(invocation.root))
-        yield from _sandboxes(invocation)
-    yield from map(_shim, shim.TOOLS)
-    yield _tried("advisories", _advisories)
+        command = project.command
+        yield Diagnosis("ok", "node", f"{command.node.version} at {command.node.path}")
+        yield Diagnosis("ok", manager.name, f"{command.version} at {project.installation}")
+        yield _headers(project)
+        yield from _compiler()
+        yield from _projects_own_copy(manager.name, command.root)
+        yield _policy(command.root, options)
+        yield from _sandboxes(command.node, options.backend)
+    for tool in TOOLS:
+        yield _shim(tool)
+    yield _advisories()
 
 
-def _tried(subject: str, check: Callable[[], Check]) -> Check:
+def _failure(subject: str, error: SafeinstallError) -> Diagnosis:
+    return Diagnosis("FAIL", subject, error.cause, error.remedy)
+
+
+def _headers(project: Project) -> Diagnosis:
+    for folder in (project.headers, project.command.node.headers):
+        if folder and os.path.isfile(f"{folder}/include/node/node_api.h"):
+            return Diagnosis("ok", "headers", f"{folder}/include/node")
+    remedy = "Install Node's headers (libnode-dev or nodejs-devel), or point npm's `nodedir` at them."
+    return Diagnosis("note", "headers", "none beside this Node, so addons cannot be compiled offline", remedy)
+
+
+def _compiler() -> Iterator[Diagnosis]:
+    missing = [tool for tool in ("make", "c++") if not shutil.which(tool)]
+    if missing:
+        text = f"no {' or '.join(missing)}, so addons cannot be compiled"
+        yield Diagnosis("note", "compiler", text, "Install make and g++.")
+
+
+def _projects_own_copy(manager: str, root: str) -> Iterator[Diagnosis]:
+    own = f"{root}/node_modules/.bin/{manager}"
+    if os.path.exists(own):
+        text = f"{own} comes before the shim in `{manager} run` scripts, so an `{manager} install` in one is not gated"
+        yield Diagnosis("note", "project", text, f"Write `safeinstall {manager} install` in such a script.")
+
+
+def _policy(root: str, options: GlobalOptions) -> Diagnosis:
     try:
-        return check()
+        policy = policy_at(root, options)
+        lock = read_lock(Path(root, FILE_NAME))
     except SafeinstallError as error:
-        return Check("FAIL", subject, error.cause, error.remedy)
+        return _failure("policy", error)
+    facts = [f"profile {policy.profile}", f"behaviour lock: {'enforced' if lock else 'none'}", *policy.notes]
+    return Diagnosis("note" if policy.notes else "ok", "policy", "; ".join(facts))
 
 
-def _building(invocation: Invocation) -> Iterator[Check]:
-    folders = filter(None, (invocation.settings["nodedir"], invocation.node.headers))
-    if headers := next((each for each in folders if os.path.isfile(f"{each}/include/node/node_api.h")), None):
-        yield Check("ok", "headers", f"{headers}/include/node")
-    else:
-        remedy = "Install Node's headers (libnode-dev or nodejs-devel), or point npm's `nodedir` at them."
-        yield Check("note", "headers", "none beside this Node, so addons cannot be compiled offline", remedy)
-    if missing := [tool for tool in ("make", "c++") if not shutil.which(tool)]:
-        yield Check(
-            "note", "compiler", f"no {' or '.join(missing)}, so addons cannot be compiled", "Install make and g++."
-        )
-
-
-def _project_npm(project: str) -> Iterator[Check]:
-    if os.path.exists(own := f"{project}/node_modules/.bin/npm"):
-        text = f"{own} comes before the shim in `npm run` scripts, so an `npm install` in one is not gated"
-        yield Check("note", "project", text, "Write `safeinstall npm install` in such a script.")
-
-
-def _policy(project: str) -> Check:
-    policy = policy_at(project)
-    enforced = "enforced" if read_lock(Path(project, FILE_NAME)) else "none"
-    return Check(
-        "note" if policy.notes else "ok",
-        "policy",
-        "; ".join([f"profile {policy.profile}", f"behaviour lock: {enforced}", *policy.notes]),
-    )
-
-
-def _sandboxes(invocation: Invocation) -> Iterator[Check]:
-    wanted = install_options().backend
-    working: list[str] = []
-    for name in dict.fromkeys((*NAMES, *([wanted] if wanted != "auto" else []))):
-        needed = name == wanted or (wanted == "auto" and not working)
+def _sandboxes(node: Node, wanted: str) -> Iterator[Diagnosis]:
+    """Try every backend, then prove the gate on the one that installs would use."""
+    names = list(NAMES)
+    if wanted not in ("auto", *NAMES):
+        names.append(wanted)  # So that it is refused by name.
+    in_use = None
+    for name in names:
+        would_be_used = name == wanted or (wanted == "auto" and in_use is None)
         try:
-            # An engine that is not the one in use is not worth an image build.
-            choose(
-                name,
-                invocation.node,
-                (lambda line: terminal.write_lines([terminal.shown(line)])) if needed else _unbuilt,
-            )
+            choose(name, node, _show_image_build if would_be_used else _refuse_image_build)
         except SafeinstallError as error:
-            yield Check("FAIL" if name == wanted else "note", name, error.cause, error.remedy)
-        else:
-            working.append(name)
-            yield Check("ok", name, "works")
-    usable = [name for name in working if wanted in ("auto", name)]
-    if not usable:
-        yield Check(
-            "FAIL", "gate", "no sandbox works, so every install is refused", "Follow one of the remedies above."
-        )
-    elif problem := prove_gate(usable[0]):
-        yield Check("FAIL", "gate", problem, "Run `python -m safeinstall.demo` to see it happen, and report it.")
-    else:
-        yield Check("ok", "gate", f"on {usable[0]}, an honest script passed and one that read a decoy key was blocked")
+            yield Diagnosis("FAIL" if name == wanted else "note", name, error.cause, error.remedy)
+            continue
+        yield Diagnosis("ok", name, "works")
+        if would_be_used:
+            in_use = name
+    yield _gate(in_use)
 
 
-def _unbuilt(_: str) -> None:
-    raise SafeinstallError(
-        "The engine answers, but has no image yet.", "Run `safeinstall image build` if you want to use it."
-    )
+def _show_image_build(line: str) -> None:
+    terminal.write_lines([terminal.shown(line)])
 
 
-def _shim(tool: str) -> Check:
+def _refuse_image_build(_: str) -> None:
+    """An engine that is not the one in use is not worth an image build."""
+    cause = "The engine answers, but has no image yet."
+    raise SafeinstallError(cause, "Run `safeinstall image build` if you want to use it.")
+
+
+def _gate(backend: str | None) -> Diagnosis:
+    if backend is None:
+        text = "no sandbox works, so every install is refused"
+        return Diagnosis("FAIL", "gate", text, "Follow one of the remedies above.")
+    problem = prove_gate(backend)
+    if problem:
+        return Diagnosis("FAIL", "gate", problem, "Run `python -m safeinstall.demo` to see it happen, and report it.")
+    return Diagnosis("ok", "gate", f"on {backend}, an honest script passed and one that read a decoy key was blocked")
+
+
+def _shim(tool: str) -> Diagnosis:
+    subject = f"{tool} shim"
     found = list(on_path(tool, os.environ))
     shims = [path for path in found if is_shim(path)]
-    subject = f"{tool} shim"
-    if shims and shims[0] == found[0]:
-        with open(shims[0], "rb") as file:
-            if file.read() == shim.script_for(tool):
-                return Check("ok", subject, f"{shims[0]} is first on PATH")
-        remedy = f"Run `safeinstall shim install --dir {os.path.dirname(shims[0])}`."
-        return Check("note", subject, f"{shims[0]} belongs to another installation of safeinstall", remedy)
     installed = shims[0] if shims else str(shim.default_folder() / tool)
+    folder = Path(installed).parent
     if not is_shim(installed):
-        return Check(
-            "note", subject, f"not installed, so plain `{tool}` is not gated", "Run `safeinstall shim install`."
-        )
-    problem = f"is shadowed by {found[0]}, which comes first on PATH" if shims else "is not on PATH"
-    remedy = f"Put this last in your shell's start-up file: {shim.path_advice(Path(installed).parent)}"
-    return Check("FAIL", subject, f"{installed} {problem}, so plain `{tool}` is not gated", remedy)
+        text = f"not installed, so plain `{tool}` is not gated"
+        return Diagnosis("note", subject, text, "Run `safeinstall shim install`.")
+    if found[:1] != [installed]:
+        problem = f"is shadowed by {found[0]}, which comes first on PATH" if shims else "is not on PATH"
+        remedy = f"Put this last in your shell's start-up file: {shim.path_advice(folder)}"
+        return Diagnosis("FAIL", subject, f"{installed} {problem}, so plain `{tool}` is not gated", remedy)
+    if Path(installed).read_bytes() != shim.script_for(tool):
+        text = f"{installed} belongs to another installation of safeinstall"
+        return Diagnosis("note", subject, text, f"Run `safeinstall shim install --dir {folder}`.")
+    return Diagnosis("ok", subject, f"{installed} is first on PATH")
 
 
-def _advisories() -> Check:
-    index, remedy = Advisories.open(), "Run `safeinstall advisories update`."
+def _advisories() -> Diagnosis:
+    remedy = "Run `safeinstall advisories update`."
+    try:
+        index = Advisories.open()
+    except SafeinstallError as error:
+        return _failure("advisories", error)
     if index is None:
-        return Check("note", "advisories", "the index of known malware is missing", remedy)
-    text = f"{index.records:,} records, built {(time.time() - index.built) / 86400:.0f} days ago"
-    return (
-        Check("note", "advisories", f"the index is stale: {text}", remedy)
-        if index.stale(time.time())
-        else Check("ok", "advisories", text)
-    )
+        return Diagnosis("note", "advisories", "the index of known malware is missing", remedy)
+    now = time.time()
+    text = f"{index.records:,} records, built {(now - index.built) / DAY:.0f} days ago"
+    if index.stale(now):
+        return Diagnosis("note", "advisories", f"the index is stale: {text}", remedy)
+    return Diagnosis("ok", "advisories", text)

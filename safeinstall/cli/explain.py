@@ -1,24 +1,23 @@
 """`safeinstall explain`."""
 
-from pathlib import Path
+import os
 from typing import Annotated
 
 import typer
 
 from safeinstall.errors import ManagerError
+from safeinstall.managers.known import open_manager
+from safeinstall.report.history import last_run
+from safeinstall.report.tree import render_run
+
+Only = Annotated[str | None, typer.Argument(help="Show only this package: NAME or NAME@VERSION.")]
 
 
-def explain(
-    package: Annotated[str | None, typer.Argument(help="Show only this package: NAME or NAME@VERSION.")] = None,
-) -> None:
+def explain(package: Only = None) -> None:
     """Show what each script of the last install did, and the rule behind each finding."""
-    from safeinstall.managers.npm.locate import project_root
-    from safeinstall.report.history import last_run
-    from safeinstall.report.tree import render_run
-
     try:
-        project = project_root(Path.cwd())
-    except ManagerError:  # The run to explain may be the very one that found npm unusable.
-        project = Path.cwd()
-    for line in render_run(last_run(str(project)), only=package):
+        root = open_manager(os.environ).project().command.root
+    except ManagerError:  # The run to explain may be the very one that found the package manager unusable.
+        root = os.getcwd()
+    for line in render_run(last_run(root), only=package):
         typer.echo(line)

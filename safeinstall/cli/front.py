@@ -1,62 +1,53 @@
-"""Reading our own options, and sending a command line on its way."""
+"""Reading our own options, and sending a command line on its way. Only what that command needs is loaded."""
 
 from __future__ import annotations
 
 import os
 
+from safeinstall.cli.options import SWITCHES, VALUED, GlobalOptions
 from safeinstall.errors import UsageError
-from safeinstall.managers.npm.locate import find_npm
-from safeinstall.managers.npm.passthrough import is_everyday, original_environment, run_plain
+from safeinstall.launch import original_environment
+from safeinstall.managers.known import TOOLS, run_if_everyday
 
-VALUED = ("backend", "profile", "policy", "report", "sarif")
-SWITCHES = ("no-cache", "probe-imports")
-_PATHS = ("policy", "report", "sarif")
-
-
-def variable(option: str) -> str:
-    return "SAFEINSTALL_" + option.upper().replace("-", "_")
+# Not for users. With these, a package manager that runs on the host calls us back.
+_HANDED_OVER = "into"  # Its account of an install that it has found necessary.
+_QUESTION = "--ask"
 
 
 def dispatch(args: list[str], env: dict[str, str] | None) -> int:
-    """Each option becomes its SAFEINSTALL_* variable, which is where every command looks."""
-    env = original_environment() if env is None else env
-    rest, into = list(args), None
+    """Run one command line. `env` is the environment for the package manager, if a shim has kept it."""
+    flags, rest = _split_options(args)
+    options = GlobalOptions(flags, os.environ)
+    if env is None:
+        env = original_environment()
+    if rest == [_QUESTION]:
+        from safeinstall.cli.guard import answer_guard
+
+        return answer_guard(options, env)
+    if rest and rest[0] in TOOLS:
+        run_if_everyday(rest, env)
+        from safeinstall.cli.tool import run_tool
+
+        return run_tool(rest, options, env, flags.get(_HANDED_OVER))
+    from safeinstall.cli.app import run
+
+    return run(rest, options)
+
+
+def _split_options(args: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Return our options by name, and all that follows them."""
+    flags = {}
+    rest = list(args)
     while rest and rest[0].startswith("--"):
-        name, equals, value = rest[0][2:].partition("=")
+        name, equals, value = rest[0].removeprefix("--").partition("=")
         if name in SWITCHES and not equals:
             value = "1"
-        elif name not in (*VALUED, "into"):
+        elif name not in (*VALUED, _HANDED_OVER):
             break
         elif not equals:
             if len(rest) < 2:
                 raise UsageError(f"--{name} needs a value.", "See `safeinstall --help`.")
             value = rest.pop(1)
+        flags[name] = value
         del rest[0]
-        if name == "into":  # From js/guard.js: the packages that npx found missing.
-            into = value
-        else:
-            os.environ[variable(name)] = value
-    if rest == ["--ask"]:
-        from safeinstall.cli.gate import answer_guard
-
-        return answer_guard()
-    if rest[:1] not in (["npm"], ["npx"]):
-        from safeinstall.cli.app import run
-
-        return run(rest)
-    tool, *npm_args = rest
-    if tool == "npm" and is_everyday(npm_args):
-        run_plain(find_npm(env), npm_args)
-    from safeinstall.cli.gate import gate
-
-    return gate(tool, npm_args, env, into)
-
-
-def chosen_options() -> list[str]:
-    """Our options as flags, for a second safeinstall that may start in another folder."""
-    # A switch with any other value came from the environment, which the second safeinstall inherits.
-    flags = [f"--{name}" for name in SWITCHES if os.environ.get(variable(name)) == "1"]
-    for name in VALUED:
-        if value := os.environ.get(variable(name)):
-            flags.append(f"--{name}={os.path.abspath(value) if name in _PATHS else value}")
-    return flags
+    return flags, rest

@@ -5,11 +5,15 @@ from typing import Annotated
 
 import typer
 
+from safeinstall.cli.options import GlobalOptions
 from safeinstall.core.sandbox.backends import build_image
-from safeinstall.managers.npm.locate import describe_node
+from safeinstall.managers.known import open_manager
 from safeinstall.report.terminal import shown
 
 app = typer.Typer(help="Manage the image of the Docker and Podman backends.", no_args_is_help=True)
+Base = Annotated[
+    str | None, typer.Option(metavar="IMAGE", help="Build on this, in place of the official image of your Node.")
+]
 
 
 @app.callback()
@@ -18,20 +22,15 @@ def image() -> None:
 
 
 @app.command()
-def build(
-    context: typer.Context,
-    base: Annotated[
-        str | None,
-        typer.Option(metavar="IMAGE", help="Build on this, in place of the official image of your Node."),
-    ] = None,
-) -> None:
+def build(context: typer.Context, base: Base = None) -> None:
     """Build the image that later runs use, and check that it suits your Node."""
-
-    def say(line: str) -> None:
-        typer.echo(shown(line), err=True)
-
-    backend = context.find_root().params.get("backend") or os.environ.get("SAFEINSTALL_BACKEND") or "auto"
-    engine, name = build_image(backend, describe_node(), base, say)
-    say(f"Built {name} in {engine}.")
+    options: GlobalOptions = context.obj
+    node = open_manager(os.environ).project().command.node
+    engine, name = build_image(options.backend, node, base, _say)
+    _say(f"Built {name} in {engine}.")
     if os.environ.get("SAFEINSTALL_IMAGE"):
-        say("Runs will not use it while SAFEINSTALL_IMAGE is set.")
+        _say("Runs will not use it while SAFEINSTALL_IMAGE is set.")
+
+
+def _say(line: str) -> None:
+    typer.echo(shown(line), err=True)

@@ -8,53 +8,36 @@ from typing import Annotated
 
 import typer
 
-from safeinstall.cli.install import grants_file, perform, record
-from safeinstall.cli.settings import install_options, with_policy
-from safeinstall.cli.trial import QUIET, approving_all, require_npm_succeeded
-from safeinstall.managers.npm.locate import find_npm
-from safeinstall.managers.npm.probe import Probe
+from safeinstall.cli.options import GlobalOptions
+from safeinstall.cli.outcomes import write_reports
+from safeinstall.cli.policies import grants_file, policy_at
+from safeinstall.cli.trial import require_success, run_trial, trial_options
+from safeinstall.managers.known import open_manager
 from safeinstall.report.tree import render_run
 
+Spec = Annotated[str, typer.Argument(metavar="SPEC", help="Anything that `npm install` takes, such as esbuild@0.25.")]
 
-def inspect(
-    spec: Annotated[
-        str, typer.Argument(metavar="SPEC", help="Anything that `npm install` takes, such as esbuild@0.25.")
-    ],
-) -> None:
+
+def inspect(context: typer.Context, spec: Spec) -> None:
     """Show what a package does when it is installed and imported, installing nothing."""
-    npm = find_npm(os.environ)
-    around, policy = with_policy(Probe(npm, []).answer())
-    allowing = ["--allow-git=root", "--allow-remote=root"] if around.version.startswith("12.") else []
+    options: GlobalOptions = context.obj
+    manager = open_manager(os.environ)
+    around = manager.project()
+    policy = policy_at(around.command.root, options)
+    how = replace(trial_options(options), keep_going=True, probe_imports=True)
     with tempfile.TemporaryDirectory(prefix="safeinstall-inspect-") as scratch:
-        Path(scratch, "package.json").write_text('{"name": "scratch", "version": "1.0.0", "private": true}\n')
-        flags = [
-            *QUIET,
-            *approving_all(around),
-            *allowing,
-            "--ignore-scripts=false",
-            "--install-links",
-            "--prefix",
-            scratch,
-        ]
-        invocation = Probe(npm, ["install", *flags, "--", spec]).answer()
-        # The registries and logins of the project around us apply, as they would to a real install.
-        settings = {**invocation.settings, "registry": around.settings["registry"]}
-        invocation = replace(
-            invocation,
-            npmrc=around.npmrc,
-            scoped=around.scoped,
-            from_variables=around.from_variables,
-            settings=settings,
-        )
-        outcome = perform(
-            invocation, policy, replace(install_options(), trial=True, keep_going=True, probe_imports=True)
-        )
+        command = around.lone_install(spec, Path(scratch), trust_project=policy.trust_project)
+        outcome = run_trial(manager, command, policy, how, options)
+    redacted_spec = outcome.command[-1]
     outcome = replace(
-        outcome, command=("safeinstall", "inspect", outcome.command[-1]), grants_file=grants_file(around, policy)
+        outcome,
+        command=("safeinstall", "inspect", redacted_spec),
+        grants_file=grants_file(around.command, policy, options),
     )
-    if outcome.scripts or not outcome.manager_exit or outcome.verdict != "pass":
+    failed_at_once = outcome.verdict == "pass" and outcome.manager_exit and not outcome.scripts
+    if not failed_at_once:
         for line in render_run(outcome):
             print(line)
-    record(outcome, policy)
-    require_npm_succeeded(outcome, "this is not all that the package would do")
+    write_reports(outcome, policy, options)
+    require_success(outcome, "this is not all that the package would do")
     raise typer.Exit(outcome.exit_code)

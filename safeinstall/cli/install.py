@@ -1,119 +1,105 @@
 """Running an install for the user: progress, the summary, the reports, and the offer to grant what was held."""
 
+import importlib
 import os
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from safeinstall.cli.settings import install_options, path_option, with_policy
-from safeinstall.errors import EXIT_ERROR, SafeinstallError, StorageError
-from safeinstall.files import is_within
-from safeinstall.install.ledger import finding_for
-from safeinstall.install.options import Options
+from safeinstall.cli.options import GlobalOptions
+from safeinstall.cli.policies import grants_file, with_policy
+from safeinstall.errors import SafeinstallError
+from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Outcome
-from safeinstall.install.releases import forbidden
 from safeinstall.install.run import install
-from safeinstall.managers.npm.invocation import Invocation
-from safeinstall.managers.npm.lockfile import locked_versions, read_lockfile
-from safeinstall.policy.findings import Package
-from safeinstall.policy.load import FILE_NAME, user_policy_path
+from safeinstall.managers.command import Command
+from safeinstall.managers.interface import Manager
+from safeinstall.policy.load import FILE_NAME
 from safeinstall.policy.model import Policy
 from safeinstall.report.progress import open_progress
-from safeinstall.report.publish import check_writable, publish
-from safeinstall.report.summary import print_summary
+from safeinstall.report.terminal import can_ask
 from safeinstall.text import InertStream
 
+_STDOUT = 1
 
-def run_install(invocation: Invocation) -> int:
+
+def run_install(manager: Manager, command: Command, options: GlobalOptions) -> int:
+    """Install, and again for as long as the user settles every hold. Returns the exit code."""
     while True:
         try:
-            check_writable(path_option("report"), path_option("sarif"))
-            options = install_options()
-            trusted, policy = with_policy(invocation)
+            _check_reports(options)
+            how = install_options(options)
+            trusted, policy = with_policy(manager, command, options)
         except SafeinstallError as error:
-            return refuse(("npm", invocation.word or ""), error, invocation.root)
-        outcome = perform(trusted, policy, options)
-        if outcome.verdict == "pass":
-            stream = InertStream(colour=options.colour or invocation.settings["color"] == "always")
-            _print(stream.feed(outcome.stdout) + stream.close())
-        conclude(outcome, policy, silent=invocation.silent)
-        if outcome.verdict != "held" or not _offer(outcome, policy, invocation):
+            from safeinstall.cli.outcomes import refuse
+
+            return refuse((manager.name, command.word or ""), error, options, command.root)
+        outcome = perform(manager, trusted, policy, how, options)
+        _show(outcome, policy, command, how, options)
+        if outcome.verdict != "held" or not _offer(outcome, policy, command):
             return outcome.exit_code
 
 
-def perform(invocation: Invocation, policy: Policy, options: Options) -> Outcome:
-    with open_progress(silent=invocation.silent) as progress:
-        outcome = install(invocation, policy, options, progress)
-    return replace(outcome, grants_file=grants_file(invocation, policy))
-
-
-def grants_file(invocation: Invocation, policy: Policy) -> str:
-    """The policy that this command heeds, unless a plain `safeinstall allow` here would edit just that."""
-    if chosen := path_option("policy"):
-        return str(chosen)
-    if not policy.trust_project or invocation.is_global or invocation.into:
-        return str(user_policy_path())
-    return "" if is_within(invocation.cwd, invocation.root) else f"{invocation.root}/{FILE_NAME}"
-
-
-def conclude(outcome: Outcome, policy: Policy, *, silent: bool = False) -> None:
-    print_summary(outcome, silent=silent, suggestions=policy.suggestions_for)
-    record(outcome, policy)
-
-
-def record(outcome: Outcome, policy: Policy | None) -> None:
-    publish(
-        outcome, report=path_option("report"), sarif=path_option("sarif"), webhook=policy.webhook if policy else None
+def install_options(options: GlobalOptions) -> InstallOptions:
+    return InstallOptions(
+        backend=options.backend,
+        use_cache=not options.no_cache,
+        probe_imports=options.probe_imports,
+        colour=_stdout_shows_colour(),
+        while_idle=_load_reporting,
     )
 
 
-def refuse(command: Sequence[str], error: SafeinstallError, project: str = "") -> int:
-    """A refusal before any install is a verdict too, and gets its report."""
-    exit_code = 0 if error.exit_code == EXIT_ERROR else error.exit_code
-    outcome = Outcome(tuple(command), project, failure_exit=exit_code, findings=(finding_for(error),))
-    print_summary(outcome, silent=False)
-    record(outcome, None)
-    return outcome.exit_code
+def perform(manager: Manager, command: Command, policy: Policy, how: InstallOptions, options: GlobalOptions) -> Outcome:
+    """Run one install, showing its progress."""
+    with open_progress(silent=command.is_silent) as progress:
+        outcome = install(manager, command, policy, how, progress)
+    return replace(outcome, grants_file=grants_file(command, policy, options))
 
 
-def screen(command: Sequence[str], folder: str, policy: Policy) -> int:
-    """Judge by name the packages that are installed in `folder` already."""
-    packages = [Package(name, version) for name, version in locked_versions(read_lockfile(folder))]
-    outcome = Outcome(tuple(command), folder, profile=policy.profile, grants_file=str(user_policy_path()))
-    try:
-        if not packages:
-            raise StorageError(f"No lockfile says what npx has in {folder}.", "Delete that folder and try again.")
-        outcome = replace(outcome, findings=tuple(forbidden(policy, packages)))
-    except SafeinstallError as error:
-        return refuse(command, error, folder)
-    if outcome.findings:
-        conclude(outcome, policy)
-    return outcome.exit_code
+def _check_reports(options: GlobalOptions) -> None:
+    if options.wants_reports:
+        from safeinstall.report.publish import check_writable
+
+        check_writable(options.report, options.sarif)
 
 
-def report_nothing(tool: str) -> None:
-    """npx may find nothing to install. If it does install, that report takes this one's place."""
-    check_writable(path_option("report"), path_option("sarif"))
-    publish(Outcome((tool,)), report=path_option("report"), sarif=path_option("sarif"), webhook=None, record=False)
+def _load_reporting() -> None:
+    """Load the code that tells of the outcome, which nothing needs before the package manager has ended."""
+    importlib.import_module("safeinstall.cli.outcomes")
+
+
+def _show(outcome: Outcome, policy: Policy, command: Command, how: InstallOptions, options: GlobalOptions) -> None:
+    from safeinstall.cli.outcomes import conclude
+
+    if outcome.verdict == "pass":
+        stream = InertStream(colour=how.colour or command.forces_colour)
+        _print(stream.feed(outcome.stdout) + stream.close())
+    conclude(outcome, policy, options, silent=command.is_silent)
+
+
+def _stdout_shows_colour() -> bool:
+    if sys.stdout is None or not sys.stdout.isatty():
+        return False
+    return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def _print(data: bytes) -> None:
-    try:
-        while data:
-            data = data[os.write(1, data) :]
-    except BlockingIOError:  # Node, as our parent, leaves a shared pipe non-blocking.
-        os.set_blocking(1, True)
-        _print(data)
-    except OSError:
-        pass  # Nobody is reading, which does not undo the install.
+    while data:
+        try:
+            written = os.write(_STDOUT, data)
+        except BlockingIOError:  # Node, as our parent, leaves a shared pipe non-blocking.
+            os.set_blocking(_STDOUT, True)
+        except OSError:
+            return  # Nobody is reading, which does not undo the install.
+        else:
+            data = data[written:]
 
 
-def _offer(outcome: Outcome, policy: Policy, invocation: Invocation) -> bool:
-    """Whether the user settled every hold, so that the install is worth running again."""
-    streams = (sys.stdin, sys.stderr)
-    if not all(stream and stream.isatty() for stream in streams) or os.environ.get("CI") or invocation.silent:
+def _offer(outcome: Outcome, policy: Policy, command: Command) -> bool:
+    """Ask about each hold, and return whether the user settled them all."""
+    if command.is_silent or not can_ask():
         return False
     from safeinstall.cli.offer import offer
 
-    return offer(outcome, policy, Path(outcome.grants_file or f"{invocation.root}/{FILE_NAME}"))
+    return offer(outcome, policy, Path(outcome.grants_file or f"{command.root}/{FILE_NAME}"))

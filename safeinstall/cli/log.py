@@ -21,10 +21,13 @@ def show(
         return
     number = 0
     for number, entry in enumerate(audit.entries(), 1):
-        if entry is None or (line := _line(entry)) is None:
+        line = _line(entry) if entry else None
+        if line is None:
             warn(f"line {number} of the log cannot be read. Run `safeinstall log verify`.")
+        elif as_json:
+            typer.echo(encode(entry).decode().rstrip())
         else:
-            typer.echo(encode(entry).decode().rstrip() if as_json else line)
+            typer.echo(line)
     if not number:
         typer.echo("No runs are recorded.", err=True)
 
@@ -40,14 +43,19 @@ def verify() -> None:
 
 
 def _line(entry: dict[str, Any]) -> str | None:
+    """Return the entry as one line, or None if it lacks a field."""
     try:
-        line = f"{entry['number']:>4}  {entry['time']}  {entry['verdict']:<7}  {entry['project']}"
-        line = f"{shown(line, 300)}  {shown(' '.join(entry['command']), 80)}"
-        reasons = [
-            f"{finding['package']}@{finding['version']} {finding['rule']}" if finding["package"] else finding["rule"]
-            for finding in entry["findings"]
-            if finding["action"] != "warn"
-        ]
-        return f"{line}  ({listed(list(dict.fromkeys(reasons)), 2)})" if reasons else line
+        run = f"{entry['number']:>4}  {entry['time']}  {entry['verdict']:<7}  {entry['project']}"
+        line = f"{shown(run, 300)}  {shown(' '.join(entry['command']), 80)}"
+        reasons = [_reason(finding) for finding in entry["findings"] if finding["action"] != "warn"]
+        if reasons:
+            line += f"  ({listed(list(dict.fromkeys(reasons)), 2)})"
     except (KeyError, TypeError, ValueError):
         return None
+    return line
+
+
+def _reason(finding: dict[str, Any]) -> str:
+    if finding["package"]:
+        return f"{finding['package']}@{finding['version']} {finding['rule']}"
+    return str(finding["rule"])

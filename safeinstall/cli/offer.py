@@ -13,17 +13,21 @@ from safeinstall.report.locking import held_by_lock, write_lock
 from safeinstall.report.remedies import Choice, choices
 from safeinstall.rules import lock
 
+_ANSWERS = {"a": "allow", "allow": "allow", "d": "deny", "deny": "deny", "denied": "deny", "s": "skip", "skip": "skip"}
+
 
 def offer(outcome: Outcome, policy: Policy, path: Path) -> bool:
-    """Enter always declines. Returns whether the policy now answers every hold."""
-    offered = choices(outcome, policy.suggestions_for)
+    """Ask, and return whether every hold is now settled. Enter always declines."""
     terminal.write("\n")
-    answered: set[Finding] = set()
-    for choice in offered:
-        answered.update(_ask(choice, path))
-    if new := [finding for finding in outcome.findings if finding.rule == lock.RULE and finding not in answered]:
-        answered.update(new if _ask_lock(outcome) else ())
-    return bool(answered) and all(finding in answered for finding in outcome.findings if finding.action == "hold")
+    settled: set[Finding] = set()
+    for choice in choices(outcome, policy.suggestions_for):
+        if any(finding.rule != lock.RULE for finding in choice.findings):
+            settled.update(_ask_about_package(choice, path))
+    new_behaviour = {finding for finding in outcome.findings if finding.rule == lock.RULE} - settled
+    if new_behaviour and _ask_about_lock(outcome):
+        settled.update(new_behaviour)
+    holds = {finding for finding in outcome.findings if finding.action == "hold"}
+    return bool(settled) and holds <= settled
 
 
 def _reply(question: str) -> str:
@@ -31,33 +35,44 @@ def _reply(question: str) -> str:
     return sys.stdin.readline().strip().lower()
 
 
-def _ask_lock(outcome: Outcome) -> bool:
+def _ask_about_lock(outcome: Outcome) -> bool:
+    """Return whether the user has added the new behaviour to the lock."""
     if _reply(f"Add the new behaviour to {lock.FILE_NAME}? [y/N] ") not in ("y", "yes"):
         return False
     path = Path(outcome.project, lock.FILE_NAME)
-    return write_lock(path, held_by_lock(outcome), base=lock.read_lock(path))[1]
+    _, changed = write_lock(path, held_by_lock(outcome), base=lock.read_lock(path))
+    return changed
 
 
-def _ask(choice: Choice, path: Path) -> Sequence[Finding]:
-    """Returns the findings that the answer settles."""
-    if all(finding.rule == lock.RULE for finding in choice.findings):
-        return ()
-    answers = {
-        "a": "[a]llow" if choice.grants else "",
-        "d": "keep [d]enied" if choice.grants and choice.denial_settles else "",
-        "s": "[s]kip its scripts" if choice.can_skip else "",
-    }
-    listed = ", ".join(filter(None, answers.values()))
+def _ask_about_package(choice: Choice, path: Path) -> Sequence[Finding]:
+    """Return the findings that the user's answer settles."""
+    offered = _offered_answers(choice)
     who = "this project" if choice.key == PROJECT_KEY else terminal.shown(choice.key)
-    reply = _reply(f"{who}: {listed}, or Enter to leave it? ")
-    answer = reply[:1]
-    if reply not in ("a", "allow", "d", "deny", "denied", "s", "skip") or not answers[answer]:
-        return ()  # "abort" must not allow.
-    if answer == "a":
+    # Only whole words and single letters count: "abort" must not allow.
+    answer = _ANSWERS.get(_reply(f"{who}: {', '.join(offered.values())}, or Enter to leave it? "))
+    if answer not in offered:
+        return ()
+    if answer == "allow":
         added = add_grants(path, choice.key, choice.grants)
-    elif answer == "d":
+    elif answer == "deny":
         added = add_grants(path, choice.key, (), offline=choice.offline, ignore=choice.ignore)
     else:
         added = add_grants(path, choice.key, (), skip=True)
+    if not added:
+        return ()
     terminal.write_lines(f"  {terminal.shown(path.name)}: {terminal.shown(line)}" for line in added)
-    return [finding for finding in choice.findings if added and (finding.grant or answer == "s")]
+    if answer == "skip":
+        return choice.findings
+    return [finding for finding in choice.findings if finding.grant]
+
+
+def _offered_answers(choice: Choice) -> dict[str, str]:
+    """Return the answers that would help here, each with its prompt."""
+    offered = {}
+    if choice.grants:
+        offered["allow"] = "[a]llow"
+    if choice.grants and choice.denial_settles:
+        offered["deny"] = "keep [d]enied"
+    if choice.can_skip:
+        offered["skip"] = "[s]kip its scripts"
+    return offered

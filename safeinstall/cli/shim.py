@@ -7,17 +7,27 @@ from typing import Annotated
 
 import typer
 
-from safeinstall import shim
 from safeinstall.dirs import data_dir
 from safeinstall.errors import UsageError
 from safeinstall.files import write_atomically
-from safeinstall.managers.npm.locate import is_shim, on_path
-from safeinstall.managers.npm.passthrough import LAUNCHER
+from safeinstall.launch import ENVIRONMENT_FD, LAUNCHER, is_shim, on_path
+from safeinstall.managers.known import DEFAULT_MANAGER, TOOLS
 from safeinstall.report import terminal
 
-TOOLS = ("npm", "npx")
+# The shell comes first because, were our interpreter gone, a `#!` naming it would make PATH's search move on
+# to the real npm without a word. It passes its own environment, as it drops names like npm_config_@scope:registry.
+_TEMPLATE = """#!/bin/sh
+# safeinstall shim
+[ -x {python} ] && [ -r {entry} ] && exec {python} -IS {entry} {tool} "$@" {fd}<<END
+$(/usr/bin/base64 </proc/$$/environ 2>/dev/null)
+END
+echo "safeinstall: this {tool} is a shim, and the safeinstall behind it is gone, so nothing was run." >&2
+echo "  Install safeinstall again and run 'safeinstall shim install', or delete $0." >&2
+exit 69
+"""
+_NAMES = " and ".join(TOOLS)
 
-app = typer.Typer(help="Put safeinstall on PATH as npm and npx.", no_args_is_help=True)
+app = typer.Typer(help=f"Put safeinstall on PATH as {_NAMES}.", no_args_is_help=True)
 Folder = Annotated[Path | None, typer.Option("--dir", help="Where the shims go. By default, under XDG_DATA_HOME.")]
 
 
@@ -26,8 +36,9 @@ def default_folder() -> Path:
 
 
 def script_for(tool: str) -> bytes:
-    python, _, entry = map(shlex.quote, LAUNCHER)
-    return os.fsencode(shim.TEMPLATE.format(python=python, entry=entry, tool=tool, fd=shim.ENVIRONMENT_FD))
+    python, _, entry = LAUNCHER
+    script = _TEMPLATE.format(python=shlex.quote(python), entry=shlex.quote(entry), tool=tool, fd=ENVIRONMENT_FD)
+    return os.fsencode(script)
 
 
 def path_advice(folder: Path) -> str:
@@ -38,24 +49,26 @@ def path_advice(folder: Path) -> str:
 def install(folder: Folder = None) -> None:
     """Write the npm and npx shims."""
     folder = (folder or default_folder()).absolute()
-    for path in (folder / tool for tool in TOOLS):
+    for tool in TOOLS:
+        path = folder / tool
         if os.path.lexists(path) and not is_shim(str(path)):
             raise UsageError(f"{path} exists, and is not our shim.", "Choose a folder of its own with --dir.")
     for tool in TOOLS:
         write_atomically(folder / tool, script_for(tool), mode=0o755)
-    lines = [f"safeinstall: wrote the npm and npx shims to {folder}."]
-    first = next(on_path("npm", os.environ), "")
-    if is_shim(first) and os.path.samefile(os.path.dirname(first), folder):
-        lines.append("They come first on PATH. In a shell that is already open, run `hash -r`.")
-    elif is_shim(first):
-        lines.append(f"Another shim, {first}, comes first on PATH.")
-    else:
-        lines += [
+    terminal.write_lines([f"safeinstall: wrote the {_NAMES} shims to {folder}.", *_next_steps(folder)])
+
+
+def _next_steps(folder: Path) -> list[str]:
+    found = list(on_path(DEFAULT_MANAGER, os.environ))
+    if not found or not is_shim(found[0]):
+        return [
             "They are not active yet. Put this last in your shell's start-up file, after any version manager:",
             f"  {path_advice(folder)}",
             "Then check with `safeinstall doctor`.",
         ]
-    terminal.write_lines(lines)
+    if os.path.samefile(os.path.dirname(found[0]), folder):
+        return ["They come first on PATH. In a shell that is already open, run `hash -r`."]
+    return [f"Another shim, {found[0]}, comes first on PATH."]
 
 
 @app.command()
@@ -65,10 +78,11 @@ def uninstall(folder: Folder = None) -> None:
     ours = [folder / tool for tool in TOOLS if is_shim(str(folder / tool))]
     for path in ours:
         path.unlink()
-    lines = [
-        f"safeinstall: removed the shims from {folder}." if ours else f"safeinstall: there is no shim in {folder}."
-    ]
-    others = {os.path.dirname(path) for path in on_path("npm", os.environ) if is_shim(path)}
-    terminal.write_lines(
-        [*lines, *(f"There is still one in {other}: remove it with --dir." for other in sorted(others))]
-    )
+    if ours:
+        lines = [f"safeinstall: removed the shims from {folder}."]
+    else:
+        lines = [f"safeinstall: there is no shim in {folder}."]
+    others = {os.path.dirname(path) for path in on_path(DEFAULT_MANAGER, os.environ) if is_shim(path)}
+    for other in sorted(others):
+        lines.append(f"There is still one in {other}: remove it with --dir.")
+    terminal.write_lines(lines)

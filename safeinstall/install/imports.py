@@ -2,99 +2,147 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cache, partial
 
-from safeinstall.core.manifest import read_json, table
+from safeinstall.cancel import Cancel
+from safeinstall.core.access.tools import HELPERS_FOLDER
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.naming import folder_name
+from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import Manifest, read_manifest, table
+from safeinstall.core.script import IMPORT_EVENT, OfferedVariables, Script
+from safeinstall.core.stage.staging import Staging
 from safeinstall.core.stage.tree import is_folder, is_plain_path
-from safeinstall.install.context import Context
-from safeinstall.install.script import Scripts
-from safeinstall.install.script_types import IMPORT_EVENT, Reply, Request
-from safeinstall.install.toolchain import JS
-from safeinstall.managers.npm.identity import folder_name
+from safeinstall.install.outcome import Progress
 from safeinstall.policy.findings import Finding, Grant
+from safeinstall.policy.model import Policy
+from safeinstall.scripts.runner import ScriptRunner
 
-_NEEDS = ("dependencies", "optionalDependencies", "peerDependencies")
-_HARMLESS = ("hidden-file", "dropped-write")  # A library looks for its configuration and keeps caches.
+_DEPENDENCY_FIELDS = ("dependencies", "optionalDependencies", "peerDependencies")
+_HARMLESS_RULES = ("hidden-file", "dropped-write")  # A library looks for its configuration and keeps caches.
+
+_Deed = tuple[str, str, str]
 
 
-def probe_imports(context: Context, scripts: Scripts) -> None:
-    _Probes(context).run(scripts)
-
-
-class _Probes:
+class ImportProbes:
     """Importing a package loads its dependencies too. They go first, so that each answers for what it does."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._manifest = cache(lambda path: read_json(f"{context.on_host(path)}/package.json", follow=False))
-        self._needs = cache(lambda path: list(self._dependencies(path)))
-        self._did: dict[str, set[tuple[str, str]]] = {}  # The rule and subject of each package's findings.
+    def __init__(
+        self, layout: Layout, policy: Policy, packages: PackageIndex, staging: Staging, runner: ScriptRunner
+    ) -> None:
+        self._layout = layout
+        self._policy = policy
+        self._index = packages
+        self._packages = packages.packages()
+        self._staging = staging
+        self._runner = runner
+        self._manifest = cache(self._read_manifest)
+        self._dependencies = cache(self._find_dependencies)
+        # By folder, what each package did. A probe writes only its own entry.
+        self._did: dict[str, set[_Deed]] = {}
 
-    def run(self, scripts: Scripts) -> None:
-        context = self._context
-        wanted = {path for path in context.packages.unpacked if self._has_entry(path) and not self._is_excepted(path)}
-        # One with an exception is imported only to learn what its dependents are not to be blamed for.
-        paths = wanted | {path for path in self._reach(wanted) if self._is_excepted(path) and self._has_entry(path)}
-        reach = {path: self._reach([path]) for path in sorted(paths)}
-        context.progress.step(f"importing {len(paths)} packages")
-        started: dict[str, Future[Reply]] = {}
-
-        def probe(path: str, after: list[Future[Reply]]) -> Reply:
-            wait(after)
-            return scripts.run(self._request(path))
-
+    def run(self, progress: Progress, cancel: Cancel) -> None:
+        loaded_by = {folder: self._with_dependencies([folder]) for folder in self._to_probe()}
+        progress.step(f"importing {len(loaded_by)} packages")
+        # A package loads more than any of its dependencies does, so this puts those first.
+        in_order = sorted(loaded_by, key=lambda folder: len(loaded_by[folder]))
+        started: dict[str, Future[None]] = {}
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             try:
-                for path in sorted(reach, key=lambda path: len(reach[path])):
-                    started[path] = pool.submit(probe, path, [started[each] for each in reach[path] if each in started])
+                for folder in in_order:
+                    earlier = [started[loaded] for loaded in loaded_by[folder] if loaded in started]
+                    started[folder] = pool.submit(self._probe, folder, earlier, cancel)
                 for future in started.values():
                     future.result()
             except BaseException:
-                context.ledger.stop.set()
+                cancel.set()
                 raise
 
-    def _dependencies(self, path: str) -> Iterator[str]:
-        """Where Node would find each."""
-        for name in {name for field in _NEEDS for name in table(self._manifest(path), field)}:
-            folder = path
-            while len(folder) > 1 and f"{folder}/node_modules/{name}" not in self._context.packages.by_path:
-                folder = os.path.dirname(folder)
-            if len(folder) > 1:
-                yield f"{folder}/node_modules/{name}"
+    def _to_probe(self) -> list[str]:
+        wanted = set()
+        for folder in self._index.unpacked():
+            if self._has_entry(folder) and not self._is_excepted(folder):
+                wanted.add(folder)
+        # One with an exception is imported only to learn what its dependents are not to be blamed for.
+        for folder in self._with_dependencies(wanted):
+            if self._is_excepted(folder) and self._has_entry(folder):
+                wanted.add(folder)
+        return sorted(wanted)
 
-    def _reach(self, paths: Iterable[str]) -> set[str]:
-        """These and all that they depend on."""
-        found, fresh = set(paths), set(paths)
-        while fresh := {each for path in fresh for each in self._needs(path)} - found:
-            found |= fresh
+    def _probe(self, folder: str, earlier: list[Future[None]], cancel: Cancel) -> None:
+        wait(earlier)
+        dependent = folder.rpartition("/node_modules/")[0]
+        entries = "many" if self._manifest(folder).get("exports") else "one"
+        command = shlex.join(["exec", "node", f"{HELPERS_FOLDER}/import.js", folder_name(folder), dependent, entries])
+        cwd = self._layout.project or folder
+        script = Script(self._packages[folder], folder, IMPORT_EVENT, command, cwd, OfferedVariables({"INIT_CWD": cwd}))
+        self._runner.run(script, cancel, is_alone=False, sift=partial(self._sift, folder))
+
+    def _sift(self, folder: str, findings: list[Finding]) -> list[Finding]:
+        """Return the findings that count against the package, and not against one of its dependencies."""
+        by_dependencies: set[_Deed] = set()
+        for loaded in self._with_dependencies([folder]):
+            by_dependencies.update(self._did.get(loaded, ()))
+        own = []
+        for finding in findings:
+            if finding.rule not in _HARMLESS_RULES and _deed(finding) not in by_dependencies:
+                own.append(finding)
+        self._did[folder] = {_deed(finding) for finding in own}
+        if self._is_excepted(folder):
+            return [finding for finding in own if finding.action == "error"]
+        return [_with_import_grant(finding) for finding in own]
+
+    def _read_manifest(self, folder: str) -> Manifest:
+        return read_manifest(self._staging.on_host(folder))
+
+    def _find_dependencies(self, folder: str) -> set[str]:
+        """Return the folder in which Node would find each of the package's dependencies."""
+        found = set()
+        for field in _DEPENDENCY_FIELDS:
+            for name in table(self._manifest(folder), field):
+                holder = folder
+                while holder != "/" and f"{holder}/node_modules/{name}" not in self._packages:
+                    holder = os.path.dirname(holder)
+                if holder != "/":
+                    found.add(f"{holder}/node_modules/{name}")
         return found
 
-    def _has_entry(self, path: str) -> bool:
-        packages, host = self._context.packages, self._context.on_host(path)
-        if path not in packages.by_path or packages.checkout_of(path) or not is_folder(host) or not is_plain_path(host):
+    def _with_dependencies(self, folders: Iterable[str]) -> set[str]:
+        """Return these packages, and all that they depend on."""
+        found = set(folders)
+        pending = list(found)
+        while pending:
+            new = self._dependencies(pending.pop()) - found
+            found |= new
+            pending += new
+        return found
+
+    def _has_entry(self, folder: str) -> bool:
+        """Whether the package is still in the stage, and has something to import."""
+        if folder not in self._packages or self._index.checkout_of(folder):
             return False
-        named = self._manifest(path).get("main") or self._manifest(path).get("exports")
-        return bool(named) or any(os.path.exists(f"{host}/index.{kind}") for kind in ("js", "node"))
+        on_host = self._staging.on_host(folder)
+        if not is_folder(on_host) or not is_plain_path(on_host):
+            return False
+        manifest = self._manifest(folder)
+        if manifest.get("main") or manifest.get("exports"):
+            return True
+        return os.path.exists(f"{on_host}/index.js") or os.path.exists(f"{on_host}/index.node")
 
-    def _is_excepted(self, path: str) -> bool:
-        return "imports" in self._context.policy.grants_for(self._context.packages.by_path[path]).trust
+    def _is_excepted(self, folder: str) -> bool:
+        return "imports" in self._policy.grants_for(self._packages[folder]).trust
 
-    def _request(self, path: str) -> Request:
-        context = self._context
-        dependent = path.rpartition("/node_modules/")[0]
-        entries = "many" if self._manifest(path).get("exports") else "one"
-        command = shlex.join(["exec", "node", f"{JS}/import.js", folder_name(path), dependent, entries])
-        env = {"INIT_CWD": context.layout.project or path}
-        return Request(context.packages.by_path[path], path, IMPORT_EVENT, command, env, partial(self._sift, path))
 
-    def _sift(self, path: str, findings: list[Finding]) -> list[Finding]:
-        theirs = {mark for each in self._reach([path]) for mark in self._did.get(each, ())}
-        own = [each for each in findings if each.rule not in _HARMLESS and (each.rule, each.subject) not in theirs]
-        self._did[path] = {(each.rule, each.subject) for each in own}
-        if self._is_excepted(path):
-            return [each for each in own if each.action == "error"]
-        # Granting the host or path itself would open it to the package's install scripts.
-        return [replace(each, grant=Grant("trust", "imports")) if each.grant else each for each in own]
+def _deed(finding: Finding) -> _Deed:
+    """Return what makes two packages' findings the same one. A dependency's hold does not excuse a block."""
+    return finding.rule, finding.action, finding.subject
+
+
+def _with_import_grant(finding: Finding) -> Finding:
+    """Granting the host or path itself would open it to the package's install scripts."""
+    if finding.grant is None:
+        return finding
+    return replace(finding, grant=Grant("trust", "imports"))

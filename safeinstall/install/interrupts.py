@@ -8,6 +8,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Interrupts:
+    """Within its `with` block, turns the first ending signal into KeyboardInterrupt."""
+
     def __init__(self) -> None:
         self.received = signal.SIGINT
         self._armed = True
@@ -25,7 +27,7 @@ class Interrupts:
             signal.signal(number, handler)
 
     def hold_off(self) -> None:
-        """From here on, finishing is quicker and safer than stopping."""
+        """Ignore signals from here on, where finishing is quicker and safer than stopping."""
         self._armed = False
 
     def last_chance(self) -> None:
@@ -36,6 +38,7 @@ class Interrupts:
 
     def _handle(self, number: int, _: FrameType | None) -> None:
         if self._armed:
-            self._armed, self._raised = False, True
+            self._armed = False
+            self._raised = True
             self.received = signal.Signals(number)
             raise KeyboardInterrupt

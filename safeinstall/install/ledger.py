@@ -1,4 +1,4 @@
-"""What an install has found so far. npm's exit code never decides: it forgives an optional package."""
+"""What an install has found so far. The manager's exit code never decides: it forgives an optional package."""
 
 import errno
 import os
@@ -6,52 +6,81 @@ import threading
 from collections.abc import Iterable
 
 from safeinstall.cancel import Cancel
+from safeinstall.core.redactor import Redactor
+from safeinstall.core.script import Script
 from safeinstall.errors import SafeinstallError, StorageError
-from safeinstall.install.outcome import ScriptRun
+from safeinstall.install.outcome import Progress
 from safeinstall.policy.findings import Finding
+from safeinstall.scripts.results import ScriptRun
 
-
-class Refused(Exception):
-    """The broker's "no" to one of npm's requests. The reason is already among the findings, or is npm's to report."""
+_FRAMES_SHOWN = 3
 
 
 class Ledger:
-    def __init__(self, *, keep_going: bool = False) -> None:
-        self.findings: list[Finding] = []
-        self.scripts: list[ScriptRun] = []
-        self.stop = Cancel()  # Every sandbox of the install watches this.
-        self.passing = True
-        self._keep_going = keep_going
-        self._seen: set[Finding] = set()
-        self._lock = threading.Lock()
+    """Owns the findings and the list of scripts, for every thread. Each finding is redacted as it comes in.
 
-    def add(self, findings: Iterable[Finding | None]) -> None:
-        """A block ends the run at once. After a hold it goes on, to collect them all."""
-        for finding in filter(None, findings):
+    A block or an error sets `cancel`, which ends the install at once. After a hold it goes on, to collect them all.
+    """
+
+    def __init__(self, redactor: Redactor, progress: Progress, *, keep_going: bool) -> None:
+        self.cancel = Cancel()
+        self._redactor = redactor
+        self._progress = progress
+        self._keep_going = keep_going
+        self._lock = threading.Lock()
+        self._findings: dict[Finding, None] = {}  # In order, and without repeats.
+        self._scripts: list[ScriptRun] = []
+        self._is_passing = True
+
+    @property
+    def is_passing(self) -> bool:
+        return self._is_passing
+
+    def findings(self) -> tuple[Finding, ...]:
+        with self._lock:
+            return tuple(self._findings)
+
+    def scripts(self) -> tuple[ScriptRun, ...]:
+        with self._lock:
+            return tuple(self._scripts)
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
             with self._lock:
-                if finding not in self._seen:
-                    self._seen.add(finding)
-                    self.findings.append(finding)
-            if finding.action != "warn":
-                self.passing = False
+                self._findings[self._redactor.finding(finding)] = None
+                if finding.action != "warn":
+                    self._is_passing = False
             if finding.action == "error" or (finding.action == "block" and not self._keep_going):
-                self.stop.set()
+                self.cancel.set()
 
     def fail(self, error: BaseException) -> None:
         self.add([finding_for(error)])
 
+    def script_started(self, script: Script) -> None:
+        self._progress.script_started(script.package, script.event)
+
+    def script_ended(self, run: ScriptRun, findings: list[Finding]) -> None:
+        with self._lock:
+            self._scripts.append(run)
+        self._progress.script_ended(run)
+        self.add(findings)
+
 
 def finding_for(error: BaseException) -> Finding:
+    """Return any error as a finding with a cause and a remedy."""
     if isinstance(error, OSError):
-        where = f" ({error.filename})" if isinstance(error.filename, str) else ""
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Free some disk space" if is_full else "Check the permissions there"
-        error = StorageError(f"{error.strerror or error}{where}.", f"{remedy}, then run the command again.")
+        error = _as_storage_error(error)
     if isinstance(error, SafeinstallError):
         return Finding(error.rule, "error", error.cause, remedy=error.remedy)
     import traceback
 
-    where = " < ".join(
-        f"{os.path.basename(at.filename)}:{at.lineno}" for at in traceback.extract_tb(error.__traceback__)[:-4:-1]
-    )
+    innermost_first = reversed(traceback.extract_tb(error.__traceback__)[-_FRAMES_SHOWN:])
+    where = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in innermost_first)
     return Finding("error", "error", f"safeinstall itself failed: {error!r} at {where}.", remedy="Please report this.")
+
+
+def _as_storage_error(error: OSError) -> StorageError:
+    where = f" ({error.filename})" if isinstance(error.filename, str) else ""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    remedy = "Free some disk space" if is_full else "Check the permissions there"
+    return StorageError(f"{error.strerror or error}{where}.", f"{remedy}, then run the command again.")

@@ -7,16 +7,17 @@ from safeinstall.policy.findings import Package
 
 
 @dataclass(frozen=True)
-class Options:
+class InstallOptions:
     backend: str = "auto"
     use_cache: bool = True
     probe_imports: bool = False
-    colour: bool = False  # Whether npm's output is bound for a terminal that shows colour.
+    colour: bool = False  # Whether the manager's output is bound for a terminal that shows colour.
+    while_idle: Callable[[], object] | None = None  # Called in the background, while only the manager has work.
 
     # For the commands that only look: the install starts from no node_modules, and is thrown away.
     trial: bool = False
     enforce_lock: bool = True
     keep_going: bool = False  # A block ends only the script that earned it.
     check_releases: bool = True
-    leave_out: Callable[[Package], bool] = lambda _: False  # Whose scripts not to run.
-    examine: Callable[[str], None] | None = None  # Given the staged project, after npm has succeeded.
+    leave_out: Callable[[Package], bool] | None = None  # Whose scripts not to run.
+    examine: Callable[[str], None] | None = None  # Given the staged project, after the manager has succeeded.

@@ -1,29 +1,13 @@
 """What an install returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from safeinstall.errors import EXIT_BLOCKED, EXIT_ERROR, EXIT_HELD
 from safeinstall.policy.findings import Finding, Package
-from safeinstall.rules.behaviour import Behaviour
+from safeinstall.scripts.results import ScriptRun
 
 Verdict = Literal["pass", "held", "blocked", "error"]
-
-
-@dataclass(frozen=True, slots=True)
-class ScriptRun:
-    """One lifecycle script that ran, or whose result came from the script cache."""
-
-    package: Package
-    event: str  # `postinstall` and so on; `import` for an import probe.
-    command: str
-    exit_code: int | None  # None if we ended it.
-    trace: str  # The path of its JSON Lines events.
-    folder: str = ""  # Where it ran.
-    cached: bool = False
-    seconds: float = 0.0
-    behaviour: Behaviour = field(default_factory=Behaviour)
-    changed: tuple[str, ...] = ()  # Files that it added, changed or removed, relative to the project or `~/`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +15,18 @@ class SkippedScript:
     """Scripts that did not run, so that an empty trace is not mistaken for a clean one."""
 
     package: Package
-    reason: Literal["policy", "allowScripts", "ignore-scripts"]
+    reason: str  # `policy`, or the setting of the package manager that left them out.
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """All that there is to report of one run. Its secrets have been redacted."""
+
     command: tuple[str, ...]  # Such as ("npm", "install"), with credentials removed.
     project: str = ""  # Its root folder.
     backend: str = ""
     profile: str = ""
+    manager: str = ""  # The package manager's name, if one was asked to install.
     manager_version: str = ""
     grants_file: str = ""  # Where a grant must go to count, if not in the current folder's project.
     manager_exit: int = 0
@@ -49,7 +36,7 @@ class Outcome:
     scripts: tuple[ScriptRun, ...] = ()
     skipped: tuple[SkippedScript, ...] = ()
     findings: tuple[Finding, ...] = ()
-    stdout: bytes = b""  # npm's. Kept back until the verdict, since "added 5 packages" may not come true.
+    stdout: bytes = b""  # The manager's. It waits for the verdict, since "added 5 packages" may not come true.
 
     @property
     def verdict(self) -> Verdict:
@@ -80,4 +67,4 @@ class Progress(Protocol):
     def script_ended(self, run: ScriptRun) -> None: ...
 
     def manager_stderr(self, data: bytes) -> None:
-        """Any part of npm's error stream, which may quote packages."""
+        """Any part of the package manager's error stream, which may quote packages."""

@@ -34,6 +34,7 @@ class Knowledge:
     login_programs: list[str]
     other_managers: list[str]
     prebuilt_fetchers: list[str]
+    vital_programs: Mapping[str, list[str]]
     decoy_files: Mapping[str, str]
     decoy_variables: Mapping[str, str]
     passed_variables: list[str]

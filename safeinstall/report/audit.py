@@ -17,10 +17,11 @@ from safeinstall.core.redactor import scrub
 from safeinstall.dirs import state_dir
 from safeinstall.errors import EXIT_BLOCKED, SafeinstallError, StorageError
 from safeinstall.files import write_atomically
-from safeinstall.install.outcome import Outcome, ScriptRun
+from safeinstall.install.outcome import Outcome
 from safeinstall.locks import FileLock, LockBusy
 from safeinstall.report.document import encode, finding_json
 from safeinstall.report.terminal import by_severity, clipped
+from safeinstall.scripts.results import ScriptRun
 
 FORMAT = 1
 _MOST_ITEMS = 100  # Scripts or findings in an entry.

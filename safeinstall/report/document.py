@@ -10,9 +10,11 @@ from typing import Any
 from safeinstall import __version__
 from safeinstall.core.redactor import scrub
 from safeinstall.errors import StorageError
-from safeinstall.install.outcome import Outcome, ScriptRun, SkippedScript
+from safeinstall.install.outcome import Outcome, SkippedScript
+from safeinstall.managers.known import DEFAULT_MANAGER
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.rules.behaviour import Behaviour
+from safeinstall.scripts.results import ScriptRun
 from safeinstall.text import inert
 
 SCHEMA = 1
@@ -34,6 +36,7 @@ def to_json(outcome: Outcome) -> dict[str, Any]:
         "project": outcome.project,
         "backend": scrub(outcome.backend),
         "profile": scrub(outcome.profile),
+        "manager": outcome.manager,
         "npm_version": scrub(outcome.manager_version),
         "grants_file": outcome.grants_file,
         "npm_exit": outcome.manager_exit,
@@ -124,6 +127,7 @@ def _read_outcome(document: Any) -> Outcome:
         project=document["project"],
         backend=document["backend"],
         profile=document["profile"],
+        manager=document.get("manager", DEFAULT_MANAGER),  # The first release had only the one.
         manager_version=document["npm_version"],
         grants_file=document["grants_file"],
         manager_exit=document["npm_exit"],

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from safeinstall.managers.known import lockfile_entries
 from safeinstall.policy.findings import Finding
 
-_LOCKFILES = ("npm-shrinkwrap.json", "package-lock.json")  # In npm's order of preference.
 _DEPENDENCY_FIELDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _TOKEN = r'("[^"\\\n]*(?:\\.[^"\\\n]*)*")(\s*:)?|[{}]'
 
@@ -22,23 +22,23 @@ class Location(NamedTuple):
 
 
 class Locator:
-    """Reads each of a project's files at most once."""
+    """Finds the line to blame for a finding. It reads each of a project's files at most once."""
 
     def __init__(self, project: str) -> None:
         self._project = Path(os.path.realpath(project))
         self._prefix = self._project.relative_to(_repository_root(self._project))
-        self._lockfile = next((n for n in _LOCKFILES if os.path.isfile(self._project / n)), _LOCKFILES[-1])
         self._lines: dict[str, dict[Keys, int]] = {}
 
     def locate(self, finding: Finding) -> Location:
         for name, keys in self._candidates(finding):
             if name not in self._lines:
                 self._lines[name] = _key_lines(self._project / name)
-            if line := self._lines[name].get(keys):
-                return Location(str(self._prefix / name), line)
+            if keys in self._lines[name]:
+                return Location(str(self._prefix / name), self._lines[name][keys])
         return Location(str(self._prefix / "package.json"), 1)
 
     def _candidates(self, finding: Finding) -> Iterator[tuple[str, Keys]]:
+        """Yield the files that may have a line for the finding, best first, each with the keys that lead to it."""
         package = finding.package
         if package is None:
             return
@@ -48,12 +48,10 @@ class Locator:
                 yield os.path.join(location, "package.json"), ("scripts", finding.event)
             if not location:
                 return
-        location = location or f"node_modules/{package.name}"
-        names = f"/{location}".split("/node_modules/")[1:] or [package.name]
-        yield self._lockfile, ("packages", location)
-        yield self._lockfile, tuple(key for name in names for key in ("dependencies", name))  # Version 1.
+        yield from lockfile_entries(str(self._project), package)
+        _, in_modules, folder_name = f"/{location}".rpartition("/node_modules/")
         for field in _DEPENDENCY_FIELDS:
-            yield "package.json", (field, names[-1])
+            yield "package.json", (field, folder_name if in_modules else package.name)
 
 
 def _repository_root(project: Path) -> Path:
@@ -61,7 +59,8 @@ def _repository_root(project: Path) -> Path:
         if os.path.exists(folder / ".git"):
             return folder
     for variable in ("GITHUB_WORKSPACE", "CI_PROJECT_DIR"):  # A checkout can be a plain download.
-        if (root := os.environ.get(variable)) and project.is_relative_to(os.path.realpath(root)):
+        root = os.environ.get(variable)
+        if root and project.is_relative_to(os.path.realpath(root)):
             return Path(os.path.realpath(root))
     return project
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from safeinstall.errors import StorageError
 from safeinstall.files import write_atomically
-from safeinstall.install.outcome import Outcome, ScriptRun
+from safeinstall.install.outcome import Outcome
 from safeinstall.rules.lock import RULE, BehaviourLock, lock_of, render_lock
+from safeinstall.scripts.results import ScriptRun
 
 
 def held_by_lock(outcome: Outcome) -> list[ScriptRun]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from safeinstall.install.outcome import ScriptRun
 from safeinstall.policy.findings import Package
 from safeinstall.report import terminal
 from safeinstall.report.terminal import shown
+from safeinstall.scripts.results import ScriptRun
 from safeinstall.text import InertStream
 
 _REFRESH_SECONDS = 0.15

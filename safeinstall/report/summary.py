@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from safeinstall.install.outcome import Outcome, ScriptRun, SkippedScript
+from safeinstall.install.outcome import Outcome, SkippedScript
 from safeinstall.policy.findings import Finding
 from safeinstall.report.refusal import project_state, refusal_lines
 from safeinstall.report.remedies import Suggestions, distinct_remedies, grant_command, no_suggestions
 from safeinstall.report.terminal import counted, distinct, listed, paint, sentence, shown, wrapped, write_lines
+from safeinstall.scripts.results import ScriptRun
 
 SKIP_REASONS = {
     "policy": "by the policy",
@@ -79,7 +80,7 @@ def _headline(outcome: Outcome, script_count: int) -> Iterator[str]:
     if not outcome.manager_exit:
         yield f"safeinstall: {paint('pass', 'pass')}{backend}: {checked}"
         return
-    yield f"safeinstall: npm failed with exit code {outcome.manager_exit}. {project_state(outcome)}"
+    yield f"safeinstall: {outcome.manager} failed with exit code {outcome.manager_exit}. {project_state(outcome)}"
     if outcome.scripts:
         yield f"  Nothing was against policy{backend}: {checked}."
 

@@ -27,6 +27,13 @@ def is_terminal() -> bool:
     return os.environ.get("TERM") != "dumb"
 
 
+def can_ask() -> bool:
+    """Whether somebody is there to answer a question."""
+    if os.environ.get("CI"):
+        return False
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
 def wants_colour() -> bool:
     return is_terminal() and not os.environ.get("NO_COLOR")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from safeinstall.errors import TraceError, UsageError
-from safeinstall.install.outcome import Outcome, ScriptRun
+from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.report.digest import AREAS, MOST_NAMES, CommandRuns, Digest, FileUse, NetworkUse, UseCounts
 from safeinstall.report.refusal import project_state
@@ -14,6 +14,7 @@ from safeinstall.report.remedies import choices, distinct_remedies
 from safeinstall.report.summary import SKIP_REASONS, activity
 from safeinstall.report.terminal import UNTRUSTED, by_severity, counted, listed, sentence, shown
 from safeinstall.rules.catalogue import describe
+from safeinstall.scripts.results import ScriptRun
 from safeinstall.trace.store import read_trace
 
 _MOST_FOLDERS = 6  # For each area and kind of access.
@@ -67,7 +68,7 @@ def _heading(outcome: Outcome) -> Iterator[str]:
     if outcome.profile:
         facts.append(f"profile {shown(outcome.profile)}")
     if outcome.manager_version:
-        facts.append(f"npm {shown(outcome.manager_version)}")
+        facts.append(f"{shown(outcome.manager)} {shown(outcome.manager_version)}")
     yield title
     yield f"{', '.join(facts)}. {project_state(outcome)}"
     yield UNTRUSTED

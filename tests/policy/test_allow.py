@@ -4,19 +4,18 @@ import subprocess
 import sys
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from safeinstall.cli.allow import allow
+from safeinstall.cli.app import app
+from safeinstall.cli.options import GlobalOptions
 from safeinstall.errors import UsageError
 from safeinstall.policy.findings import Package
 from safeinstall.policy.model import Grants
 
 
 def run(*arguments):
-    app = typer.Typer()
-    app.command()(allow)
-    result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    words = ["allow", *map(str, arguments)]
+    result = CliRunner().invoke(app, words, obj=GlobalOptions({}, os.environ), catch_exceptions=False)
     assert (result.exit_code, result.stdout) == (0, "")
     return result.stderr
 
@@ -72,11 +71,10 @@ def test_suggests_the_whole_set_then_the_rest(policies):
 
 @pytest.mark.parametrize(("answer", "granted"), [(b"y\n", True), (b"\n", False)])
 def test_offers_the_set_on_a_terminal(policies, answer, granted):
-    code = "import typer; from safeinstall.cli.allow import allow; typer.run(allow)"
     ours, theirs = pty.openpty()
     try:
         os.write(ours, answer)
-        command = [sys.executable, "-c", code, "cypress"]
+        command = [sys.executable, "-m", "safeinstall", "allow", "cypress"]
         subprocess.run(command, stdin=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
     finally:
         os.close(ours)

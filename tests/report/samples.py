@@ -1,8 +1,9 @@
 """Outcomes that the report tests share."""
 
-from safeinstall.install.outcome import Outcome, ScriptRun
+from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.rules.behaviour import Behaviour
+from safeinstall.scripts.results import ScriptRun
 
 HOSTILE = "x\x1b[2J\n::error::forged\r##[error]\u202e\udcff`[a](https://a.example){0}<img src=x>%0A"
 WIDGET = Package("widget", "2.3.0", location="node_modules/widget")
@@ -34,7 +35,7 @@ def hold(kind, value, package=WIDGET, event="postinstall"):
 
 def outcome(*findings, **fields):
     defaults = {"project": "/no/such/project", "backend": "bubblewrap", "scripts": (RUN,)}
-    return Outcome(("npm", "install"), findings=findings, **defaults | fields)
+    return Outcome(("npm", "install"), manager="npm", findings=findings, **defaults | fields)
 
 
 def hostile(action):

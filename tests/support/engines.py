@@ -67,9 +67,9 @@ def connect(name: str) -> engine.Engine:
 
 @functools.cache
 def host_node() -> Node:
-    from safeinstall.managers.npm.locate import describe_node
+    from safeinstall.managers.known import open_manager
 
-    return describe_node()
+    return open_manager(os.environ).project().command.node
 
 
 @functools.cache

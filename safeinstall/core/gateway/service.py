@@ -16,6 +16,7 @@ from safeinstall.trace.events import Event
 
 DNS_PORT = 53
 PROXY_PORT = 29517  # Below the ephemeral range, so that no outgoing connection takes it.
+PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
 _WEB_PORTS = (80, 443)
 _BACKLOG = 1024
 

@@ -1,10 +1,12 @@
-"""What a backend is: a system to show, and a way to start and kill a box around the launcher."""
+"""What a backend is: a system to show, a way to carry out a plan, and a box to start and kill around the launcher."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.sandbox.spec import Mount
+from safeinstall.core.sandbox.view import MountedView
 from safeinstall.policy.model import Limits
 from safeinstall.trace.tracer import Tracer
 
@@ -34,16 +36,22 @@ class Backend(Protocol):
     node: str  # Node's path inside.
     headers: str  # The folder above `include/node` inside, or "".
     path: str  # The system's part of PATH inside.
-    mounts: tuple[Mount, ...]  # The parts of the system that come from the host.
 
     def fingerprint(self) -> str:
         """Return a text that changes when the toolchain that scripts see changes."""
 
+    def shown_paths(self) -> list[str]:
+        """Return the paths of the host that every sandbox sees, read-only, where they are."""
+
     # The rest is for this room alone.
 
+    mounts: tuple[Mount, ...]  # The parts of the system that come from the host.
     tracer: Tracer
     user: tuple[int, int]  # The caller's uid and gid inside.
     python_env: Mapping[str, str]  # The variables without which the launcher's Python does not start.
+
+    def carry_out(self, plan: AccessPlan, folder: Path) -> MountedView:
+        """Make the file system that the plan describes. What has to be made up goes in `folder`."""
 
     def readlink(self, path: str) -> str | None:
         """Return the text of the link at a path of the system, if there is one."""

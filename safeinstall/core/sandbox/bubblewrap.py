@@ -8,10 +8,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
 from safeinstall.core.sandbox.host import require_program
 from safeinstall.core.sandbox.spec import Mount, Node
+from safeinstall.core.sandbox.view import MountedView
 from safeinstall.errors import SandboxError
 from safeinstall.policy.model import Limits
 from safeinstall.trace.strace.tracer import Strace
@@ -73,6 +75,12 @@ class Bubblewrap:
                 identities.append((path, status.st_size, status.st_mtime_ns))
         description = ascii((self.name, self.path, identities))
         return hashlib.sha256(description.encode()).hexdigest()
+
+    def shown_paths(self) -> list[str]:
+        return [mount.target for mount in self.mounts if str(mount.source) == mount.target]
+
+    def carry_out(self, plan: AccessPlan, folder: Path) -> MountedView:
+        return MountedView(plan, folder)
 
     def readlink(self, path: str) -> str | None:
         if path in self._system.links:

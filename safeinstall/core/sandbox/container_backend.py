@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.sandbox import images
 from safeinstall.core.sandbox.backend import LAUNCHER_ARGS
 from safeinstall.core.sandbox.containers import Container, ContainerRequest, remove_abandoned
 from safeinstall.core.sandbox.engine import connect
 from safeinstall.core.sandbox.spec import Mount, Node
+from safeinstall.core.sandbox.view import MountedView
 from safeinstall.errors import SandboxError
 from safeinstall.files import is_within
 from safeinstall.policy.model import Limits
@@ -37,6 +39,12 @@ class ContainerBackend:
 
     def fingerprint(self) -> str:
         return self._image.id
+
+    def shown_paths(self) -> list[str]:
+        return []
+
+    def carry_out(self, plan: AccessPlan, folder: Path) -> MountedView:
+        return MountedView(plan, folder)
 
     def readlink(self, path: str) -> str | None:
         return self._image.links.get(path)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from safeinstall.core.key import seal, unseal
 from safeinstall.core.stage.modules import OUR_PREFIX
@@ -42,6 +43,15 @@ class Record:
     def sealed(self, key: bytes) -> bytes:
         """Return the content of the record's file, signed with `key`."""
         return seal(key, _PURPOSE, {"version": RECORD_VERSION, **vars(self)})
+
+
+@dataclass(frozen=True, order=True)
+class Difference:
+    """One way in which node_modules is not what passed."""
+
+    path: str  # Relative to the project.
+    how: Literal["changed", "missing", "added", "unrecorded"]
+    kind: Literal["file", "package", "bin link"]
 
 
 def read_record(project: str, key: bytes) -> Record | None:

@@ -5,7 +5,6 @@ import re
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from safeinstall.core.stage.tree import is_plain_path, system_env
@@ -45,20 +44,6 @@ class Repository:
         """The path of the configuration file."""
         return f"{self.common}/config"
 
-    @cached_property
-    def _settings(self) -> Settings:
-        return read_settings(self.config)
-
-    @property
-    def has_login(self) -> bool:
-        """Whether what scripts are not shown looks like a credential."""
-        for key, value in self._settings:
-            if _LOGIN_KEY.search(key):
-                return True
-            if _holds_login(key) or _holds_login(value):
-                return True
-        return False
-
     def submodules(self) -> Iterator["Repository"]:
         """Yield the git folder of each submodule that has been initialised, nested ones too."""
         for folder, subfolders, files in os.walk(f"{self.own}/modules"):
@@ -69,20 +54,23 @@ class Repository:
             subfolders[:] = {"modules"}.intersection(subfolders)
             yield Repository(folder, folder, folder)
 
-    def shown_config(self) -> bytes:
-        """Return a configuration file with only the harmless settings, and with no login in their URLs."""
-        shown = []
-        for key, value in self._settings:
-            if _SHOWN.fullmatch(key):
-                shown.append((key, _without_login(value)))
-        return render_settings(shown)
 
-    def whole_config(self) -> bytes:
-        """Return a configuration file with every setting, logins included."""
-        return render_settings(self._settings)
+def harmless_settings(settings: Settings) -> Settings:
+    """Return only those that say what kind of repository this is, with no login in their URLs."""
+    return [(key, _without_login(value)) for key, value in settings if _SHOWN.fullmatch(key)]
 
 
-def _holds_login(text: str) -> bool:
+def holds_login(settings: Settings) -> bool:
+    """Whether any of them looks like a credential."""
+    for key, value in settings:
+        if _LOGIN_KEY.search(key):
+            return True
+        if _has_login_in_url(key) or _has_login_in_url(value):
+            return True
+    return False
+
+
+def _has_login_in_url(text: str) -> bool:
     return _without_login(text) != text
 
 

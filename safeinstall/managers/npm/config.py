@@ -1,85 +1,87 @@
 """What npm's configuration says about the network, and which parts of it are secret."""
 
 import re
-from collections.abc import Iterator
-from urllib.parse import unquote, urlsplit
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
 
 from safeinstall.core.gateway.upstream import Upstream
-from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.core.identity.sources import Registries, endpoint_of
 
 _SECRET_KEY = re.compile(r"(^|:)(_auth|_authToken|_password|key|otp)$", re.IGNORECASE)
-_SHORTEST_SECRET = 6  # Anything shorter would match by chance.
+_PASSWORD_IN_URL = re.compile(r"\w+://[^/:]*:([^/]*)@")
+_FILE_KEYS = (":certfile", ":keyfile", ":cafile")
 
 
-def endpoint(url: str) -> str:
-    """`host:port`, or "" for text that is no web address."""
-    try:
-        parts = urlsplit(url)
-        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-    except (ValueError, KeyError):
+@dataclass(frozen=True)
+class NpmConfig:
+    """npm's configuration, from all of its layers."""
+
+    settings: Mapping[str, Any]  # Those that js/probe.js asks for.
+    scoped: Mapping[str, Any]  # Scoped registries and credentials.
+    default_registry: str
+    npmrc: Mapping[str, str]  # By key, the lines of all config files merged.
+    from_variables: frozenset[str]  # The keys among them that `${VAR}` filled in.
+    env: Mapping[str, str]  # The environment that npm would have had.
+
+    def registries(self) -> Registries:
+        by_scope = {}
+        for key, url in self.scoped.items():
+            if key.startswith("@"):
+                by_scope[key.removesuffix(":registry")] = str(url or "")
+        return Registries(str(self.settings["registry"]), by_scope, self.default_registry)
+
+    def upstream(self) -> Upstream:
+        """Return the proxies that npm would use: its settings first, then the usual variables."""
+        exempt = self.settings["noproxy"]
+        if isinstance(exempt, list):
+            exempt = ",".join(exempt)
+        return Upstream(
+            http=self._http_proxy(),
+            https=self._https_proxy(),
+            no_proxy=exempt or self._variable("no_proxy"),
+            cafile=self.settings["cafile"] or self.env.get("NODE_EXTRA_CA_CERTS", ""),
+        )
+
+    def _https_proxy(self) -> str:
+        return str(self.settings["https-proxy"] or self.settings["proxy"] or self._variable("https_proxy"))
+
+    def _http_proxy(self) -> str:
+        return self._https_proxy() or self._variable("http_proxy")
+
+    def _variable(self, wanted: str) -> str:
+        """Return a proxy variable, which may be spelt in any case. Lower case wins."""
+        for name in sorted(self.env, reverse=True):
+            if name.lower() == wanted and self.env[name]:
+                return self.env[name]
         return ""
-    host = parts.hostname or ""
-    return host and (f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
 
+    def authority_files(self) -> dict[str, str]:
+        """Return the user's files of certificate authorities, by the setting or variable that names each."""
+        named = {"cafile": self.settings["cafile"], "NODE_EXTRA_CA_CERTS": self.env.get("NODE_EXTRA_CA_CERTS")}
+        return {key: str(path) for key, path in named.items() if path}
 
-def registry_for(invocation: Invocation, name: str) -> str:
-    scoped = invocation.scoped.get(f"{name.partition('/')[0]}:registry")
-    return str(scoped or invocation.settings["registry"])
+    def credential_files(self) -> dict[str, str]:
+        """Return all certificates and keys that npm reads by path, by the setting or variable that names each."""
+        named = {key: str(path) for key, path in self.scoped.items() if path and key.endswith(_FILE_KEYS)}
+        return named | self.authority_files()
 
+    def secrets(self) -> frozenset[str]:
+        """Return every token and password that npm holds."""
+        secrets = {str(value) for key, value in self.scoped.items() if value and _SECRET_KEY.search(key)}
+        registries = self.registries()
+        for url in (registries.default, *registries.by_scope.values(), self._http_proxy(), self._https_proxy()):
+            password = _PASSWORD_IN_URL.match(url)
+            if password:
+                secrets.update((password[1], unquote(password[1])))
+        return frozenset(secrets)
 
-def registries(invocation: Invocation) -> list[str]:
-    scoped = [str(url) for key, url in invocation.scoped.items() if key.startswith("@")]
-    return [str(invocation.settings["registry"]), *scoped]
-
-
-def registry_endpoints(invocation: Invocation) -> tuple[str, ...]:
-    return tuple(sorted({endpoint(url) for url in registries(invocation)} - {""}))
-
-
-def upstream(invocation: Invocation) -> Upstream:
-    """The proxies that npm would use: its settings first, then the usual variables."""
-    env = {name.lower(): value for name, value in sorted(invocation.npm.env.items()) if value}
-    settings = invocation.settings
-    secure = settings["https-proxy"] or settings["proxy"] or env.get("https_proxy", "")
-    exempt = settings["noproxy"]
-    exempt = ",".join(exempt) if isinstance(exempt, list) else exempt
-    return Upstream(
-        http=secure or env.get("http_proxy", ""),
-        https=secure,
-        no_proxy=exempt or env.get("no_proxy", ""),
-        cafile=settings["cafile"] or invocation.npm.env.get("NODE_EXTRA_CA_CERTS", ""),
-    )
-
-
-def credential_files(invocation: Invocation) -> dict[str, str]:
-    """Certificates and keys that npm reads by path, by the setting or variable that names each."""
-    named = {
-        key: value for key, value in invocation.scoped.items() if key.endswith((":certfile", ":keyfile", ":cafile"))
-    }
-    named |= {
-        "cafile": invocation.settings["cafile"],
-        "NODE_EXTRA_CA_CERTS": invocation.npm.env.get("NODE_EXTRA_CA_CERTS"),
-    }
-    return {key: str(path) for key, path in named.items() if path}
-
-
-def secrets(invocation: Invocation) -> frozenset[str]:
-    """Every token and password that npm holds, so that they can be kept out of what we pass on or write."""
-
-    def candidates() -> Iterator[str]:
-        yield from (str(value) for key, value in invocation.scoped.items() if value and _SECRET_KEY.search(key))
-        proxies = upstream(invocation)
-        for url in (*registries(invocation), proxies.http, proxies.https):
-            if login := re.match(r"\w+://[^/:]*:([^/]*)@", url):
-                yield from (login[1], unquote(login[1]))
-
-    return frozenset(secret for secret in candidates() if len(secret) >= _SHORTEST_SECRET)
-
-
-def npmrc_for(invocation: Invocation, endpoints: frozenset[str]) -> str:
-    """The merged config files, with only the credentials of hosts that npm can reach."""
-
-    def is_needed(key: str) -> bool:
-        return not key.startswith("//") or any(endpoint(f"{scheme}:{key}") in endpoints for scheme in ("http", "https"))
-
-    return "".join(line for key, line in invocation.npmrc.items() if is_needed(key))
+    def npmrc_for(self, endpoints: Collection[str]) -> str:
+        """Return the merged config files, with only the credentials of hosts that npm can reach."""
+        lines = []
+        for key, line in self.npmrc.items():
+            is_for_one_host = key.startswith("//")
+            if not is_for_one_host or any(endpoint_of(f"{scheme}:{key}") in endpoints for scheme in ("http", "https")):
+                lines.append(line)
+        return "".join(lines)

@@ -14,15 +14,15 @@ from safeinstall.core.stage.workspace import short_hash
 from safeinstall.dirs import cache_dir
 
 
-def folder() -> Path:
+def downloads_folder() -> Path:
     return cache_dir() / "npm"
 
 
 class Downloads:
-    """The caller holds the project's lock."""
+    """One project's cache, for one run of npm. The caller holds the project's lock."""
 
     def __init__(self, root: str) -> None:
-        base = os.path.realpath(folder())
+        base = os.path.realpath(downloads_folder())
         self.own = f"{base}/{short_hash(root)}"
         self.shared = f"{base}/shared"
         self.temporary = f"{self.own}/_cacache/tmp"
@@ -33,15 +33,23 @@ class Downloads:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if is_plain_path(self.temporary) and is_folder(self.temporary) and os.listdir(self.temporary):
+        if _is_plain_folder(self.temporary) and os.listdir(self.temporary):
             remove_tree(self.temporary)
+        self._share_content()
+
+    def _share_content(self) -> None:
         content = f"{self.own}/_cacache/content-v2"
-        if is_plain_path(content) and is_folder(content):
-            for entry in list(walk(content))[::-1]:
-                with contextlib.suppress(OSError):
-                    if entry.is_file(follow_symlinks=False):
-                        target = f"{self.shared}/content-v2{entry.path[len(content) :]}"
-                        os.makedirs(os.path.dirname(target), exist_ok=True)
-                        os.rename(entry.path, target)
-                    else:
-                        os.rmdir(entry.path)
+        if not _is_plain_folder(content):
+            return
+        for entry in reversed(list(walk(content))):  # Each folder comes after what is in it.
+            with contextlib.suppress(OSError):
+                if entry.is_file(follow_symlinks=False):
+                    target = f"{self.shared}/content-v2{entry.path.removeprefix(content)}"
+                    os.makedirs(os.path.dirname(target), exist_ok=True)
+                    os.rename(entry.path, target)
+                else:
+                    os.rmdir(entry.path)
+
+
+def _is_plain_folder(path: str) -> bool:
+    return is_plain_path(path) and is_folder(path)

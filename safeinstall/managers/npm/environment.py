@@ -1,13 +1,19 @@
-"""The environments of npm's sandbox and of each script. Both start empty."""
+"""npm's variables: which of the user's it gets, and which of its own are fit for a script."""
 
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from safeinstall.core.redactor import scrub
-from safeinstall.managers.npm import config
-from safeinstall.managers.npm.invocation import Invocation
-from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.core.script import OfferedVariables
+from safeinstall.managers.npm.config import NpmConfig
+from safeinstall.policy.knowledge import matches
+
+# How npm was asked, such as `ci` or `install --offline`.
+INCIDENTAL = (
+    "npm_command", "npm_package_resolved", "npm_package_integrity", "npm_config_audit", "npm_config_fund",
+    "npm_config_offline", "npm_config_prefer_o*", "npm_config_save*", "npm_config_progress", "npm_config_color",
+    "npm_config_loglevel", "npm_config_foreground_scripts", "npm_config_json", "COLOR",
+)  # fmt: skip
+LOCATIONS = {"npm_node_execpath": "{node}", "npm_config_cache": "{home}/.npm", "npm_config_nodedir": "{headers}"}
 
 _FOR_NPM = (
     "LANG", "LC_*", "TZ", "TERM", "NO_COLOR", "NODE_ENV", "NODE_EXTRA_CA_CERTS", "NODE_TLS_REJECT_UNAUTHORIZED",
@@ -20,68 +26,51 @@ _SECRET_NAME = re.compile(
 _HARMLESS_NODE_OPTION = re.compile(
     r"--(max[-_](old|semi)[-_]space[-_]size=\d+|use-(openssl|system)-ca|dns-result-order=\w+)"
 )
-_MEMORY_PER_JOB = 700 << 20  # What a large C++ file takes to compile.
-_CONFIG = "npm_config_"
-# In npm's sandbox these have our values, which mean nothing in a script's.
-OUR_SETTINGS = (
-    "script-shell", "git", "userconfig", "globalconfig", "cache", "logs-dir", "logs-max", "proxy", "https-proxy",
-    "noproxy", "cafile", "ignore-extension", "color", "node-options",
+_SETTING_PREFIX = "npm_config_"
+# In npm's sandbox these have our values (see `sandboxed`), which mean nothing in a script's.
+_OUR_SETTINGS = (
+    "script_shell", "git", "userconfig", "globalconfig", "cache", "logs_dir", "logs_max", "proxy", "https_proxy",
+    "noproxy", "cafile", "ignore_extension", "color", "node_options",
 )  # fmt: skip
 
 
-def _exported(key: str) -> str:
+def for_npm(user: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that npm gets in its sandbox."""
+    variables = {name: value for name, value in user.items() if _setting_in(name) or matches(name, _FOR_NPM)}
+    variables["NODE_DISABLE_COMPILE_CACHE"] = "1"  # npm would fill it on every run, in a /tmp that is thrown away.
+    return variables
+
+
+def node_flags(user: Mapping[str, str]) -> list[str]:
+    """Return those of the user's NODE_OPTIONS that load no code."""
+    return [word for word in user.get("NODE_OPTIONS", "").split() if _HARMLESS_NODE_OPTION.fullmatch(word)]
+
+
+def sort_offered(offered: Mapping[str, str], config: NpmConfig) -> OfferedVariables:
+    """Sort the environment that npm would have given a script. What is in neither group is dropped."""
+    from_variables = {_as_exported(key) for key in config.from_variables}
+    harmless = {}
+    on_request = {}
+    for name, value in offered.items():
+        setting = _setting_in(name)
+        if not setting:
+            if matches(name, _SET_BY_NPM):
+                harmless[name] = value
+        elif setting not in _OUR_SETTINGS:
+            on_request[name] = value
+            if setting not in from_variables and not _SECRET_NAME.search(setting):
+                harmless[name] = value
+    path = offered.get("PATH", "").split(":")
+    added_by_npm = [folder for folder in path if folder.endswith(("/node_modules/.bin", "/node-gyp-bin"))]
+    return OfferedVariables(harmless, on_request, tuple(added_by_npm))
+
+
+def _setting_in(variable: str) -> str | None:
+    """Return the setting that a variable names, in the form that npm exports."""
+    if not variable.lower().startswith(_SETTING_PREFIX):
+        return None
+    return _as_exported(variable[len(_SETTING_PREFIX) :])
+
+
+def _as_exported(key: str) -> str:
     return key.lower().replace("-", "_")
-
-
-def _setting(variable: str) -> str:
-    """The setting that a variable names, in the form that npm exports, or nothing."""
-    return _exported(variable[len(_CONFIG) :]) if variable.lower().startswith(_CONFIG) else ""
-
-
-def for_npm(invocation: Invocation, *, home: str, path: str) -> dict[str, str]:
-    user = invocation.npm.env
-    return {name: value for name, value in user.items() if _setting(name) or matches(name, _FOR_NPM)} | {
-        "HOME": home,
-        "PATH": path,
-        "NODE_DISABLE_COMPILE_CACHE": "1",  # npm would fill it on every run, in a /tmp that is thrown away.
-    }
-
-
-def node_flags(invocation: Invocation) -> list[str]:
-    """Those of the user's NODE_OPTIONS that load no code."""
-    return [
-        word for word in invocation.npm.env.get("NODE_OPTIONS", "").split() if _HARMLESS_NODE_OPTION.fullmatch(word)
-    ]
-
-
-def for_script(
-    invocation: Invocation, offered: Mapping[str, str], *, granted: Sequence[str], denied: Sequence[str]
-) -> dict[str, str]:
-    """`offered` is what npm would have given it."""
-    user = invocation.npm.env
-    ours = set(map(_exported, OUR_SETTINGS))
-    withheld = ours | set(map(_exported, invocation.from_variables))
-    secrets = config.secrets(invocation)
-
-    def is_safe(name: str) -> bool:
-        setting = _setting(name)
-        return setting not in withheld and not _SECRET_NAME.search(setting) if setting else matches(name, _SET_BY_NPM)
-
-    env = {name: value for name, value in user.items() if matches(name, knowledge().passed_variables)}
-    env |= {name: value for name, value in offered.items() if is_safe(name)}
-    env = {
-        name: scrub(value) if "://" in value and name != "npm_lifecycle_script" else value
-        for name, value in env.items()
-    }
-    env = {name: value for name, value in env.items() if not any(secret in value for secret in secrets)}
-    if options := invocation.settings["node-options"] or " ".join(node_flags(invocation)):
-        env["NODE_OPTIONS"] = options
-    settings = {name: value for name, value in offered.items() if _setting(name) and _setting(name) not in ours}
-    env |= {name: value for name, value in (settings | user).items() if granted and matches(name, granted)}
-    return {name: value for name, value in env.items() if not matches(name, denied) and "\0" not in name + value}
-
-
-def parallel_jobs(memory: int) -> str:
-    """node-gyp compiles one file at a time unless told otherwise."""
-    memory = min(memory, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)
-    return str(max(1, min(len(os.sched_getaffinity(0)), memory // _MEMORY_PER_JOB)))

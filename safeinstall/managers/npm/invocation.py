@@ -1,12 +1,14 @@
 """One npm command line, as npm itself understands it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
+from safeinstall.core.identity.sources import Source
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.errors import ManagerError
+from safeinstall.managers.npm.config import NpmConfig
 from safeinstall.managers.npm.locate import Npm
 from safeinstall.managers.npm.passthrough import INSTALLING
 
@@ -25,41 +27,37 @@ _REFUSED = {
 }
 
 
-class Source(NamedTuple):
-    """Where a dependency comes from: see js/specs.js."""
-
-    type: Literal["registry", "git", "url", "file", "directory"]
-    place: str
-    ref: str = ""
-
-
 @dataclass(frozen=True)
 class Invocation:
+    """The answer of js/probe.js. To the rest of safeinstall it is a `Command`."""
+
     npm: Npm
     version: str
     node: Node
+    config: NpmConfig
+
+    # The command line
     args: tuple[str, ...]
     cwd: str
     word: str | None  # The command as typed.
     command: str | None  # Its full name, if npm knows it.
     positional: tuple[str, ...]
     only_prints: bool  # Its usage or its version, whatever the command.
+    npx_target: Mapping[str, Any] | None  # For npx: the cache folder to fill, and the specs to add to it.
+
+    # The project
     root: str
     global_prefix: str
     workspaces: tuple[str, ...]
-    broken: str  # Why npm cannot list the workspaces, if it cannot.
+    workspaces_problem: str | None  # Why npm cannot list them, if it cannot.
     chosen: tuple[str, ...]  # The folders and tarballs that the user named or linked, as opposed to the project.
     folders: Mapping[str, list[str]]  # Each local package, with the files beside its manifest that npm reads.
     sources: frozenset[Source]  # What the project or the command line names, registries aside.
-    settings: Mapping[str, Any]
-    scoped: Mapping[str, Any]  # Scoped registries and credentials, from every layer.
-    default_registry: str
-    npmrc: Mapping[str, str]  # By key, the lines of all config files merged.
-    from_variables: frozenset[str]  # The keys among them that `${VAR}` filled in.
     ignored: tuple[str, ...]  # Keys of a distrusted project's .npmrc.
-    words: Mapping[str, str]  # Every command and alias.
+
+    # This npm's grammar
+    aliases: Mapping[str, str]  # Every command and alias, with the command that it means.
     valued_options: frozenset[str]  # The flags that take the next word as their value.
-    into: Mapping[str, Any] | None  # For npx: the cache folder to fill, and the specs to add to it.
 
     @classmethod
     def parse(
@@ -70,77 +68,119 @@ class Invocation:
         version: str,
         args: tuple[str, ...],
         cwd: str | None,
-        into: Mapping[str, Any] | None,
+        npx_target: Mapping[str, Any] | None,
     ) -> Self:
+        config = NpmConfig(
+            settings=data["settings"],
+            scoped=data["scoped"],
+            default_registry=data["defaultRegistry"],
+            npmrc=data["npmrc"]["lines"],
+            from_variables=frozenset(data["npmrc"]["fromVariables"]),
+            env=npm.env,
+        )
         return cls(
             npm=npm,
             version=version,
             node=Node(**data["node"]),
+            config=config,
             args=args,
             cwd=os.path.realpath(cwd or "."),
             word=data["word"],
             command=data["command"],
             positional=tuple(data["positional"]),
             only_prints=data["onlyPrints"],
+            npx_target=npx_target,
             root=data["root"],
             global_prefix=data["globalPrefix"],
             workspaces=tuple(data["workspaces"]),
-            broken=data["broken"],
+            workspaces_problem=data["broken"] or None,
             chosen=tuple(data["chosen"]),
             folders=data["folders"],
             sources=frozenset(Source(**source) for source in data["sources"]),
-            settings=data["settings"],
-            scoped=data["scoped"],
-            default_registry=data["defaultRegistry"],
-            npmrc=data["npmrc"]["lines"],
-            from_variables=frozenset(data["npmrc"]["fromVariables"]),
             ignored=tuple(data["ignored"]),
-            words=data["words"],
+            aliases=data["words"],
             valued_options=frozenset(data["options"]) - frozenset(data["switches"]),
-            into=into,
         )
 
-    @property
-    def is_global(self) -> bool:
-        return not self.into and bool(self.settings["global"] or self.settings["location"] == "global")
+    # As a Command
 
     @property
-    def silent(self) -> bool:
+    def words(self) -> tuple[str, ...]:
+        return ("npm", *self.args)
+
+    @property
+    def installs_project(self) -> bool:
+        return not self.is_global and not self.npx_target
+
+    @property
+    def is_silent(self) -> bool:
         return bool(self.settings["loglevel"] == "silent")
 
     @property
+    def forces_colour(self) -> bool:
+        return bool(self.settings["color"] == "always")
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        return self.config.secrets()
+
+    @property
+    def ignored_settings(self) -> Mapping[str, Sequence[str]]:
+        return {".npmrc": self.ignored} if self.ignored else {}
+
+    # What only npm has
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.config.settings
+
+    @property
+    def is_global(self) -> bool:
+        if self.npx_target:
+            return False
+        return bool(self.settings["global"] or self.settings["location"] == "global")
+
+    @property
     def is_clean_install(self) -> bool:
-        """Whether npm starts by emptying node_modules, so there is no use in staging it."""
-        dry = self.settings["dry-run"] or self.settings["package-lock-only"]
-        return self.command in ("ci", "install-ci-test") and not dry
+        """Whether npm starts by emptying node_modules."""
+        if self.settings["dry-run"] or self.settings["package-lock-only"]:
+            return False
+        return self.command in ("ci", "install-ci-test")
 
     @property
     def runs_tests(self) -> bool:
         return self.command in ("install-test", "install-ci-test")
 
+    @property
+    def knows_allow_scripts(self) -> bool:
+        return self.settings["allow-scripts"] is not None
+
     def route(self) -> Literal["sandbox", "program", "host"]:
-        """Where this runs. `program` is on the host too, but may hand an install back to us."""
-        if self.into:
+        """Return where this runs. `program` is on the host too, but may hand an install back to us."""
+        if self.npx_target:
             return "sandbox"
         if self.word is None or self.only_prints:
             return "host"
-        if self.command in INSTALLING or (self.command == "audit" and self.positional[:1] == ("fix",)):
+        is_audit_fix = self.command == "audit" and self.positional[:1] == ("fix",)
+        if self.command in INSTALLING or is_audit_fix:
             return "sandbox"
         if self.command in _MAY_FETCH_A_PROGRAM:
             return "program"
         if self.command in _NOT_INSTALLING:
             return "host"
+        raise self._refusal()
+
+    def _refusal(self) -> ManagerError:
         if self.command in _REFUSED:
-            raise ManagerError(
+            return ManagerError(
                 f"`npm {self.command}` installs in the middle of other work, where safeinstall cannot gate it.",
                 _REFUSED[self.command],
             )
-        known = (
-            "safeinstall does not know whether it installs"
-            if self.command
-            else f"npm {self.version} has none by that name"
-        )
-        raise ManagerError(
-            f"Unknown command `npm {self.word}`: {known}.",
+        if self.command:
+            reason = "safeinstall does not know whether it installs"
+        else:
+            reason = f"npm {self.version} has none by that name"
+        return ManagerError(
+            f"Unknown command `npm {self.word}`: {reason}.",
             f"See `npm help`. For a script of your project, use `npm run {self.word}`.",
         )

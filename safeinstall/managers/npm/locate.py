@@ -8,15 +8,12 @@ from __future__ import annotations
 import os
 
 from safeinstall.errors import ManagerError
+from safeinstall.launch import is_shim, on_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
-    from pathlib import Path
+    from collections.abc import Mapping
 
-    from safeinstall.core.sandbox.spec import Node
-
-SHIM_MARK = b"# safeinstall shim"
 SUPPORTED_MAJORS = (10, 11, 12)
 OLDEST_VERSION = "10.6.0"  # Older ones have no way to pause their spinner, which js/host/callbacks.js needs.
 JS_DIR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
@@ -67,23 +64,6 @@ def _is_supported(text: str) -> bool:
     except InvalidVersion:
         return False
     return version.major in SUPPORTED_MAJORS and version >= Version(OLDEST_VERSION)
-
-
-def is_shim(path: str) -> bool:
-    """Tell whether the file at `path` is one of safeinstall's shims."""
-    try:
-        with open(path, "rb") as file:
-            return SHIM_MARK in file.read(128)
-    except OSError:
-        return False
-
-
-def on_path(name: str, env: Mapping[str, str]) -> Iterator[str]:
-    """Yield the absolute path of each program called `name` on the PATH of `env`, in order."""
-    for folder in env.get("PATH", os.defpath).split(os.pathsep):
-        candidate = os.path.abspath(os.path.join(folder, name))
-        if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
-            yield candidate
 
 
 def _first_on_path(name: str, env: Mapping[str, str]) -> str | None:
@@ -161,18 +141,3 @@ def _keep_shim_first(env: dict[str, str], shim: str) -> None:
     first = _first_on_path("npm", env)
     if first is None or not is_shim(first):
         env["PATH"] = os.pathsep.join([os.path.dirname(shim), env.get("PATH", os.defpath)])
-
-
-def describe_node() -> Node:
-    from safeinstall.managers.npm.probe import Probe
-
-    return Probe(find_npm(os.environ), []).answer().node
-
-
-def project_root(folder: Path) -> Path:
-    """The project that npm would work on from `folder`: for a workspace, its root."""
-    from pathlib import Path
-
-    from safeinstall.managers.npm.probe import Probe
-
-    return Path(Probe(find_npm(os.environ), [], cwd=str(folder)).answer().root)

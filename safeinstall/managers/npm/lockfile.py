@@ -1,35 +1,82 @@
-"""Reading manifests and lockfiles. One that is missing or damaged reads as empty: npm will say what is wrong."""
+"""Reading npm's lockfiles. One that is missing or damaged reads as empty: npm will say what is wrong."""
 
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from safeinstall.core.identity.sources import Locked
 from safeinstall.core.manifest import read_json, table
+from safeinstall.policy.findings import Package
 
-LOCKFILES = ("npm-shrinkwrap.json", "package-lock.json")
-HIDDEN_LOCKFILE = "node_modules/.package-lock.json"
+LOCKFILES = ("npm-shrinkwrap.json", "package-lock.json")  # In npm's order of preference.
+HIDDEN_LOCKFILE = "node_modules/.package-lock.json"  # npm's own account of node_modules.
+
+Entry = Mapping[str, Any]
 
 
 def read_lockfile(root: str) -> dict[str, Any]:
-    """The project's lockfile or, failing that, the one that npm keeps in node_modules."""
-    names = (*LOCKFILES, HIDDEN_LOCKFILE)
-    return next(filter(None, (read_json(f"{root}/{name}") for name in names)), {})
+    """Return the project's lockfile or, failing that, the one that npm keeps in node_modules."""
+    for name in (*LOCKFILES, HIDDEN_LOCKFILE):
+        lockfile = read_json(f"{root}/{name}")
+        if lockfile:
+            return lockfile
+    return {}
 
 
-def locked_versions(lock: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    if "packages" in lock:
-        for location, entry in table(lock, "packages").items():
-            if "node_modules/" in location and isinstance(entry, dict):
-                yield (str(entry.get("name") or location.rpartition("node_modules/")[2]), str(entry.get("version")))
-        return
-    for name, entry in table(lock, "dependencies").items():
+def read_locked(root: str) -> Locked:
+    return parse_locked(read_lockfile(root))
+
+
+def parse_locked(lockfile: Mapping[str, Any]) -> Locked:
+    """Return what a lockfile of any version pins."""
+    is_version_1 = "packages" not in lockfile
+    versions = set()
+    commits = set()
+    tarballs = set()
+    for name, entry in _version_1_entries(lockfile) if is_version_1 else _entries(lockfile):
+        versions.add((name, str(entry.get("version"))))
+        resolved = str(entry.get("resolved", ""))
+        # Version 1 keeps a git dependency's address where the version would be.
+        addresses = (resolved, str(entry.get("version"))) if is_version_1 else (resolved,)
+        for address in addresses:
+            repository, _, commit = address.partition("#")
+            if commit:
+                commits.add((repository, commit))
+        if is_version_1:
+            tarballs.add(resolved)  # npm asks for each tarball's manifest when it upgrades such a lockfile.
+    return Locked(frozenset(versions), frozenset(commits), frozenset(tarballs))
+
+
+def _entries(lockfile: Mapping[str, Any]) -> Iterator[tuple[str, Entry]]:
+    """Yield the name and entry of each installed package."""
+    for location, entry in table(lockfile, "packages").items():
+        if "node_modules/" in location and isinstance(entry, dict):
+            yield str(entry.get("name") or location.rpartition("node_modules/")[2]), entry
+
+
+def _version_1_entries(holder: Mapping[str, Any]) -> Iterator[tuple[str, Entry]]:
+    for name, entry in table(holder, "dependencies").items():
         if isinstance(entry, dict):
-            yield name, str(entry.get("version"))
-            yield from locked_versions(entry)
+            yield name, entry
+            yield from _version_1_entries(entry)
+
+
+def entries_for(project: str, package: Package) -> list[tuple[str, tuple[str, ...]]]:
+    """Return the project's lockfile, with the keys of the package's entry, for each version of the format."""
+    shrinkwrap, lockfile = LOCKFILES
+    if os.path.isfile(f"{project}/{shrinkwrap}"):
+        lockfile = shrinkwrap
+    location = package.location or f"node_modules/{package.name}"
+    version_1_keys: list[str] = []
+    for name in f"/{location}".split("/node_modules/")[1:] or [package.name]:
+        version_1_keys += ["dependencies", name]
+    return [(lockfile, ("packages", location)), (lockfile, tuple(version_1_keys))]
 
 
 def declares_bin(folder: str, name: str, file: str) -> bool:
+    """Whether the manifest in `folder` offers `file` as the program `name`."""
     manifest = read_json(f"{folder}/package.json")
-    bins = manifest.get("bin")
-    named = {str(manifest.get("name")): bins} if isinstance(bins, str) else table(manifest, "bin")
-    return any((os.path.basename(key), os.path.normpath(str(path))) == (name, file) for key, path in named.items())
+    bins = table(manifest, "bin")
+    if isinstance(manifest.get("bin"), str):
+        bins = {str(manifest.get("name")): manifest["bin"]}
+    return any(os.path.basename(key) == name and os.path.normpath(str(path)) == file for key, path in bins.items())

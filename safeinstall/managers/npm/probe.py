@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
     from safeinstall.managers.npm.invocation import Invocation
 
+_UNWANTED_VARIABLES = ("NODE_OPTIONS", "NODE_EXTRA_CA_CERTS")  # They load code, or slow Node's start.
+
 
 class ConfigError(ManagerError):
     """npm itself cannot make sense of its arguments or configuration."""
 
 
 class Probe:
-    """Starts at once and answers later, so that the caller can load its own modules meanwhile."""
+    """Starts js/probe.js at once and answers later, so that the caller can load its own modules meanwhile."""
 
     def __init__(
         self,
@@ -28,16 +30,15 @@ class Probe:
         args: Sequence[str],
         *,
         cwd: str | None = None,
-        into: Mapping[str, Any] | None = None,
+        npx_target: Mapping[str, Any] | None = None,
         distrust: bool = False,
     ) -> None:
         self._npm = npm
         self._args = tuple(args)
         self._cwd = cwd
-        self._into = into
-        self._version = npm.supported_version()
-        request = {"npm": npm.root, "args": self._args, "into": into, "distrust": distrust}
-        env = {name: value for name, value in npm.env.items() if name not in ("NODE_OPTIONS", "NODE_EXTRA_CA_CERTS")}
+        self._npx_target = npx_target
+        request = {"npm": npm.root, "args": self._args, "into": npx_target, "distrust": distrust}
+        env = {name: value for name, value in npm.env.items() if name not in _UNWANTED_VARIABLES}
         try:
             self._process = subprocess.Popen(
                 [npm.node, f"{JS_DIR}/probe.js"],
@@ -50,7 +51,7 @@ class Probe:
             assert self._process.stdin
             with self._process.stdin as pipe:
                 pipe.write(json.dumps(request).encode())
-            self._process.stdin = None
+            self._process.stdin = None  # Or `communicate` would try to flush it.
         except OSError as error:
             raise ManagerError(
                 f"Cannot start {npm.node}: {error.strerror}.", "Check your Node.js installation."
@@ -59,14 +60,15 @@ class Probe:
     def answer(self) -> Invocation:
         from safeinstall.managers.npm.invocation import Invocation
 
-        output, complaint = self._process.communicate()
+        try:
+            version = self._npm.supported_version()
+        finally:
+            output, complaint = self._process.communicate()
         try:
             data = json.loads(output)
         except ValueError:
-            lines = complaint.decode(errors="replace").splitlines()
-            reason = next((line for line in lines if "Error" in line), f"exit code {self._process.returncode}")
             raise ManagerError(
-                f"npm {self._version} does not load under {self._npm.node} ({reason.strip()}).",
+                f"npm {version} does not load under {self._npm.node} ({self._reason(complaint)}).",
                 "Check that this Node.js suits this npm.",
             ) from None
         if "error" in data:
@@ -74,5 +76,11 @@ class Probe:
                 f"npm rejects its arguments or configuration: {data['error']}", "Correct that and try again."
             )
         return Invocation.parse(
-            data, npm=self._npm, version=self._version, args=self._args, cwd=self._cwd, into=self._into
+            data, npm=self._npm, version=version, args=self._args, cwd=self._cwd, npx_target=self._npx_target
         )
+
+    def _reason(self, complaint: bytes) -> str:
+        for line in complaint.decode(errors="replace").splitlines():
+            if "Error" in line:
+                return line.strip()
+        return f"exit code {self._process.returncode}"

@@ -6,21 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from safeinstall.core.manifest import read_json, table
-from safeinstall.core.stage.record import RECORD_PATH, Record, holder_of, package_of
+from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, holder_of, package_of
 from safeinstall.core.stage.tree import describe, is_folder, walk
 from safeinstall.files import is_within
 from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, declares_bin
 
 _STAGE = "node_modules/.safeinstall-stage-"  # Ours, since any older one is swept before we look.
-
-
-@dataclass(frozen=True, order=True)
-class Difference:
-    """One way in which node_modules is not what passed."""
-
-    path: str  # Relative to the project.
-    how: Literal["changed", "missing", "added", "unrecorded"]
-    kind: Literal["file", "package", "bin link"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,37 @@
+"""Telling the user of an outcome, and writing its reports."""
+
+from collections.abc import Sequence
+
+from safeinstall.cli.options import GlobalOptions
+from safeinstall.core.redactor import Redactor
+from safeinstall.errors import EXIT_ERROR, SafeinstallError
+from safeinstall.install.ledger import finding_for
+from safeinstall.install.outcome import Outcome
+from safeinstall.policy.model import Policy
+from safeinstall.report.publish import check_writable, publish
+from safeinstall.report.summary import print_summary
+
+
+def conclude(outcome: Outcome, policy: Policy, options: GlobalOptions, *, silent: bool = False) -> None:
+    print_summary(outcome, silent=silent, suggestions=policy.suggestions_for)
+    write_reports(outcome, policy, options)
+
+
+def write_reports(outcome: Outcome, policy: Policy, options: GlobalOptions) -> None:
+    publish(outcome, report=options.report, sarif=options.sarif, webhook=policy.webhook)
+
+
+def refuse(words: Sequence[str], error: SafeinstallError, options: GlobalOptions, project: str = "") -> int:
+    """Report a refusal from before any install, which is a verdict too. Returns the exit code."""
+    own_exit_code = 0 if error.exit_code == EXIT_ERROR else error.exit_code
+    finding = Redactor(()).finding(finding_for(error))
+    outcome = Outcome(tuple(words), project, failure_exit=own_exit_code, findings=(finding,))
+    print_summary(outcome, silent=False)
+    publish(outcome, report=options.report, sarif=options.sarif, webhook=None)
+    return outcome.exit_code
+
+
+def report_nothing(tool: str, options: GlobalOptions) -> None:
+    """Write the reports of a run that installed nothing. If it does install, that report takes this one's place."""
+    check_writable(options.report, options.sarif)
+    publish(Outcome((tool,)), report=options.report, sarif=options.sarif, webhook=None, record=False)

@@ -1,0 +1,58 @@
+"""`safeinstall npm ...` and its kin: what installs goes through the sandbox, and the rest to the package manager."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+from typing import TYPE_CHECKING, NoReturn
+
+from safeinstall.errors import SafeinstallError
+from safeinstall.managers.known import open_manager
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from safeinstall.cli.options import GlobalOptions
+    from safeinstall.managers.command import HostCommand
+
+
+def run_tool(argv: Sequence[str], options: GlobalOptions, env: Mapping[str, str], handed_over: str | None) -> int:
+    try:
+        manager = open_manager(env)
+        install, on_host = manager.classify(argv, handed_over=handed_over, meanwhile=_load_installer)
+    except SafeinstallError as error:
+        from safeinstall.cli.outcomes import refuse
+
+        return refuse(_safe_to_show(argv), error, options)
+    if install:
+        from safeinstall.cli.install import run_install
+
+        code = run_install(manager, install, options)
+        if code:
+            return code
+    if on_host:
+        _run_on_host(on_host, argv[0], options)
+    return 0
+
+
+def _run_on_host(on_host: HostCommand, tool: str, options: GlobalOptions) -> NoReturn:
+    if on_host.may_install and options.wants_reports:
+        from safeinstall.cli.outcomes import report_nothing
+
+        report_nothing(tool, options)
+    on_host.run(options.as_flags())
+
+
+def _load_installer() -> None:
+    """Load the bulk of our code, which takes about as long as asking the package manager does."""
+    gc.disable()  # Loading makes many objects and no garbage, so looking for any would only take time.
+    importlib.import_module("safeinstall.cli.install")
+    gc.freeze()
+    gc.enable()
+
+
+def _safe_to_show(argv: Sequence[str]) -> tuple[str, str]:
+    """Return the tool and its first word, unless that could be a flag with a token in it."""
+    first = argv[1] if len(argv) > 1 else ""
+    is_plain_word = first.replace("-", "").isalpha()
+    return argv[0], first if is_plain_word else ""

@@ -1,0 +1,137 @@
+"""Looking at the disk, to gather the facts from which a script's plan is made. Nothing is decided or changed here."""
+
+import glob
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from safeinstall.core.access.facts import GitFacts, ProjectFacts, ResolvedPath
+from safeinstall.core.access.script import searched_modules
+from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import read_manifest
+from safeinstall.core.script import Script
+from safeinstall.core.stage.repository import Repository, read_settings
+from safeinstall.core.stage.staging import Staging
+from safeinstall.core.stage.tree import is_folder, is_plain_path
+from safeinstall.dirs import cache_dir, config_dir, data_dir, state_dir
+from safeinstall.files import is_within
+from safeinstall.policy.model import Deny, Grants
+from safeinstall.policy.places import Places
+
+_GIT_POINTERS = ("HEAD", "commondir", "gitdir")
+_GIT_HISTORY = ("objects", "refs", "reftable", "packed-refs", "shallow")
+
+
+class Survey:
+    """One for each install, since the repository and our own folders are looked at only once."""
+
+    def __init__(self, layout: Layout, staging: Staging, deny: Deny) -> None:
+        self._layout = layout
+        self._staging = staging
+        self._deny = deny
+
+    def facts_for(
+        self, script: Script, grants: Grants, *, checkout: str | None, git_changes: Mapping[str, list[str]]
+    ) -> ProjectFacts:
+        """Return the project as this script will find it."""
+        places = self._layout.places
+        reads = _resolve_grants(grants.read, places)
+        return ProjectFacts(
+            layout=self._layout,
+            stage_prefix=self._staging.stage.path(""),
+            manifest=read_manifest(self._staging.on_host(script.folder)),
+            checkout=checkout,
+            module_folders=self._existing(searched_modules(script, self._layout, checkout)),
+            has_manifest=self._has_manifest(),
+            withheld=frozenset(self._staging.stage.withheld),
+            git=self._git,
+            submodules=self._submodules if script.is_project else (),
+            git_changes=git_changes,
+            granted_reads=reads,
+            granted_writes=_resolve_grants(grants.write, places),
+            missing_reads=frozenset(read.path for read in reads if not os.path.exists(read.real)),
+            denied_reads=self._denied_reads() if reads else (),
+            our_folders=self._our_folders,
+        )
+
+    def _existing(self, folders: Iterable[str]) -> frozenset[str]:
+        """Return those that are real folders in the stage. Scripts shape it, so no link there is followed."""
+        found = set()
+        for folder in folders:
+            staged = self._staging.on_host(folder)
+            if is_folder(staged) and is_plain_path(staged):
+                found.add(folder)
+        return frozenset(found)
+
+    def _has_manifest(self) -> bool:
+        project = self._layout.project
+        return project is not None and _is_plain_file(self._staging.on_host(f"{project}/package.json"))
+
+    def _denied_reads(self) -> tuple[str, ...]:
+        paths = []
+        for pattern in self._deny.read:
+            paths += _matching_paths(pattern, self._layout.places)
+        return tuple(paths)
+
+    @cached_property
+    def _our_folders(self) -> tuple[str, ...]:
+        return tuple(os.path.realpath(folder) for folder in (cache_dir(), config_dir(), data_dir(), state_dir()))
+
+    @cached_property
+    def _git(self) -> GitFacts | None:
+        repository = self._layout.repository
+        return _survey_git(repository) if repository else None
+
+    @cached_property
+    def _submodules(self) -> tuple[GitFacts, ...]:
+        repository = self._layout.repository
+        if repository is None:
+            return ()
+        return tuple(_survey_git(submodule) for submodule in repository.submodules())
+
+
+def _survey_git(repository: Repository) -> GitFacts:
+    pointers = {f"{repository.top}/.git", f"{repository.common}/HEAD"}
+    pointers.update(f"{repository.own}/{name}" for name in _GIT_POINTERS)
+    index = f"{repository.own}/index"
+    history = []
+    for name in _GIT_HISTORY:
+        path = f"{repository.common}/{name}"
+        if os.path.exists(path):
+            history.append(ResolvedPath(path, os.path.realpath(path)))
+    return GitFacts(
+        repository=repository,
+        settings=read_settings(repository.config),
+        pointers=tuple(path for path in sorted(pointers) if _is_plain_file(path)),
+        index=index if _is_plain_file(index) else None,
+        history=tuple(history),
+    )
+
+
+def _is_plain_file(path: str) -> bool:
+    return os.path.isfile(path) and is_plain_path(path)
+
+
+def _resolve_grants(patterns: Iterable[str], places: Places) -> tuple[ResolvedPath, ...]:
+    """Return each path that the grants name, outermost first, with the real path that it leads to."""
+    paths = set()
+    for pattern in patterns:
+        if is_within(pattern, ".git") and not places.git:
+            continue  # Hook installers must find no repository where there is none.
+        paths.update(_matching_paths(pattern, places))
+    if places.git in paths:
+        paths.update((f"{places.git}/hooks", f"{places.git}/info"))
+    if places.git:
+        paths -= {places.git, f"{places.git}/config"}  # These two are always stand-ins: see `git`.
+    return tuple(ResolvedPath(path, os.path.realpath(path)) for path in sorted(paths))
+
+
+def _matching_paths(pattern: str, places: Places) -> list[str]:
+    """Return the path that a policy's pattern names or, if it has a `*`, those that exist and match."""
+    if "*" not in pattern:
+        path = places.expand(pattern)
+        return [path] if path else []
+    # Only the pattern's own `*` is special, not a `[` in it, nor anything in the names of our folders.
+    escaped_places = Places(glob.escape(places.project), glob.escape(places.home), glob.escape(places.git))
+    wanted = escaped_places.expand(glob.escape(pattern).replace("[*]", "*"))
+    return [os.path.normpath(path) for path in glob.glob(wanted, recursive=True, include_hidden=True)]

@@ -1,0 +1,161 @@
+"""Finding the programs that scripts get: the user's node and package manager, Node's headers, and our stand-ins."""
+
+import os
+import re
+import shutil
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from safeinstall.core.access.facts import MachineFacts
+from safeinstall.core.access.tools import HELPERS_FOLDER, STAND_INS_FOLDER
+from safeinstall.core.decoys import write_stand_ins
+from safeinstall.core.gateway.upstream import Upstream
+from safeinstall.core.sandbox.backend import Backend
+from safeinstall.policy.knowledge import knowledge
+from safeinstall.policy.model import Grants, Limits
+from safeinstall.policy.places import Places
+
+_HELPERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+_MEMORY_PER_JOB = 700 << 20  # What a large C++ file takes to compile.
+
+
+@dataclass(frozen=True)
+class ScriptSettings:
+    """What the package manager, and the user's configuration of it, contribute to every script."""
+
+    versions: str  # Its own and Node's, which are part of what a cached result depends on.
+    installation: str  # Its folder.
+    programs: Mapping[str, str]  # Its commands, each with the file that it starts.
+    shell: str | None  # The user's choice.
+    headers: str | None  # The user's choice of a folder above `include/node`, if it is not Node's own.
+    node_options: str | None
+    certificate_files: tuple[str, ...]
+    upstream: Upstream
+    user_variables: Mapping[str, str]
+    # The variables that say where things are in the sandbox, as templates with {node}, {home} or {headers}.
+    location_variables: Mapping[str, str]
+    variable_prefix: str  # How the names of the manager's variables start.
+    # Those that say only how the manager was asked, which seldom matters to a script. May hold `*`.
+    incidental_variables: tuple[str, ...]
+
+
+class Toolchain:
+    """One for each install. It looks at the machine, and the plan decides what a script gets of that."""
+
+    def __init__(self, backend: Backend, settings: ScriptSettings, places: Places, scratch: Path) -> None:
+        self.settings = settings
+        self._backend = backend
+        self._places = places
+        self._stand_ins = scratch / "tools"
+        self._lock = threading.Lock()
+
+    def facts_for(self, grants: Grants, limits: Limits) -> MachineFacts:
+        return MachineFacts(
+            node=self._backend.node,
+            system_path=self._backend.path,
+            tools=self._tools(),
+            granted_programs=self._find_granted(grants),
+            certificates=self._certificates if grants.hosts else b"",
+            upstream=self.settings.upstream,
+            user_variables=self.settings.user_variables,
+            tool_variables=self._location_variables,
+            node_options=self.settings.node_options,
+            jobs=_parallel_jobs(limits.memory),
+        )
+
+    @cached_property
+    def shell(self) -> str:
+        """The shell for scripts, by a path: PATH starts with folders that packages fill."""
+        chosen = self.settings.shell or "/bin/sh"
+        if "/" in chosen:
+            return chosen
+        return shutil.which(chosen, path=self._backend.path) or f"/bin/{chosen}"
+
+    @cached_property
+    def folders(self) -> tuple[str, ...]:
+        """The read-only programs that come from the host. A version manager keeps them in the home folder."""
+        return (self.settings.installation, f"{self._headers}/include/node", *self._backend.shown_paths())
+
+    def fingerprint(self) -> list[str | None]:
+        """Return something that changes when the toolchain does."""
+        return [self._backend.fingerprint(), self.settings.versions, self.settings.shell]
+
+    def missed_program(self, path: str) -> str | None:
+        """Return the name of the user's program that a script looked for in vain, if `path` ends such a search."""
+        folder, name = os.path.split(path)
+        if folder == f"{STAND_INS_FOLDER}/last" and self._find_on_users_path(name):
+            return name
+        return None
+
+    def _find_on_users_path(self, name: str) -> str | None:
+        found = shutil.which(name, path=self.settings.user_variables.get("PATH"))
+        if found is None or "/node_modules/" in found:
+            return None
+        return found
+
+    def _find_granted(self, grants: Grants) -> dict[str, str]:
+        programs: dict[str, str] = {}
+        for name in grants.exec:
+            found = self._find_on_users_path(self._places.expand(name) if "/" in name else name)
+            if found:
+                programs.setdefault(os.path.basename(found), os.path.realpath(found))
+        return programs
+
+    @cached_property
+    def _headers(self) -> str:
+        """The folder above `include/node`, or "". Without one, node-gyp would try to download the headers."""
+        chosen = self.settings.headers
+        if chosen and os.path.isfile(f"{chosen}/include/node/node_api.h"):
+            return chosen
+        return self._backend.headers
+
+    def _tools(self) -> dict[str, str]:
+        installation = self.settings.installation
+        tools = {HELPERS_FOLDER: _HELPERS, STAND_INS_FOLDER: self._write_stand_ins(), installation: installation}
+        if self._headers != self._backend.headers:
+            include = f"{self._headers}/include/node"
+            tools[include] = include
+        return tools
+
+    def _write_stand_ins(self) -> str:
+        """Fill the two folders that every script has on its PATH, once, and return the folder that holds them."""
+        with self._lock:
+            if not self._stand_ins.exists():
+                first, last = self._stand_ins / "first", self._stand_ins / "last"
+                first.mkdir(parents=True)
+                last.mkdir()
+                write_stand_ins(str(first), knowledge().login_programs)
+                write_stand_ins(str(last), knowledge().downloaders)
+                for name, file in {"node": self._backend.node, **self.settings.programs}.items():
+                    (first / name).symlink_to(file)
+        return str(self._stand_ins)
+
+    @cached_property
+    def _location_variables(self) -> dict[str, str]:
+        variables = {}
+        for name, template in self.settings.location_variables.items():
+            value = template.format(node=self._backend.node, home=self._places.home, headers=self._headers)
+            if value:
+                variables[name] = value
+        return variables
+
+    @cached_property
+    def _certificates(self) -> bytes:
+        """The certificates in the user's files of authorities, and not any key that is kept beside them."""
+        certificates = []
+        for path in dict.fromkeys(self.settings.certificate_files):
+            if os.path.isfile(path):
+                certificates += _CERTIFICATE.findall(Path(path).read_bytes())
+        return b"".join(certificate + b"\n" for certificate in certificates)
+
+
+def _parallel_jobs(memory_limit: int) -> int:
+    """Return how many files to compile at once. node-gyp compiles one at a time unless told otherwise."""
+    half_of_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    by_memory = min(memory_limit, half_of_memory) // _MEMORY_PER_JOB
+    cores = len(os.sched_getaffinity(0))
+    return max(1, min(cores, by_memory))

@@ -1,0 +1,96 @@
+"""The environment of a script. It starts empty."""
+
+import re
+from collections.abc import Mapping
+
+from safeinstall.core.access.facts import MachineFacts, ProjectFacts
+from safeinstall.core.access.tools import CERTIFICATES_FILE, GRANTED_FOLDER, HELPERS_FOLDER, STAND_INS_FOLDER
+from safeinstall.core.decoys import Decoys
+from safeinstall.core.gateway.service import PROXY_URL
+from safeinstall.core.manifest import table
+from safeinstall.core.redactor import Redactor, scrub
+from safeinstall.core.script import Script
+from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.policy.match import split_host
+from safeinstall.policy.model import Deny, Grants
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+
+
+def script_variables(
+    script: Script, grants: Grants, deny: Deny, project: ProjectFacts, machine: MachineFacts, redactor: Redactor
+) -> dict[str, str]:
+    """Return all of a script's variables but the decoys. Each step overrides those before it."""
+    inherited = _harmless_variables(script, machine, redactor)
+    inherited |= _granted_variables(script, grants, machine)
+
+    variables = {"JOBS": str(machine.jobs), **knowledge().fixed_variables}
+    for name, value in inherited.items():
+        if not matches(name, deny.env) and "\0" not in name + value:
+            variables[name] = value
+    variables |= machine.tool_variables
+    variables["PATH"] = _search_path(script, grants, machine)
+    variables["HOME"] = project.layout.home
+    variables["NODE"] = machine.node
+    if grants.hosts and machine.certificates:
+        variables["NODE_EXTRA_CA_CERTS"] = CERTIFICATES_FILE
+    if _may_move_a_binary(script, grants, project):
+        others = variables.get("NODE_OPTIONS", "")
+        variables["NODE_OPTIONS"] = f"--require {HELPERS_FOLDER}/across-mounts.js {others}".strip()
+    if any(_needs_proxy(host) for host in grants.hosts):
+        variables |= dict.fromkeys(_PROXY_VARIABLES, PROXY_URL)
+    return variables
+
+
+def decoy_variables(grants: Grants, decoys: Decoys) -> dict[str, str]:
+    """Return the made-up secrets. A granted variable that the user has not set stays unset."""
+    spared = list(grants.env)
+    if grants.hosts:
+        spared.append("GITHUB_TOKEN")  # Downloaders send it to GitHub, which would turn a made-up one away.
+    return {name: value for name, value in decoys.variables().items() if not matches(name, spared)}
+
+
+def _harmless_variables(script: Script, machine: MachineFacts, redactor: Redactor) -> dict[str, str]:
+    """Return what every script gets of the user's and the manager's variables."""
+    candidates = _matching(machine.user_variables, knowledge().passed_variables)
+    candidates |= script.variables.harmless
+    variables = {}
+    for name, offered in candidates.items():
+        may_hold_login = "://" in offered and offered != script.command
+        value = scrub(offered) if may_hold_login else offered
+        if not redactor.holds_secret(value):
+            variables[name] = value
+    if machine.node_options:
+        variables["NODE_OPTIONS"] = machine.node_options
+    return variables
+
+
+def _granted_variables(script: Script, grants: Grants, machine: MachineFacts) -> dict[str, str]:
+    return _matching({**script.variables.on_request, **machine.user_variables}, grants.env)
+
+
+def _matching(variables: Mapping[str, str], patterns: list[str] | tuple[str, ...]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if matches(name, patterns)}
+
+
+def _search_path(script: Script, grants: Grants, machine: MachineFacts) -> str:
+    folders = list(script.variables.path)
+    if grants.exec:
+        folders.append(GRANTED_FOLDER)
+    folders += [f"{STAND_INS_FOLDER}/first", machine.system_path, f"{STAND_INS_FOLDER}/last"]
+    return ":".join(folders)
+
+
+def _may_move_a_binary(script: Script, grants: Grants, project: ProjectFacts) -> bool:
+    """Whether it is likely to move a file into place, from its platform package or from a download."""
+    if script.is_project:
+        return False
+    return bool(table(project.manifest, "optionalDependencies") or grants.hosts or grants.write)
+
+
+def _needs_proxy(pattern: str) -> bool:
+    """Whether the grant is a bare address. The gateway catches only connections to names and to loopback."""
+    host = split_host(pattern)[0]
+    if ":" in host:
+        return host != "::1"
+    return re.fullmatch(r"[\d.]+", host) is not None and not host.startswith("127.")

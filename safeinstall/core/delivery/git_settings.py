@@ -1,0 +1,72 @@
+"""Which changes to git's configuration are delivered. A script edits only a stand-in, and settings are carried over."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.delivery.guarded import GuardedFiles
+from safeinstall.core.layout import Layout
+from safeinstall.core.sandbox.view import MountedView
+from safeinstall.core.script import Script
+from safeinstall.core.stage.repository import differences, read_settings
+from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.policy.findings import Finding, Grant
+from safeinstall.policy.model import Deny, Grants
+
+GitChanges = Mapping[str, list[str]]  # Each changed key, with the values that it has now.
+
+
+@dataclass
+class GitVerdict:
+    accepted: dict[str, list[str]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def changed_git_settings(layout: Layout, plan: AccessPlan, view: MountedView, scratch: Path) -> GitChanges:
+    """Return what the script changed in its stand-in for the config. `scratch` is out of its reach."""
+    if layout.repository is None:
+        return {}
+    config = layout.repository.config
+    edited = view.stand_in_on_host(config)
+    if not (is_plain_path(edited) and os.path.isfile(edited)):
+        return {}  # A config that was removed, or made a link, changes no setting.
+    shown = plan.content_of(config)
+    if os.path.getsize(edited) == len(shown) and Path(edited).read_bytes() == shown:
+        return {}
+    original = scratch / "git-config"
+    original.write_bytes(shown)
+    return differences(read_settings(str(original)), read_settings(edited))
+
+
+def review_git_settings(changes: GitChanges, script: Script, grants: Grants, deny: Deny, layout: Layout) -> GitVerdict:
+    """Accept the settings that a grant allows, and husky's; object to the rest."""
+    verdict = GitVerdict()
+    places = layout.places
+    config = f"{places.git}/config"
+    for key, values in changes.items():
+        if config in places.patterns((*deny.read, *deny.write)):
+            message = "changed .git/config, which the policy denies"
+            verdict.findings.append(Finding("denied", "block", message, subject=".git/config"))
+        elif config in places.patterns(grants.write) or _is_huskys(key, values, script, layout):
+            verdict.accepted[key] = values
+        elif config in places.patterns(grants.ignore):
+            message = f"set {key} in .git/config, which was not kept"
+            verdict.findings.append(Finding("dropped-write", "warn", message, subject=".git/config"))
+        else:
+            grant = Grant("write", ".git/config")
+            verdict.findings.append(
+                Finding("git-config", "hold", f"set {key} in .git/config", subject=key, grant=grant)
+            )
+    return verdict
+
+
+def _is_huskys(key: str, values: list[str], script: Script, layout: Layout) -> bool:
+    """Whether the project points git at `.husky/_`, or before version 9 `.husky`, in itself or atop its repository."""
+    repository = layout.repository
+    if key != "core.hookspath" or not values or not script.is_project or repository is None:
+        return False
+    named = os.path.normpath(os.path.join(repository.top, values[-1]))
+    hooks = named.removesuffix("/_") + "/_"
+    return hooks in (GuardedFiles(layout.places).husky.root_of(hooks), f"{repository.top}/.husky/_")

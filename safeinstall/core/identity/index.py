@@ -1,0 +1,142 @@
+"""Who is who in the tree that is being installed."""
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+
+from safeinstall.core.identity.naming import Planned, folder_name, identify, is_package_folder
+from safeinstall.core.identity.sources import Registries, endpoint_of
+from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import read_json
+from safeinstall.files import is_within
+from safeinstall.policy.findings import PROJECT_KEY, Package
+from safeinstall.policy.match import host_matches, split_host
+
+
+class PackageIndex:
+    """The identity of every package of one install, by its folder. Whoever needs a package's name asks here.
+
+    The manager's requests arrive on several threads. Only this class changes the index, under its lock.
+    """
+
+    def __init__(self, layout: Layout, registries: Registries, granted_hosts: Sequence[str]) -> None:
+        self._layout = layout
+        self._registry_endpoints = {*registries.endpoints(), endpoint_of(registries.built_in)}
+        self._granted_hosts = granted_hosts
+        self._lock = threading.Lock()
+        self._planned: dict[str, Planned] = {}
+        self._packages: dict[str, Package] = {}
+        self._checkouts: dict[str, Package] = {}  # Git dependencies that are being prepared.
+        self._unpacked: set[str] = set()
+        self._registry_origins: dict[str, bool] = {}
+
+    # Learning of packages
+
+    def add(self, described: Iterable[Planned], *, from_disk: bool) -> list[Package]:
+        """Identify these packages. `from_disk` says that the manager read them in node_modules."""
+        packages = []
+        # Outermost first, since a bundled package is named after the one that carries it.
+        outermost_first = sorted(described, key=lambda planned: len(planned.path))
+        with self._lock:
+            for planned in outermost_first:
+                package = self._identify(planned, from_disk=from_disk and planned.path not in self._unpacked)
+                self._planned[planned.path] = planned
+                self._packages[planned.path] = package
+                packages.append(package)
+        return packages
+
+    def add_unpacked(self, folders: Iterable[str]) -> None:
+        """Note that this install has unpacked a tarball into each of these folders."""
+        with self._lock:
+            self._unpacked.update(folders)
+
+    def add_checkout(self, folder: str, package: Package) -> None:
+        with self._lock:
+            self._checkouts = {**self._checkouts, folder: package}  # Replaced, since readers loop over it unlocked.
+
+    def _identify(self, planned: Planned, *, from_disk: bool) -> Package:
+        local = self.local(planned.path)
+        if local:
+            return local
+        if planned.bundler or not is_package_folder(planned.path):
+            return self._identify_bundled(planned)
+        return identify(planned, root=self._layout.root, is_registry=self.is_registry, from_disk=from_disk)
+
+    def _identify_bundled(self, planned: Planned) -> Package:
+        """Name a package that came inside another's tarball after that one, which is who vouches for it."""
+        carrier = self.owner(planned.bundler or os.path.dirname(planned.path))
+        carrier_key = carrier.key if carrier else "?"
+        name = folder_name(planned.path)
+        location = os.path.relpath(planned.path, self._layout.root)
+        return Package(name, planned.version, "bundled", f"{carrier_key}>{name}", location)
+
+    # Asking about them
+
+    def at(self, folder: str) -> Package | None:
+        """Return the package of the tree in exactly this folder."""
+        return self._packages.get(folder)
+
+    def planned_at(self, folder: str) -> Planned | None:
+        return self._planned.get(folder)
+
+    def owner(self, path: str) -> Package | None:
+        """Return the innermost package of the tree that holds `path`."""
+        while len(path) > 1:
+            if path in self._packages:
+                return self._packages[path]
+            path = os.path.dirname(path)
+        return None
+
+    def local(self, folder: str) -> Package | None:
+        """Return the project, workspace, `file:` folder or git checkout that is in this folder."""
+        checkout = self.checkout_of(folder)
+        if checkout:
+            is_its_dependency = "/node_modules/" in folder[len(checkout) :]
+            return None if is_its_dependency else self._checkouts[checkout]
+        layout = self._layout
+        if folder not in layout.own_folders and folder not in layout.local_folders:
+            return None
+        manifest = read_json(f"{folder}/package.json")
+        name = str(manifest.get("name") or os.path.basename(folder))
+        version = str(manifest.get("version") or "")
+        location = "" if folder == layout.root else os.path.relpath(folder, layout.root)
+        if folder in layout.own_folders:
+            return Package(name, version, "project", PROJECT_KEY, location)
+        place = location if layout.own_folders else folder  # Without a project, nothing is relative.
+        return Package(name, version, "file", f"file:{place}", location)
+
+    def checkout_of(self, path: str) -> str | None:
+        """Return the folder of the git checkout that holds `path`."""
+        for folder in self._checkouts:
+            if is_within(path, folder):
+                return folder
+        return None
+
+    def is_unpacked(self, folder: str) -> bool:
+        """Whether this install put the package there, as opposed to finding it installed."""
+        return folder in self._unpacked
+
+    def packages(self) -> dict[str, Package]:
+        with self._lock:
+            return dict(self._packages)
+
+    def planned(self) -> dict[str, Planned]:
+        with self._lock:
+            return dict(self._planned)
+
+    def unpacked(self) -> frozenset[str]:
+        with self._lock:
+            return frozenset(self._unpacked)
+
+    def is_registry(self, url: str) -> bool:
+        """Whether the address is on a configured registry, or on a host that the policy adds to those."""
+        origin = "/".join(url.split("/", 3)[:3])  # Its scheme, host and port.
+        if origin not in self._registry_origins:
+            self._registry_origins[origin] = self._is_registry_origin(origin)
+        return self._registry_origins[origin]
+
+    def _is_registry_origin(self, origin: str) -> bool:
+        endpoint = endpoint_of(origin)
+        if endpoint is None:
+            return False
+        return endpoint in self._registry_endpoints or host_matches(self._granted_hosts, *split_host(endpoint))

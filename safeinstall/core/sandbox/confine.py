@@ -1,0 +1,126 @@
+"""Running a command under an access plan. This is the only way into a sandbox."""
+
+import queue
+import socket
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from safeinstall.cancel import Cancel
+from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.gateway.service import Gateway
+from safeinstall.core.sandbox.backend import Backend
+from safeinstall.core.sandbox.run import SandboxResult, run
+from safeinstall.core.sandbox.spec import Spec
+from safeinstall.policy.model import Limits
+from safeinstall.trace.events import Event
+
+OnOutput = Callable[[int, bytes], None]  # The stream, 1 or 2, and what was written to it.
+OnEvents = Callable[[list[Event]], None]
+
+
+class Sandbox:
+    """One plan, carried out by a backend, for one command.
+
+    `folder` takes what the plan makes up, and `scratch` the sandbox's own files. The caller removes both.
+    """
+
+    def __init__(self, backend: Backend, plan: AccessPlan, *, folder: Path, scratch: Path) -> None:
+        folder.mkdir()
+        scratch.mkdir()
+        self.view = backend.carry_out(plan, folder)
+        self._backend = backend
+        self._plan = plan
+        self._scratch = scratch
+
+    def run_traced(
+        self, argv: Sequence[str], cwd: str, limits: Limits, *, on_output: OnOutput, on_events: OnEvents, cancel: Cancel
+    ) -> SandboxResult:
+        """Run a script. `on_events` gets the tracer's events and the gateway's, in order, on this thread."""
+        spec = replace(self._spec(argv, cwd), traced=True, limits=limits, metered=self.view.start_watching())
+        stream = _EventStream(on_events)
+        with Gateway(self._plan.hosts, stream.from_gateway) as gateway:
+
+            def from_tracer(events: list[Event]) -> None:
+                on_events(_with_host_names(events, gateway) if self._plan.hosts.allow else events)
+
+            result = run(
+                self._backend,
+                spec,
+                on_output=on_output,
+                on_events=from_tracer,
+                on_sockets=gateway.serve,
+                on_tick=stream.pass_on_due,
+                cancel=cancel,
+            )
+        stream.pass_on_rest()
+        return result
+
+    def run_manager(
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        *,
+        on_output: OnOutput,
+        on_network: Callable[[Event], None],
+        on_broker: Callable[[socket.socket], None],
+        cancel: Cancel,
+    ) -> SandboxResult:
+        """Run a package manager, untraced. `on_broker` takes over the socket that listens on the broker's port."""
+        assert self._plan.broker_port
+        spec = self._spec(argv, cwd)
+        spec = replace(spec, tcp_ports=(self._plan.broker_port, *spec.tcp_ports))
+        with Gateway(self._plan.hosts, on_network) as gateway:
+
+            def serve(sockets: list[socket.socket]) -> None:
+                broker_socket, *gateway_sockets = sockets
+                gateway.serve(gateway_sockets)
+                on_broker(broker_socket)
+
+            return run(self._backend, spec, on_output=on_output, on_sockets=serve, cancel=cancel)
+
+    def _spec(self, argv: Sequence[str], cwd: str) -> Spec:
+        return Spec(
+            argv=tuple(argv),
+            cwd=cwd,
+            env=self._plan.environment,
+            home=self._plan.home,
+            scratch=self._scratch,
+            mounts=self.view.mounts,
+            tcp_ports=self._plan.tcp_ports,
+            udp_ports=self._plan.udp_ports,
+            traced=False,
+        )
+
+
+class _EventStream:
+    """Holds each of the gateway's events back until the trace has shown the `connect` that names its process."""
+
+    def __init__(self, on_events: OnEvents) -> None:
+        self._on_events = on_events
+        self._waiting: queue.Queue[Event] = queue.Queue()
+        self._due = 0
+
+    def from_gateway(self, event: Event) -> None:
+        self._waiting.put(event)
+
+    def pass_on_due(self) -> None:
+        """Pass on what was waiting before the trace was last drained."""
+        self._pass_on(self._due)
+        self._due = self._waiting.qsize()
+
+    def pass_on_rest(self) -> None:
+        self._pass_on(self._waiting.qsize())
+
+    def _pass_on(self, count: int) -> None:
+        if count:
+            self._on_events([self._waiting.get() for _ in range(count)])
+
+
+def _with_host_names(events: list[Event], gateway: Gateway) -> list[Event]:
+    """Return the events with a name in place of each address that the gateway gave out for one."""
+    named = []
+    for event in events:
+        name = gateway.host_at(event.host) if event.op == "connect" else None
+        named.append(event._replace(host=name) if name else event)
+    return named

@@ -1,0 +1,228 @@
+"""An access plan carried out with mounts, as bubblewrap and the container engines need it."""
+
+import contextlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from safeinstall.core.access.facts import ResolvedPath
+from safeinstall.core.access.grants import holds_any
+from safeinstall.core.access.plan import AccessPlan, PathRule, StandIn
+from safeinstall.core.sandbox.spec import Mount
+from safeinstall.core.stage.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
+from safeinstall.errors import StorageError
+from safeinstall.files import is_within
+
+
+@dataclass
+class FileChanges:
+    """Each changed path as the sandbox saw it, with where it is on the host. That may lie behind a link by now."""
+
+    kept: dict[str, str] = field(default_factory=dict)
+    dropped: dict[str, str] = field(default_factory=dict)  # In throwaway folders.
+    now_links: list[str] = field(default_factory=list)  # Granted paths that were replaced by links.
+
+
+class MountedView:
+    """The file system of one sandbox. What is made up for it lies under `folder`, on the stage's file system.
+
+    Scripts shape both that and the stage, so no link in either is followed here.
+    """
+
+    def __init__(self, plan: AccessPlan, folder: Path) -> None:
+        self._plan = plan
+        self._base = f"{folder}/fs"
+        self._mounts: dict[str, Mount] = {}
+        self._moved: list[PathRule] = []  # Granted paths that are in a throwaway folder until the sandbox ends.
+        self._made_folders: list[Path] = []
+        self._before: dict[Mount, Snapshot] = {}
+        self._build()
+
+    @property
+    def mounts(self) -> tuple[Mount, ...]:
+        return tuple(self._mounts.values())
+
+    def stand_in_on_host(self, path: str) -> str:
+        """Return where the stand-in or throwaway file is that the sandbox sees at `path`."""
+        return self._base + path
+
+    # Building it
+
+    def _build(self) -> None:
+        rules = self._plan.rules.values()
+        for rule in rules:
+            if rule.granted is None:
+                self._mount(rule)
+        for stand_in in self._plan.stand_ins:
+            self._make(stand_in)
+        for rule in self._plan.write_grants():
+            self._lend(rule)
+        for rule in rules:
+            if rule.granted and rule.access == "readable":
+                self._show_granted(ResolvedPath(rule.path, rule.granted.real))
+
+    def _mount(self, rule: PathRule) -> None:
+        source = rule.source or self._make_folder(rule.path)
+        self._mounts[rule.path] = Mount(Path(source), rule.path, writable=rule.access != "readable")
+
+    def _make_folder(self, path: str) -> str:
+        """Make the folder that the sandbox is to see at `path`, and return where it is."""
+        folder = self._base + path
+        if not is_plain_path(folder):
+            raise StorageError(
+                f"{path} is reached through a link, so it cannot be shown to a script.",
+                "See which script made the link, with `safeinstall explain`.",
+            )
+        os.makedirs(folder, exist_ok=True)
+        return folder
+
+    def _place_for(self, path: str) -> str:
+        """Return where to put something so that the sandbox finds it at `path`."""
+        self._make_folder(os.path.dirname(path))
+        return self._base + path
+
+    def _make(self, stand_in: StandIn) -> None:
+        if stand_in.kind == "folder":
+            self._make_folder(stand_in.path)
+            return
+        place = self._place_for(stand_in.path)
+        if os.path.lexists(place):
+            return  # Such as a decoy whose name is that of a folder on the way to the project.
+        if stand_in.kind == "copy":
+            copy_file(stand_in.origin, place)
+        elif stand_in.kind == "link":
+            os.symlink(stand_in.origin, place)
+        else:
+            mode = 0o600 if stand_in.kind == "decoy" else 0o666
+            with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                file.write(stand_in.content)
+
+    def _lend(self, rule: PathRule) -> None:
+        """Hand over a granted path from the stage."""
+        assert rule.granted and rule.source
+        if not rule.granted.is_replaceable:
+            self._make_mountable(Path(rule.source))
+            self._mount(rule)
+            return
+        # Unlike a mount, moving it lets it be a file, a folder or not there yet, and lets the script replace it.
+        place = self._place_for(rule.path)
+        if is_folder(place):
+            os.rmdir(place)  # An empty stand-in, such as the throwaway .git/hooks.
+        elif os.path.lexists(place):
+            os.unlink(place)
+        if os.path.lexists(rule.source):
+            os.rename(rule.source, place)
+        self._moved.append(rule)
+
+    def _make_mountable(self, staged: Path) -> None:
+        """Make a missing path as a folder, since only what exists can be mounted."""
+        for folder in reversed((staged, *staged.parents)):
+            if not os.path.lexists(folder):
+                folder.mkdir()
+                self._made_folders.append(folder)
+
+    def _show_granted(self, granted: ResolvedPath) -> None:
+        """Show one of the user's paths read-only. A folder with exceptions in it is shown entry by entry."""
+        if os.path.islink(granted.real):
+            # The sandbox resolves it, among what it can see.
+            self._make(StandIn(granted.path, "link", origin=os.readlink(granted.real)))
+        elif holds_any(granted, self._exceptions(granted.path)):
+            if os.path.isdir(granted.real):
+                self._show_entries(granted)
+        elif self._can_mount(granted):
+            self._mounts[granted.path] = Mount(Path(granted.real), granted.path)
+
+    def _can_mount(self, granted: ResolvedPath) -> bool:
+        is_ordinary = os.path.isdir(granted.real) or os.path.isfile(granted.real)
+        return is_ordinary and is_plain_path(self._base + granted.path)
+
+    def _exceptions(self, shown: str) -> list[str]:
+        """Return the paths that are hidden or have a rule, but for the read grant of `shown` itself."""
+        paths = list(self._plan.hidden)
+        for rule in self._plan.rules.values():
+            if not (rule.granted and rule.access == "readable" and is_within(shown, rule.path)):
+                paths.append(rule.path)
+        return paths
+
+    def _show_entries(self, folder: ResolvedPath) -> None:
+        if folder.path not in self._mounts:
+            self._mount(PathRule(folder.path, "throwaway"))
+        for name in sorted(os.listdir(folder.real)):
+            entry = ResolvedPath(f"{folder.path}/{name}", f"{folder.real}/{name}")
+            if entry.path in self._plan.hidden or entry.real in self._plan.hidden:
+                continue
+            rule = self._plan.rules.get(entry.path)
+            if rule is None or rule.access == "throwaway":
+                self._show_granted(entry)
+
+    # What was changed in it
+
+    def start_watching(self) -> tuple[Path, ...]:
+        """Note how all that is writable looks, and return those places on the host."""
+        watched = [Mount(Path(self._base), "")]  # It holds every throwaway folder.
+        for mount in self._mounts.values():
+            if mount.writable and not is_within(str(mount.source), self._base):
+                watched.append(mount)
+        self._before = {mount: self._snapshot(mount) for mount in watched}
+        return tuple(mount.source for mount in watched)
+
+    def close(self) -> FileChanges:
+        """Once the sandbox has ended, return what it changed, and give the granted paths back to the stage."""
+        changes = FileChanges()
+        grants = self._plan.write_grants()
+        for mount, before in self._before.items():
+            for ending in self._changed(mount, before):
+                path = mount.target + ending
+                staged = _staged_place(path, grants)
+                if staged:
+                    changes.kept[path] = staged
+                elif mount.target:
+                    changes.kept[path] = f"{mount.source}{ending}"
+                else:
+                    changes.dropped[path] = f"{mount.source}{ending}"
+        self._take_back()
+        # A later script with the same grant would be led along such a link.
+        changes.now_links = [rule.path for rule in grants if not is_plain_path(str(rule.source))]
+        return changes
+
+    def _take_back(self) -> None:
+        for rule in self._moved:
+            staged, lent = str(rule.source), self._base + rule.path
+            is_safe = is_plain_path(os.path.dirname(staged)) and is_plain_path(os.path.dirname(lent))
+            if is_safe and os.path.lexists(lent):
+                os.rename(lent, staged)
+        for folder in reversed(self._made_folders):
+            if is_plain_path(str(folder)):
+                with contextlib.suppress(OSError):  # The script has put something in it.
+                    folder.rmdir()
+
+    def _covered_within(self, mount: Mount) -> set[str]:
+        """Return the host folders inside a mount that another mount covers. Other scripts may be changing those."""
+        covered = set()
+        for other in self._mounts.values():
+            if other is not mount and mount.target and is_within(other.target, mount.target):
+                place = f"{mount.source}{other.target[len(mount.target) :]}"
+                if str(other.source) == place:
+                    covered.add(place)
+        return covered
+
+    def _snapshot(self, mount: Mount) -> Snapshot:
+        source = str(mount.source)
+        if is_folder(source):
+            return snapshot(source, self._covered_within(mount))
+        return {"": stamp(os.lstat(source))}
+
+    def _changed(self, mount: Mount, before: Snapshot) -> list[str]:
+        """Return each changed path, as what follows the mount's own."""
+        source = str(mount.source)
+        if is_folder(source):
+            return [f"/{name}" for name in changed_since(before, source, self._covered_within(mount))]
+        return [] if before == self._snapshot(mount) else [""]
+
+
+def _staged_place(path: str, grants: list[PathRule]) -> str | None:
+    """Return where a path that a write grant covers is in the stage."""
+    for rule in grants:
+        if is_within(path, rule.path):
+            return f"{rule.source}{path[len(rule.path) :]}"
+    return None

@@ -1,0 +1,43 @@
+"""One lifecycle script that is to be run, and whose it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from safeinstall.policy.findings import Package
+
+IMPORT_EVENT = "import"  # The event of an import probe, which loads a package to see what it does.
+
+
+@dataclass(frozen=True)
+class OfferedVariables:
+    """The environment that the package manager would have given a script, sorted by the manager."""
+
+    harmless: Mapping[str, str] = field(default_factory=dict)  # By their names, these hold no secret.
+    on_request: Mapping[str, str] = field(default_factory=dict)  # Its settings, for a script with an `env` grant.
+    path: tuple[str, ...] = ()  # The folders that it puts first on PATH.
+
+
+@dataclass(frozen=True)
+class Script:
+    """A command that a package, identified by the gate, wants run."""
+
+    package: Package
+    folder: str
+    event: str
+    command: str
+    cwd: str
+    variables: OfferedVariables = field(default_factory=OfferedVariables)
+
+    @property
+    def is_project(self) -> bool:
+        """Whether it belongs to the project or one of its workspaces."""
+        return self.package.source == "project"
+
+    @property
+    def is_probe(self) -> bool:
+        return self.event == IMPORT_EVENT
+
+    @property
+    def is_in_modules(self) -> bool:
+        """Whether its folder is inside a node_modules, as opposed to being someone's working tree."""
+        return not self.is_project and "/node_modules/" in self.folder

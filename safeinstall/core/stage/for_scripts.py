@@ -1,0 +1,73 @@
+"""What the stage needs before and after each script, so that no script can reach a file of the user's through it."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from safeinstall.core.access.facts import ProjectFacts
+from safeinstall.core.access.grants import DeniedPaths
+from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.access.script import own_folder
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.layout import Layout
+from safeinstall.core.script import Script
+from safeinstall.core.stage.staging import Staging
+from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.core.stage.write_grants import WriteGrants
+from safeinstall.errors import StorageError
+from safeinstall.files import is_within
+from safeinstall.policy.model import Deny
+
+
+@dataclass(frozen=True)
+class ScriptStaging:
+    """Its methods are called in this order. A script that is taken from the cache needs only the last."""
+
+    staging: Staging
+    layout: Layout
+    packages: PackageIndex
+    deny: Deny
+    from_nothing: bool  # See WriteGrants.
+
+    def add_sources(self, script: Script) -> None:
+        """Bring in the working trees that the script will see."""
+        if script.is_in_modules or self.packages.checkout_of(script.folder):
+            return
+        folders = {own_folder(script, self.layout)}
+        if script.is_project:
+            folders.update(self.layout.outside_folders, self.layout.own_folders)
+        for folder in sorted(folders):
+            self.staging.add_sources(folder)
+
+    def prepare(self, script: Script, project: ProjectFacts, plan: AccessPlan) -> None:
+        """Stage all that the plan makes writable, with copies in place of hard links to the user's files."""
+        self._refuse_links(project, plan)
+        stage = self.staging.stage
+        folder = own_folder(script, self.layout)
+        is_fresh = script.is_in_modules and self.packages.is_unpacked(script.folder)
+        if not (is_fresh or script.is_probe or project.checkout):
+            stage.make_private(folder)
+        repository = self.layout.repository
+        if repository and is_within(repository.common, folder):
+            stage.add_folder(repository.common)  # A place for its stand-in, which is not then committed.
+        denied = DeniedPaths(self.layout.places, self.deny, project.our_folders)
+        WriteGrants(self.staging, self.layout, denied, self.from_nothing).stage_for(plan)
+
+    def after(self, changed_on_host: Iterable[str]) -> None:
+        """Replace every hard link if the script left a symbolic one.
+
+        The manager will follow that if it is a bin, and change the mode of whatever it leads to.
+        """
+        if any(os.path.islink(path) for path in changed_on_host):
+            self.staging.stage.make_private()
+
+    def _refuse_links(self, project: ProjectFacts, plan: AccessPlan) -> None:
+        """Raise if an earlier script has put a link in the stage, which would show this one whatever it leads to."""
+        for rule in plan.rules.values():
+            staged = project.on_host(rule.path)
+            if rule.source == staged and not rule.granted and not is_plain_path(staged):
+                short = self.layout.places.short(rule.path)
+                raise StorageError(
+                    f"{short} is reached through a link, so it cannot be shown to a script.",
+                    "See which script made the link, with `safeinstall explain`.",
+                )

@@ -1,0 +1,143 @@
+"""The gate: it answers a package manager's questions, and takes nothing in them on trust that it can check."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from safeinstall.core.git_mirrors import GitMirrors
+from safeinstall.core.identity.approval import SourceChecks
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.naming import Planned
+from safeinstall.core.identity.sources import Source
+from safeinstall.core.stage.staging import Staging
+from safeinstall.errors import ManagerError, Refused
+from safeinstall.install.ledger import Ledger
+from safeinstall.install.script_gate import ScriptGate
+from safeinstall.managers.interface import Build, Inputs, ScriptRequest
+from safeinstall.policy.findings import Finding, Package
+from safeinstall.policy.model import Policy
+from safeinstall.releases.checks import ReleaseChecks, ReleaseQuery, forbidden, too_young
+from safeinstall.releases.history import History
+from safeinstall.scripts.results import ScriptResult
+
+
+class InstallGate:
+    """The `Gate` of one install. See that protocol for what each method is asked."""
+
+    def __init__(
+        self,
+        *,
+        inputs: Inputs,
+        policy: Policy,
+        packages: PackageIndex,
+        staging: Staging,
+        scripts: ScriptGate,
+        mirrors: GitMirrors,
+        ledger: Ledger,
+        check_releases: bool,
+    ) -> None:
+        self._inputs = inputs
+        self._policy = policy
+        self._packages = packages
+        self._scripts = scripts
+        self._mirrors = mirrors
+        self._ledger = ledger
+        self._checks_releases = check_releases
+        self._sources = SourceChecks(policy, packages, inputs.declared, inputs.locked)
+        self._releases = ReleaseChecks(policy, packages, inputs.registries, inputs.locked, staging.on_host)
+        self._is_plan_checked = False
+
+    # Before and after the manager runs
+
+    def check_reach(self) -> None:
+        inputs = self._inputs
+        self._ledger.add(self._sources.check_reach(inputs.layout, inputs.files.manifest_names, inputs.chosen))
+
+    def require_checked_plan(self) -> None:
+        """Raise unless the manager showed us its plan. If it did not, `deny` and the advisories were never applied."""
+        if not self._is_plan_checked:
+            raise ManagerError(
+                "The package manager finished without showing what it meant to install, so that was not checked.",
+                "Reinstall it, switch to another version, or upgrade safeinstall.",
+            )
+
+    # The tree
+
+    def check_packages(self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False) -> list[str]:
+        self._identify(planned, from_disk=from_disk)
+        if os.path.realpath(tree) in self._inputs.layout.install_folders:  # And not a git dependency's own.
+            self._is_plan_checked = True
+        return [package.path for package in planned if self._sources.undeclared_source(package)]
+
+    def check_build(self, build: Build) -> ReleaseQuery:
+        self._packages.add_unpacked(build.unpacked)
+        self._identify(build.found, from_disk=True)
+        self._scripts.expect(build.building)
+        if not self._checks_releases:
+            return ReleaseQuery()
+        self._ledger.add(self._releases.deferred(build.resolved))
+        return self._releases.query(build.resolved)
+
+    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History]) -> None:
+        self._ledger.add(self._releases.judge(query, fetched))
+
+    def cooldown_cutoff(self) -> float | None:
+        if not self._policy.cooldown or not self._checks_releases:
+            return None
+        return time.time() - self._policy.cooldown
+
+    def too_young(self, name: str, times: Mapping[str, float]) -> list[str]:
+        return too_young(self._policy, name, times, self._inputs.locked().versions)
+
+    def _identify(self, planned: Sequence[Planned], *, from_disk: bool) -> None:
+        packages = self._packages.add(planned, from_disk=from_disk)
+        if self._checks_releases:
+            self._ledger.add(forbidden(self._policy, packages))
+
+    # Sources other than a registry
+
+    def check_source(self, source: Source, name: str) -> None:
+        package = Package(name or source.place, "", "git" if source.type == "git" else "url", source.place)
+        self._refuse_if(self._sources.check_resolving(source, package))
+
+    def check_unpacking(self, folder: str) -> None:
+        planned = self._packages.planned_at(folder)
+        if planned is None:
+            raise ManagerError(
+                f"The package manager would unpack {folder}, which it did not plan.", "Please report this."
+            )
+        self._refuse_if(self._sources.check_unpacking(planned))
+
+    def check_repository(self, source: Source, checkout: str | None) -> None:
+        name = source.place.rpartition("/")[2].removesuffix(".git")
+        package = Package(name, "", "git", source.place)
+        self._refuse_if(self._sources.check_repository(source, package))
+        if checkout:
+            self._packages.add_checkout(os.path.normpath(checkout), package)
+
+    def list_refs(self, url: str, source: Source) -> str:
+        self.check_repository(source, None)
+        return self._mirrors.list_refs(url, source)
+
+    def mirror(self, url: str, source: Source, checkout: str | None) -> str:
+        self.check_repository(source, checkout)
+        return self._mirrors.mirror(url, source)
+
+    def _refuse_if(self, finding: Finding | None) -> None:
+        if finding:
+            self._ledger.add([finding])
+            raise Refused(finding.message)
+
+    # Scripts
+
+    def before_packing(self, folder: str) -> None:
+        self._scripts.before_packing(folder)
+
+    def runs_alone(self, folder: str) -> bool:
+        return self._scripts.runs_alone(folder)
+
+    def run_script(self, request: ScriptRequest) -> ScriptResult:
+        return self._scripts.run(request)
+
+    def fail(self, error: Exception) -> None:
+        self._ledger.fail(error)

@@ -1,0 +1,139 @@
+"""The package manager's own sandbox: untraced, with the stage at the real paths, and no way out but the gateway."""
+
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from safeinstall.core.access.manager import ManagerNeeds, manager_hosts, plan_for_manager
+from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.layout import is_system
+from safeinstall.core.sandbox.backend import Backend
+from safeinstall.core.sandbox.confine import Sandbox
+from safeinstall.core.stage.staging import Staging
+from safeinstall.install.ledger import Ledger
+from safeinstall.install.options import InstallOptions
+from safeinstall.install.outcome import Progress
+from safeinstall.managers.interface import Inputs
+from safeinstall.policy.findings import Finding, grant_for
+from safeinstall.policy.match import host_denied, spell_host
+from safeinstall.policy.model import Deny, Policy
+from safeinstall.trace.events import Event
+
+
+class ManagerSandbox:
+    """A `StagedProject`. `scratch` is an empty folder outside the project.
+
+    `while_idle` is called in the background once the stage is filled and the sandbox is up.
+    """
+
+    def __init__(
+        self,
+        *,
+        manager_name: str,
+        inputs: Inputs,
+        policy: Policy,
+        options: InstallOptions,
+        backend: Backend,
+        staging: Staging,
+        scratch: Path,
+        ledger: Ledger,
+        progress: Progress,
+        while_idle: Callable[[], object],
+    ) -> None:
+        self.layout = inputs.layout
+        self.hosts = manager_hosts(policy, inputs.registries, inputs.declared, inputs.scripts.upstream)
+        self.cancel = ledger.cancel.child()
+        self.wants_colour = options.colour
+        self.mirrors = scratch / "git"
+        self._manager_name = manager_name
+        self._cwd = inputs.files.cwd
+        self._deny = policy.deny
+        self._from_nothing = options.trial
+        self._backend = backend
+        self._staging = staging
+        self._scratch = scratch
+        self._ledger = ledger
+        self._progress = progress
+        self._while_idle = while_idle
+        self._is_filled = threading.Event()
+        self._is_started = threading.Event()
+        self._filling = threading.Thread(target=self._fill, name="staging", daemon=True)
+        self._stdout = bytearray()
+
+    def run_node(
+        self, args: Sequence[str], needs: ManagerNeeds, on_broker: Callable[[socket.socket], None]
+    ) -> tuple[int, bytes]:
+        def on_started(broker_socket: socket.socket) -> None:
+            on_broker(broker_socket)
+            self._is_started.set()
+
+        plan = self._plan(needs)
+        self._filling.start()
+        try:
+            sandbox = Sandbox(self._backend, plan, folder=self._scratch / "view", scratch=self._scratch / "manager")
+            result = sandbox.run_manager(
+                [self._backend.node, *args],
+                "/" if is_system(self._cwd) else self._cwd,
+                on_output=self._take_output,
+                on_network=self._check_network,
+                on_broker=on_started,
+                cancel=self.cancel,
+            )
+        finally:
+            self.cancel.set()  # Whatever the manager still waited for is ended too.
+            self._is_started.set()
+            self._filling.join()
+        code = 1 if result.exit_code is None else result.exit_code
+        return code, bytes(self._stdout)
+
+    def wait_until_filled(self) -> None:
+        self._is_filled.wait()
+        self._progress.step("resolving and fetching")
+
+    def _plan(self, needs: ManagerNeeds) -> AccessPlan:
+        self.mirrors.mkdir()
+        plan = plan_for_manager(
+            needs,
+            staged=self._staging.add_manifests(),
+            mirrors=str(self.mirrors),
+            hosts=self.hosts,
+            home=self.layout.home,
+            cwd=self._cwd,
+            system_path=self._backend.path,
+        )
+        from_host = [rule.path for rule in plan.rules.values() if rule.source == rule.path]
+        self._staging.make_room([*self._backend.shown_paths(), *from_host])
+        return plan
+
+    def _fill(self) -> None:
+        try:
+            self._staging.fill_modules(from_nothing=self._from_nothing)
+            self._is_filled.set()
+            self._is_started.wait()
+            self._while_idle()
+        except Exception as error:
+            self._ledger.fail(error)
+            self._is_filled.set()  # Only now, so that whoever waits finds the install ended.
+
+    def _take_output(self, stream: int, data: bytes) -> None:
+        if stream == 1:
+            self._stdout += data
+        elif self._ledger.is_passing:  # Otherwise the manager is only complaining about our refusal.
+            self._progress.manager_stderr(data)
+
+    def _check_network(self, event: Event) -> None:
+        if event.host and event.result in ("denied", "forbidden-address"):
+            self._ledger.add([_refused_fetch(self._manager_name, event, self._deny)])
+
+
+def _refused_fetch(manager: str, event: Event, deny: Deny) -> Finding:
+    """Return the finding for a connection that the gateway did not let the manager make."""
+    host = spell_host(event.host, event.port)
+    sent = f"{manager} was sent to {host}"
+    if host_denied(deny.hosts, event.host, event.port):
+        return Finding("denied", "block", f"{sent}, which the policy denies", subject=host)
+    if event.result == "forbidden-address":
+        return Finding("fetch-host", "hold", f"{sent}, which leads to a local or link-local address", subject=host)
+    message = f"{sent}, by the lockfile, a registry's metadata or a redirect"
+    return Finding("fetch-host", "hold", message, subject=host, grant=grant_for("fetch-host", host))

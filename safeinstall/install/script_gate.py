@@ -1,0 +1,96 @@
+"""The gate's part for scripts: whose each one is, whether it runs, and which never did."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from safeinstall.cancel import Cancel
+from safeinstall.core.access.grants import may_write_elsewhere
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.scripts import identify_script
+from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
+from safeinstall.core.script import Script
+from safeinstall.core.stage.staging import Staging
+from safeinstall.install.outcome import SkippedScript
+from safeinstall.managers.interface import Exit, ScriptRequest
+from safeinstall.policy.findings import Package
+from safeinstall.policy.model import Policy
+from safeinstall.scripts.results import ScriptResult
+
+if TYPE_CHECKING:
+    from safeinstall.scripts.runner import ScriptRunner
+
+
+class ScriptGate:
+    """`cancel` ends the scripts that are running, and starts no more."""
+
+    def __init__(
+        self,
+        *,
+        layout: Layout,
+        policy: Policy,
+        packages: PackageIndex,
+        staging: Staging,
+        runner: Callable[[], "ScriptRunner"],
+        leave_out: Callable[[Package], bool] | None,
+        cancel: Cancel,
+    ) -> None:
+        self._layout = layout
+        self._policy = policy
+        self._packages = packages
+        self._staging = staging
+        self._runner = runner
+        self._leave_out = leave_out
+        self._cancel = cancel
+        self._lock = threading.Lock()  # Guards the rest.
+        self._expected: set[str] = set()  # The folders of the packages that the manager set out to build.
+        self._asked: set[str] = set()  # Those in which it then wanted a script run.
+        self._left_out: dict[str, Package] = {}
+
+    def expect(self, folders: Iterable[str]) -> None:
+        with self._lock:
+            self._expected.update(folders)
+
+    def before_packing(self, folder: str) -> None:
+        real = os.path.realpath(folder)
+        if real in self._layout.local_folders:
+            with self._runner().alone():
+                self._staging.add_sources(real)
+
+    def runs_alone(self, folder: str) -> bool:
+        package = self._packages.at(folder)
+        return package is None or may_write_elsewhere(package, folder, self._policy.grants_for(package))
+
+    def run(self, request: ScriptRequest) -> ScriptResult:
+        package, folder = identify_script(request.folder, self._layout, self._packages, self._staging.on_host)
+        grants = self._policy.grants_for(package)
+        is_left_out = grants.skip or (self._leave_out and self._leave_out(package))
+        with self._lock:
+            self._asked.add(folder)
+            if is_left_out:
+                self._left_out[folder] = package
+                return ScriptResult()
+        script = Script(package, folder, request.event, request.command, cwd=folder, variables=request.variables)
+        return self._runner().run(script, self._cancel, is_alone=may_write_elsewhere(package, folder, grants))
+
+    def skipped(self, ended: Exit) -> list[SkippedScript]:
+        """Return the packages whose scripts did not run, so that an empty trace is not mistaken for a clean one."""
+        with self._lock:
+            skipped = [SkippedScript(package, "policy") for package in self._left_out.values()]
+            never_asked = sorted(self._expected - self._asked)
+        if not ended.succeeded or ended.skip_reason is None:
+            return skipped
+        for folder in never_asked:
+            package = self._packages.at(folder)
+            if package and self._has_scripts(folder):
+                skipped.append(SkippedScript(package, ended.skip_reason))
+        return skipped
+
+    def _has_scripts(self, folder: str) -> bool:
+        planned = self._packages.planned_at(folder)
+        on_host = self._staging.on_host(folder)
+        if planned and planned.has_scripts and install_scripts(read_manifest(on_host)):
+            return True
+        return builds_addon(on_host)

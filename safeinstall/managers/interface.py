@@ -1,0 +1,233 @@
+"""The seam between an install and a package manager.
+
+A `Manager` knows its program: its command line, its files, and how to make it ask before it acts. It decides nothing:
+each question goes to the `Gate`.
+"""
+
+import socket
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from safeinstall.cancel import Cancel
+from safeinstall.core.access.manager import ManagerNeeds
+from safeinstall.core.access.toolchain import ScriptSettings
+from safeinstall.core.gateway.access import HostAccess
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.naming import Planned
+from safeinstall.core.identity.sources import Locked, Registries, Source
+from safeinstall.core.layout import Layout
+from safeinstall.core.script import OfferedVariables
+from safeinstall.core.stage.record import Difference, Record
+from safeinstall.core.stage.staging import ManagerFiles
+from safeinstall.managers.command import Classified, Command
+from safeinstall.policy.findings import Package
+from safeinstall.releases.checks import ReleaseQuery, Resolved
+from safeinstall.releases.history import History
+from safeinstall.rules.nested import ManagerHabits
+from safeinstall.scripts.results import ScriptResult
+
+# What a manager says of a command
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What an install must know of a command before the manager starts."""
+
+    layout: Layout
+    files: ManagerFiles
+    registries: Registries
+    declared: frozenset[Source]  # What the project or the command line names, registries aside.
+    chosen: tuple[str, ...]  # The folders and tarballs that the user named or linked, as opposed to the project.
+    locked: Callable[[], Locked]  # Reads the lockfile, once, if that is needed.
+    scripts: ScriptSettings
+    habits: ManagerHabits  # For the rules, should a script start the manager.
+
+
+class Exit(NamedTuple):
+    """How the manager ended."""
+
+    code: int
+    stdout: bytes
+    succeeded: bool  # It left something to deliver. Not always the same as a code of 0.
+    skip_reason: str | None = None  # The setting of its own by which it may have left scripts out.
+
+
+# What a manager is given
+
+
+class ScriptRequest(NamedTuple):
+    """A script that the manager wants run. The gate works out whose it is."""
+
+    folder: str
+    event: str
+    command: str
+    variables: OfferedVariables
+
+
+class Build(NamedTuple):
+    """What the manager has done since it last asked, and which packages' scripts are next."""
+
+    unpacked: Sequence[str]
+    found: Sequence[Planned]  # Packages that were not in the plan, such as bundled ones.
+    resolved: Sequence[Resolved]
+    building: Sequence[str]
+
+
+class Gate(Protocol):
+    """Decides. A method that objects records its findings, and may raise Refused. Any thread may call it."""
+
+    def check_packages(self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False) -> list[str]:
+        """Check the plan for the folder `tree`, before anything is fetched. Without this, nothing is committed.
+
+        Returns the folders for which `check_unpacking` must be called.
+        """
+
+    def check_source(self, source: Source, name: str) -> None:
+        """Check a git or URL dependency, before its manifest is read."""
+
+    def check_unpacking(self, folder: str) -> None: ...
+
+    def check_repository(self, source: Source, checkout: str | None) -> None:
+        """Check a git repository before it is fetched. Scripts in `checkout` are then known to be its own."""
+
+    def list_refs(self, url: str, source: Source) -> str:
+        """Check a git repository, and return what `git ls-remote` says of it."""
+
+    def mirror(self, url: str, source: Source, checkout: str | None) -> str:
+        """Check a git repository, fetch it on the host, and return the address that the manager can clone."""
+
+    def cooldown_cutoff(self) -> float | None:
+        """Return the time after which a release may be too young, if there is a cooldown."""
+
+    def too_young(self, name: str, times: Mapping[str, float]) -> list[str]:
+        """Return those of these versions that resolution should pass over."""
+
+    def check_build(self, build: Build) -> ReleaseQuery:
+        """Check the tree before scripts run. The manager fetches what the query wants, and calls `check_releases`."""
+
+    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History]) -> None: ...
+
+    def before_packing(self, folder: str) -> None:
+        """Put all of a local package in the stage, since the manager is about to read it."""
+
+    def runs_alone(self, folder: str) -> bool:
+        """Whether a script there might write more than its own unpacked package."""
+
+    def run_script(self, request: ScriptRequest) -> ScriptResult: ...
+
+    def fail(self, error: Exception) -> None:
+        """End the install with no verdict."""
+
+
+class StagedProject(Protocol):
+    """The stage, and the sandbox in which a manager works on it."""
+
+    layout: Layout
+    hosts: HostAccess  # What the manager can reach.
+    cancel: Cancel  # Set when the install is ended, and when the manager has.
+    wants_colour: bool
+
+    def run_node(
+        self, args: Sequence[str], needs: ManagerNeeds, on_broker: Callable[[socket.socket], None]
+    ) -> tuple[int, bytes]:
+        """Run Node in the manager's sandbox, and return its exit code and its stdout."""
+
+    def wait_until_filled(self) -> None:
+        """Block until node_modules is in the stage. It is brought in while the manager starts."""
+
+
+class Installed(NamedTuple):
+    """An install that has passed, and is yet to be committed."""
+
+    staged_project: str
+    packages: PackageIndex
+    changed_by_scripts: Collection[str]  # Real paths in a node_modules.
+
+
+# What a manager offers
+
+
+class ScriptApprovals(Protocol):
+    """The manager's own list of the packages whose scripts may run."""
+
+    @property
+    def place(self) -> str:
+        """Where it is kept, for the user to read."""
+
+    @property
+    def caveat(self) -> str | None:
+        """Why writing to it would have no effect, if so."""
+
+    def decision_on(self, package: Package) -> bool | None: ...
+
+    def add(self, advice: Mapping[Package, bool | None]) -> int:
+        """Write down each package that is to be allowed or denied, and return how many decisions that made."""
+
+
+class Project(Protocol):
+    """A project as its manager sees it, for the commands that only look. Their installs are thrown away."""
+
+    @property
+    def command(self) -> Command:
+        """What the manager makes of being run there with no arguments."""
+
+    @property
+    def installation(self) -> str:
+        """The manager's own folder."""
+
+    @property
+    def headers(self) -> str | None:
+        """The folder above `include/node` that the user has chosen."""
+
+    def has_lockfile(self) -> bool: ...
+
+    def approvals(self) -> ScriptApprovals: ...
+
+    def whole_install(self, *, ignore_approvals: bool) -> Command:
+        """Return an install of every workspace and kind of dependency, with their scripts."""
+
+    def pristine_install(self, record: Record | None) -> Command:
+        """Return an install of just the locked tarballs, with no script, laid out as the record's was."""
+
+    def lone_install(self, spec: str, scratch: Path, *, trust_project: bool) -> Command:
+        """Return an install of one package into the empty folder `scratch`, from this project's registries."""
+
+    def differences(self, pristine: str, record: Record) -> list[Difference]:
+        """Compare node_modules with the record, and with the result of `pristine_install` in that folder."""
+
+
+class Manager(Protocol):
+    """One package manager, as the user has it installed."""
+
+    name: str
+
+    def classify(
+        self, argv: Sequence[str], *, handed_over: str | None = None, meanwhile: Callable[[], None] | None = None
+    ) -> Classified:
+        """Say what a command line does, or raise ManagerError if it cannot be gated. `argv` starts with the tool.
+
+        `handed_over` is the manager's own account of an install that a HostCommand has found necessary.
+        `meanwhile` is called while the answer is awaited, if that is likely to be an install.
+        """
+
+    def reread(self, command: Command, *, trust_project: bool) -> Command:
+        """Return the command with the project's manifests as they are now."""
+
+    def distrust(self, command: Command) -> Command:
+        """Return the command without those of the project's settings that name a host, a file or a program."""
+
+    def inputs(self, command: Command) -> Inputs: ...
+
+    def install(self, command: Command, stage: StagedProject, gate: Gate) -> Exit:
+        """Run the manager on the stage, such that it asks the gate at every step."""
+
+    def record(self, command: Command, installed: Installed, earlier: Callable[[], Record | None]) -> Record | None:
+        """Return the record for `safeinstall verify`, brought up to date. None leaves it as it is."""
+
+    def project(self, folder: str | None = None) -> Project:
+        """Return the project that the manager would work on from this folder, or the current one."""
+
+    def installed_in(self, folder: str) -> list[Package]:
+        """Return the packages that the lockfile in this folder lists."""

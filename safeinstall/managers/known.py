@@ -1,0 +1,52 @@
+"""The package managers that we can gate. No other module outside their own folders names one.
+
+Every command passes through here, so little is loaded at import.
+"""
+
+from __future__ import annotations
+
+from safeinstall.managers.npm import passthrough
+from safeinstall.managers.npm.locate import find_npm
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from pathlib import Path
+
+    from safeinstall.managers.interface import Manager
+    from safeinstall.policy.findings import Package
+
+DEFAULT_MANAGER = "npm"
+# The commands that we stand in for, each with its line in --help.
+TOOLS = {
+    "npm": "Run npm, gating whatever it installs. Everything after `npm` is npm's.",
+    "npx": "Run npx, gating the install before the program starts.",
+}
+
+
+def run_if_everyday(argv: Sequence[str], env: Mapping[str, str]) -> None:
+    """Replace this process with the tool, if its first word alone shows that it can never install."""
+    tool, *args = argv
+    if tool == "npm" and passthrough.is_everyday(args):
+        passthrough.run_plain(find_npm(env), args)
+
+
+def open_manager(env: Mapping[str, str]) -> Manager:
+    """Return the user's package manager, as `env` finds it."""
+    from safeinstall.managers.npm.manager import NpmManager
+
+    return NpmManager(find_npm(env))
+
+
+def lockfile_entries(project: str, package: Package) -> list[tuple[str, tuple[str, ...]]]:
+    """Return where a package may be listed: each a JSON file in the project, and the keys that lead to the entry."""
+    from safeinstall.managers.npm.lockfile import entries_for
+
+    return entries_for(project, package)
+
+
+def download_folders() -> dict[str, Path]:
+    """Return where each manager's downloads are kept, by its name."""
+    from safeinstall.managers.npm.downloads import downloads_folder
+
+    return {"npm": downloads_folder()}

@@ -1,0 +1,105 @@
+"""Answers the hook inside npm (see js/), by putting each of its questions to the gate."""
+
+import itertools
+import os
+from typing import assert_never
+
+from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.errors import ManagerError, StorageError
+from safeinstall.files import is_within
+from safeinstall.managers.interface import Build, Gate, ScriptRequest, StagedProject
+from safeinstall.managers.line_server import Answer
+from safeinstall.managers.npm import messages
+from safeinstall.managers.npm.environment import sort_offered
+from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.releases.checks import ReleaseQuery
+
+BROKER_PORT = 29518
+
+
+class Broker:
+    """`checkouts` is the folder in which npm checks out git dependencies."""
+
+    def __init__(self, invocation: Invocation, stage: StagedProject, gate: Gate, checkouts: str) -> None:
+        self.was_greeted = False  # The hook has confirmed its patches.
+        self.has_reified = False
+        self._invocation = invocation
+        self._stage = stage
+        self._gate = gate
+        self._checkouts = checkouts
+        self._rounds = itertools.count(1)
+        self._queries: dict[int, ReleaseQuery] = {}  # By round, those whose histories npm is fetching.
+
+    def answer(self, line: bytes) -> Answer:
+        """Answer one question. Each arrives on a thread of its own."""
+        message = messages.parse_message(line)
+        gate = self._gate
+        match message:
+            case messages.Ready():
+                self._greet(message)
+            case messages.Plan():
+                return {"foreign": gate.check_packages(message.packages, tree=message.tree)}
+            case messages.AskYoung():
+                return {"versions": gate.too_young(message.name, message.times)}
+            case messages.Resolve():
+                gate.check_source(message.source, message.name)
+            case messages.Unpack():
+                gate.check_unpacking(message.folder)
+            case messages.ListRefs():
+                return {"refs": gate.list_refs(message.url, message.source)}
+            case messages.Clone():
+                return {"mirror": gate.mirror(message.url, message.source, self._checkout(message.checkout))}
+            case messages.FetchArchive():
+                gate.check_repository(message.source, self._checkout(message.checkout))
+            case messages.Pack():
+                gate.before_packing(message.folder)
+            case Build():
+                return self._before_scripts(message)
+            case messages.Histories():
+                gate.check_releases(self._queries.pop(message.round), message.histories)
+            case messages.RunScript():
+                return self._run_script(message)
+            case messages.Reified():
+                self.has_reified |= not is_within(message.tree, self._checkouts)
+            case messages.StraySpawn():
+                cause = f"npm tried to start {message.program}, which is no lifecycle script."
+                raise ManagerError(cause, "Please report this.")
+            case messages.Unwritten():
+                cause = f"npm could not unpack a package ({message.reason})."
+                raise StorageError(cause, "Free some disk space, then run the command again.")
+            case _:
+                assert_never(message)
+        return {}
+
+    def _greet(self, ready: messages.Ready) -> None:
+        self.was_greeted = True
+        # It would drop the missing ones from the lockfile.
+        if len(ready.workspaces) != len(self._invocation.workspaces):
+            raise ManagerError(
+                "npm does not find all of the project's workspaces in its sandbox.",
+                "If `workspaces` leads through a link, name the real folder there.",
+            )
+        self._stage.wait_until_filled()
+
+    def _checkout(self, folder: str | None) -> str | None:
+        """Return the folder, provided that it is a place where npm checks out git dependencies."""
+        if folder and (os.path.dirname(folder) != self._checkouts or not is_plain_path(folder)):
+            raise ManagerError(f"npm would check out a git dependency in {folder}.", "Please report this.")
+        return folder
+
+    def _before_scripts(self, build: Build) -> Answer:
+        if self._invocation.command == "rebuild":  # It fetches nothing, so its plan is what is installed.
+            self._gate.check_packages(build.found, tree=self._stage.layout.root, from_disk=True)
+        query = self._gate.check_build(build)
+        number = next(self._rounds)
+        self._queries[number] = query
+        return {
+            "round": number,
+            "wanted": [wanted._asdict() for wanted in query.wanted()],
+            "alone": [folder for folder in build.building if self._gate.runs_alone(folder)],
+        }
+
+    def _run_script(self, message: messages.RunScript) -> Answer:
+        variables = sort_offered(message.variables, self._invocation.config)
+        result = self._gate.run_script(ScriptRequest(message.folder, message.event, message.command, variables))
+        return {"code": result.code, "signal": result.signal, "stdout": result.stdout, "stderr": result.stderr}

@@ -1,0 +1,230 @@
+"""The questions that the hook (js/) asks the broker, each checked for its shape as it is read."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, get_args
+
+from safeinstall.core.identity.naming import Planned
+from safeinstall.core.identity.sources import Source, SourceType
+from safeinstall.errors import ManagerError
+from safeinstall.managers.interface import Build
+from safeinstall.releases.checks import Resolved
+from safeinstall.releases.history import History, history_from_json
+
+_T = TypeVar("_T")
+_SOURCE_TYPES = get_args(SourceType)
+
+
+class Ready(NamedTuple):
+    """Every patch is in place, and npm is about to run its command."""
+
+    workspaces: list[str]
+
+
+class Plan(NamedTuple):
+    """These packages are to be in the tree of the folder `tree`. Nothing has been fetched for them yet."""
+
+    tree: str
+    packages: list[Planned]
+
+
+class AskYoung(NamedTuple):
+    """Which of these versions, with the time that each was published, should be passed over?"""
+
+    name: str
+    times: dict[str, float]
+
+
+class Resolve(NamedTuple):
+    """npm is about to read the manifest of a git or URL dependency."""
+
+    source: Source
+    name: str
+
+
+class Unpack(NamedTuple):
+    """npm is about to fetch a package that the answer to its plan singled out."""
+
+    folder: str
+
+
+class ListRefs(NamedTuple):
+    url: str
+    source: Source
+
+
+class Clone(NamedTuple):
+    url: str
+    source: Source
+    checkout: str | None
+
+
+class FetchArchive(NamedTuple):
+    """npm is about to download a commit from a forge, in place of cloning it."""
+
+    source: Source
+    checkout: str | None
+
+
+class Pack(NamedTuple):
+    """npm is about to copy a local folder as a package."""
+
+    folder: str
+
+
+class Histories(NamedTuple):
+    """What the registries say of the releases that the answer to a Build wanted."""
+
+    round: int
+    histories: list[History]
+
+
+class RunScript(NamedTuple):
+    folder: str
+    event: str
+    command: str
+    variables: dict[str, str]
+
+
+class Reified(NamedTuple):
+    """npm has brought the tree in this folder up to date."""
+
+    tree: str
+
+
+class StraySpawn(NamedTuple):
+    """The hook has stopped npm from starting a program that is no lifecycle script."""
+
+    program: str
+
+
+class Unwritten(NamedTuple):
+    """npm could not write a package's file, and would have gone on to report success."""
+
+    reason: str
+
+
+Message = (
+    Ready | Plan | AskYoung | Resolve | Unpack | ListRefs | Clone | FetchArchive | Pack | Build | Histories | RunScript
+    | Reified | StraySpawn | Unwritten
+)  # fmt: skip
+
+
+class _Fields:
+    """A JSON object whose fields are taken out by type. A wrong or missing one is a ValueError."""
+
+    def __init__(self, value: object) -> None:
+        self._fields = _checked(value, dict, "the message")
+
+    def get(self, name: str, kind: type[_T]) -> _T:
+        return _checked(self._fields.get(name), kind, name)
+
+    def optional(self, name: str, kind: type[_T]) -> _T | None:
+        return self.get(name, kind) if self._fields.get(name) else None
+
+    def claim(self, name: str) -> str:
+        """Return, as text, something that npm has copied from a package, which may have put anything there."""
+        return str(self._fields.get(name, ""))
+
+    def texts(self, name: str) -> list[str]:
+        return [_checked(item, str, name) for item in self.get(name, list)]
+
+    def each(self, name: str, parse: Callable[["_Fields"], _T]) -> list[_T]:
+        return [parse(_Fields(item)) for item in self.get(name, list)]
+
+    def source(self) -> Source:
+        return _source(_Fields(self._fields.get("source")))
+
+
+def _checked(value: object, kind: type[_T], name: str) -> _T:
+    if not isinstance(value, kind):
+        raise ValueError(f"{name} is not of the type {kind.__name__}")
+    return value
+
+
+def _source(fields: _Fields) -> Source:
+    kind: Any = fields.get("type", str)
+    if kind not in _SOURCE_TYPES:
+        raise ValueError("a source is of no known type")
+    return Source(kind, fields.get("place", str), fields.get("ref", str))
+
+
+def _planned(fields: _Fields) -> Planned:
+    return Planned(
+        path=os.path.normpath(fields.get("path", str)),
+        name=fields.claim("name"),
+        version=fields.claim("version"),
+        integrity=fields.get("integrity", str),
+        source=fields.source() if fields.optional("source", dict) else None,
+        wanted=tuple(fields.each("wanted", _source)),
+        bundler=fields.optional("bundler", str),
+        has_scripts=fields.get("scripts", bool),
+    )
+
+
+def _resolved(fields: _Fields) -> Resolved:
+    return Resolved(fields.claim("name"), fields.claim("version"), fields.optional("passedOver", str))
+
+
+def _times(times: Mapping[str, object]) -> dict[str, float]:
+    checked = {}
+    for version, published in times.items():
+        if not isinstance(published, int | float):
+            raise ValueError("a publish time is not a number")
+        checked[version] = float(published)
+    return checked
+
+
+def _variables(variables: Mapping[str, object]) -> dict[str, str]:
+    return {name: _checked(value, str, "a variable") for name, value in variables.items()}
+
+
+def parse_message(line: bytes) -> Message:
+    """Read one line from the hook. Anything that is not a whole, known message ends the install."""
+    try:
+        return _parse(_Fields(json.loads(line)))
+    except (ValueError, RecursionError) as error:
+        raise ManagerError(f"npm sent a question that cannot be read: {error}.", "Please report this.") from error
+
+
+def _parse(fields: _Fields) -> Message:
+    match fields.get("op", str):
+        case "ready":
+            return Ready(fields.texts("workspaces"))
+        case "plan":
+            return Plan(fields.get("tree", str), fields.each("nodes", _planned))
+        case "young":
+            return AskYoung(fields.get("name", str), _times(fields.get("times", dict)))
+        case "resolve":
+            return Resolve(fields.source(), fields.get("name", str))
+        case "unpack":
+            return Unpack(fields.get("path", str))
+        case "refs":
+            return ListRefs(fields.get("url", str), fields.source())
+        case "clone":
+            return Clone(fields.get("url", str), fields.source(), fields.optional("checkout", str))
+        case "archive":
+            return FetchArchive(fields.source(), fields.optional("checkout", str))
+        case "pack":
+            return Pack(fields.get("path", str))
+        case "build":
+            return Build(
+                unpacked=fields.texts("unpacked"),
+                found=fields.each("nodes", _planned),
+                resolved=fields.each("picked", _resolved),
+                building=fields.texts("building"),
+            )
+        case "releases":
+            histories = [history_from_json(history) for history in fields.get("histories", list)]
+            return Histories(fields.get("round", int), histories)
+        case "script":
+            variables = _variables(fields.get("env", dict))
+            return RunScript(fields.get("cwd", str), fields.get("event", str), fields.get("command", str), variables)
+        case "reified":
+            return Reified(fields.get("path", str))
+        case "stray":
+            return StraySpawn(fields.get("program", str))
+        case "unwritten":
+            return Unwritten(fields.get("message", str))
+    raise ValueError("it is of no known kind")

@@ -1,0 +1,206 @@
+"""The checks that need no script to run: the deny list, known malware, the cooldown and release anomalies."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.sources import Locked, Registries
+from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
+from safeinstall.core.redactor import scrub
+from safeinstall.policy.findings import Finding, Grant, Package
+from safeinstall.policy.model import Policy
+from safeinstall.releases.advisories import Advisories
+from safeinstall.releases.anomalies import check_release
+from safeinstall.releases.cooldown import check_age
+from safeinstall.releases.history import History, HistoryCache
+
+NameAndVersion = tuple[str, str]
+
+
+class Resolved(NamedTuple):
+    """A version that the package manager has just chosen."""
+
+    name: str
+    version: str
+    passed_over: str | None  # The newer one that it would have taken, but for the cooldown.
+
+
+class WantedHistory(NamedTuple):
+    """A release whose history the package manager is to fetch, so that its tokens, proxies and cache apply."""
+
+    name: str
+    version: str
+    thorough: bool  # Also find out how old its new dependencies are.
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A registry package whose release is to be checked."""
+
+    folder: str
+    package: Package
+    is_new: bool  # The lockfile did not have this version.
+    is_unpacked: bool
+    has_scripts: bool
+
+    @property
+    def release(self) -> NameAndVersion:
+        return self.package.name, self.package.version
+
+
+@dataclass(frozen=True)
+class ReleaseQuery:
+    """The releases to check before scripts run, and what is known of them already."""
+
+    subjects: Sequence[_Subject] = ()
+    known: Mapping[NameAndVersion, History] | None = None
+
+    def wanted(self) -> list[WantedHistory]:
+        missing = {}
+        for subject in self.subjects:
+            if subject.release not in (self.known or {}):
+                missing[subject.release] = WantedHistory(*subject.release, thorough=subject.has_scripts)
+        return list(missing.values())
+
+
+def too_young(policy: Policy, name: str, times: Mapping[str, float], locked: Collection[NameAndVersion]) -> list[str]:
+    """Return the versions that resolution should pass over. A locked one is kept, or `update` would downgrade."""
+    if not policy.cooldown:
+        return []
+    cutoff = time.time() - policy.cooldown
+    young = []
+    for version, published in times.items():
+        if published <= cutoff or (name, version) in locked:
+            continue
+        if "cooldown" not in policy.grants_for(Package(name, version)).trust:
+            young.append(version)
+    return young
+
+
+def forbidden(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
+    """Return a finding for each package that is denied, or known to be malware."""
+    findings = []
+    if policy.deny.packages:
+        for package in packages:
+            if package.source != "project" and policy.denies(package):
+                findings.append(Finding("denied", "block", "is on the policy's deny list", package))
+    advisories = Advisories.open() if packages else None
+    if advisories:
+        for finding in advisories.check(packages):
+            if not (finding.package and "advisories" in policy.grants_for(finding.package).trust):
+                findings.append(finding)
+    return findings
+
+
+class ReleaseChecks:
+    """One for each install. A git dependency's nested install asks too; a package is judged again if more is known."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        packages: PackageIndex,
+        registries: Registries,
+        locked: Callable[[], Locked],
+        on_host: Callable[[str], str],
+    ) -> None:
+        self._policy = policy
+        self._packages = packages
+        self._registries = registries
+        self._locked = locked
+        self._on_host = on_host
+        self._cache = HistoryCache()
+        self._lock = threading.Lock()
+        self._asked_about: set[_Subject] = set()
+
+    def deferred(self, resolved: Iterable[Resolved]) -> list[Finding]:
+        """Return a warning for each version that was passed over for one that is now in the tree."""
+        deferrals = [choice for choice in resolved if choice.passed_over]
+        if not deferrals:
+            return []
+        # The manager also resolves versions that it then has no use for.
+        used = {(package.name, package.version) for package in self._packages.packages().values()}
+        return [_deferral(choice) for choice in deferrals if (choice.name, choice.version) in used]
+
+    def query(self, resolved: Iterable[Resolved]) -> ReleaseQuery:
+        """Return the releases that are yet to be checked."""
+        new = {(choice.name, choice.version) for choice in resolved}
+        if new:
+            new -= self._locked().versions
+        with self._lock:
+            subjects = [subject for subject in self._subjects(new) if subject not in self._asked_about]
+            self._asked_about.update(subjects)
+        # For a new version, the manager has just fetched the metadata, which is fresher than ours.
+        keys = [self._cache_key(subject.release) for subject in subjects if not subject.is_new]
+        known = {(name, version): history for (_, name, version), history in self._cache.get_many(keys).items()}
+        return ReleaseQuery(subjects, known)
+
+    def judge(self, query: ReleaseQuery, fetched: Iterable[History]) -> list[Finding]:
+        """Return the findings about those releases, given the histories that the manager has fetched."""
+        fresh = {(history.name, history.release.version): history for history in fetched}
+        self._remember(query, fresh)
+        histories = {**(query.known or {}), **fresh}
+        findings = []
+        for subject in query.subjects:
+            history = histories.get(subject.release)
+            for finding in (self._check_age(subject, history), self._check_anomalies(subject, history)):
+                if finding:
+                    findings.append(finding)
+        return findings
+
+    def _subjects(self, new: Collection[NameAndVersion]) -> Iterator[_Subject]:
+        for folder, package in self._packages.packages().items():
+            planned = self._packages.planned_at(folder)
+            if package.source != "registry" or planned is None:
+                continue
+            is_unpacked = self._packages.is_unpacked(folder)
+            has_scripts = planned.has_scripts or (is_unpacked and builds_addon(self._on_host(folder)))
+            is_new = (package.name, package.version) in new
+            age_matters = self._policy.cooldown and (has_scripts or self._policy.cooldown_locked == "all")
+            if is_new or (has_scripts and is_unpacked) or age_matters:
+                yield _Subject(folder, package, is_new, is_unpacked, has_scripts)
+
+    def _remember(self, query: ReleaseQuery, fresh: Mapping[NameAndVersion, History]) -> None:
+        """Cache the histories that a later install will ask for again."""
+        worth_keeping = {}
+        for subject in query.subjects:
+            if subject.release in fresh and (subject.has_scripts or not subject.is_new):
+                worth_keeping[self._cache_key(subject.release)] = fresh[subject.release]
+        self._cache.put_many(worth_keeping)
+
+    def _cache_key(self, release: NameAndVersion) -> tuple[str, str, str]:
+        name, version = release
+        return scrub(self._registries.for_package(name)), name, version
+
+    def _check_age(self, subject: _Subject, history: History | None) -> Finding | None:
+        policy = self._policy
+        if not policy.cooldown or "cooldown" in policy.grants_for(subject.package).trust:
+            return None
+        published = history.release.published if history else None
+        is_arriving = subject.is_new or subject.is_unpacked
+        if published is None and not is_arriving and policy.unknown_age != "hold":
+            return None  # It was said when the package arrived.
+        return check_age(
+            subject.package, published, now=time.time(), cooldown=policy.cooldown, unknown_age=policy.unknown_age
+        )
+
+    def _check_anomalies(self, subject: _Subject, history: History | None) -> Finding | None:
+        if history is None or "anomalies" in self._policy.grants_for(subject.package).trust:
+            return None
+        if not subject.is_new and not (subject.has_scripts and subject.is_unpacked):
+            return None
+        if not subject.is_unpacked:
+            return check_release(subject.package, history, tarball_scripts=None, tarball_gyp=False, now=time.time())
+        folder = self._on_host(subject.folder)
+        scripts = install_scripts(read_manifest(folder))
+        return check_release(
+            subject.package, history, tarball_scripts=scripts, tarball_gyp=builds_addon(folder), now=time.time()
+        )
+
+
+def _deferral(choice: Resolved) -> Finding:
+    message = f"is still in its cooldown, so {choice.version} was taken instead"
+    passed_over = Package(choice.name, choice.passed_over or "")
+    return Finding("cooldown-deferred", "warn", message, passed_over, grant=Grant("trust", "cooldown"))

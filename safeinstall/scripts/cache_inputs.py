@@ -1,0 +1,195 @@
+"""What a script's result depends on, for the script cache.
+
+The key holds what is known before the script runs. The inputs are what its trace then shows it looking at.
+"""
+
+import hashlib
+import json
+import os
+import re
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from safeinstall import __version__
+from safeinstall.core.access.toolchain import Toolchain
+from safeinstall.core.sandbox.host import umask
+from safeinstall.core.stage.tree import describe, is_folder, status_of
+from safeinstall.policy.knowledge import matches
+from safeinstall.policy.model import Limits
+from safeinstall.scripts.planner import PlannedScript
+from safeinstall.trace.events import Event
+
+_MOST_REMEMBERED = 16 << 20  # Bytes, roughly, of what one script looked at.
+_OVERHEAD = 200  # Of remembering one path.
+_LARGEST_SEARCHED = 16 << 20
+_ASPECTS = {"read": "content", "exec": "program", "list": "names", "stat": "kind"}
+_MADE_UP = ("/run/", "/sys/", "/etc/")  # What a sandbox has there is not the host's.
+
+
+class _Look(NamedTuple):
+    """One thing that a script looked at."""
+
+    aspect: str  # One of _ASPECTS, or `route` for where a path with links in it led.
+    path: str
+    result: str
+
+
+class CacheInputs:
+    """An input is named by the aspect that was looked at and its path, such as `content /app/package.json`."""
+
+    def __init__(self, planned: PlannedScript, toolchain: Toolchain) -> None:
+        self._planned = planned
+        self._facts = planned.facts
+        self._on_host = planned.project.on_host
+        self._toolchain = toolchain
+        self._settings = toolchain.settings
+        self._seen: set[_Look] = set()
+        self._size = 0
+
+    def key(self, *, integrity: str, changed_earlier: Iterable[str], limits: Limits) -> str:
+        """Return the hash of all that is known before the script runs.
+
+        `changed_earlier` are the paths in its package that earlier scripts changed.
+        """
+        script, grants = self._planned.script, self._planned.grants
+        folder = self._on_host(script.folder)
+        variables = self._planned.plan.variables
+        known = {
+            "tools": [__version__, *self._toolchain.fingerprint()],
+            "tarball": [integrity, describe(f"{folder}/package.json")],
+            "earlier scripts": {path: describe(self._on_host(path)) for path in changed_earlier},
+            "command": [script.event, script.command],
+            "place": [script.folder, self._facts.places.git, is_folder(f"{folder}/node_modules")],
+            "user": [os.getuid(), umask()],
+            # An incidental variable counts only if the script's command, or a file that it read, names it.
+            "environment": {name: value for name, value in variables.items() if not self._is_incidental(name)},
+            # These shape the sandbox, or a check that needs the run itself. The rest of the policy judges the trace.
+            "policy": [grants.hosts, grants.read, grants.write, grants.ignore, "contents" in grants.trust],
+            "limits": repr(limits),
+        }
+        return hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()
+
+    # While the script runs
+
+    def see(self, events: Iterable[Event]) -> None:
+        for event in events:
+            aspect = _ASPECTS.get(event.op)
+            if aspect:
+                self._remember(_Look(aspect, event.path, event.result))
+                if event.target and event.target != event.path:
+                    self._remember(_Look("route", event.target, ""))
+            elif event.op == "link":
+                self._remember(_Look("content", event.target, ""))
+
+    def _remember(self, look: _Look) -> None:
+        if self._size <= _MOST_REMEMBERED and look not in self._seen:
+            self._seen.add(look)
+            self._size += len(look.path) + _OVERHEAD
+
+    # Once it has ended
+
+    def inputs(self, changed: Iterable[str], began: int) -> dict[str, str] | None:
+        """Return how each input looks. None if there are too many, or another script has changed one since `began`."""
+        if self._size > _MOST_REMEMBERED:
+            return None
+        made = set(changed)
+        names = self._variables_in(self._planned.script.command.encode(errors="replace"))
+        for look in self._seen:
+            area = self._facts.area(os.path.normpath(look.path))
+            is_code = look.aspect in ("content", "program") and area in ("own", "modules")
+            if is_code and look.result == "ok":
+                names |= self._variables_in_file(look.path)
+            if area == "modules" and look.aspect != "route" and self._has_moved_on(look, began):
+                return None
+            if _counts(look, area) and look.path not in made:
+                names.add(f"{look.aspect} {look.path}")
+        return {name: self.look(name) for name in names}
+
+    def _has_moved_on(self, look: _Look, began: int) -> bool:
+        """Whether another package is no longer as this script found it, as happens when scripts run side by side."""
+        status = status_of(self._on_host(look.path))
+        if status is None:
+            return look.result == "ok"
+        if status.st_ctime_ns < began:
+            return False
+        return look.result == "ENOENT" or look.aspect == "names" or not stat.S_ISDIR(status.st_mode)
+
+    def _variables_in_file(self, path: str) -> set[str]:
+        if "/node-gyp/" in path:
+            return set()  # It reads the manager's log level, and builds the same whatever that is.
+        on_host = self._on_host(path)
+        status = status_of(on_host)
+        if not status or not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_SEARCHED:
+            return set()
+        return self._variables_in(Path(on_host).read_bytes())
+
+    def _variables_in(self, text: bytes) -> set[str]:
+        """Return the inputs for the incidental variables that the text names."""
+        pattern = re.escape(self._settings.variable_prefix.encode()) + rb"\w+"
+        named = {name.decode() for name in re.findall(pattern, text)}
+        return {f"variable {name}" for name in named if self._is_incidental(name)}
+
+    def _is_incidental(self, variable: str) -> bool:
+        return matches(variable, self._settings.incidental_variables)
+
+    # Comparing
+
+    def look(self, name: str) -> str:
+        """Return how an input looks now."""
+        aspect, _, path = name.partition(" ")
+        if aspect == "variable":
+            return self._planned.plan.variables.get(path, "")
+        try:
+            return self._look_at(aspect, path)
+        except OSError:
+            return "unreadable"
+
+    def _look_at(self, aspect: str, path: str) -> str:
+        if aspect == "route":
+            return os.path.realpath(self._on_host(path)).removeprefix(self._planned.project.stage_prefix)
+        area = self._facts.area(os.path.normpath(path))
+        if area == "modules" or path == f"{self._facts.places.project}/package.json":
+            return _in_full(aspect, self._on_host(path))
+        if area == "git" or self._facts.is_granted_to_read(path):
+            return _in_full(aspect, path)
+        if area == "project":
+            return _in_full("kind", path)  # The script was shown none of its content.
+        return _in_outline(path)  # The toolchain is too large to hash.
+
+
+def _counts(look: _Look, area: str) -> bool:
+    """Whether it is an input. The key settles what its own folder held, and its home and /tmp always start the same."""
+    if look.aspect == "route":
+        return area == "modules"
+    if area == "system":
+        return not look.path.startswith(_MADE_UP)
+    if area == "home":
+        return look.aspect == "program"
+    return area in ("modules", "project", "git")
+
+
+def _in_full(aspect: str, on_host: str) -> str:
+    status = status_of(on_host)
+    if status and aspect == "kind" and not stat.S_ISLNK(status.st_mode):
+        size = status.st_size if stat.S_ISREG(status.st_mode) else ""
+        return f"{status.st_mode:o} {size}"
+    if aspect == "names" and is_folder(on_host):
+        return "/".join(sorted(_names_in(on_host)))
+    return describe(on_host)
+
+
+def _names_in(folder: str) -> list[str]:
+    names = os.listdir(folder)
+    if folder.endswith("/node_modules") or os.path.basename(folder).startswith("@"):
+        # The manager's own files come and go there, as do the old packages that it has set aside.
+        return [name for name in names if not name.startswith(".")]
+    return names
+
+
+def _in_outline(path: str) -> str:
+    status = status_of(path)
+    if status and stat.S_ISREG(status.st_mode):
+        return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
+    return describe(path)

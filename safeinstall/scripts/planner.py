@@ -1,0 +1,118 @@
+"""Getting one script ready: its access plan, and what the rules and the review are told about it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from safeinstall.core.access.facts import ProjectFacts
+from safeinstall.core.access.grants import grants_in_force
+from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.access.script import own_folder, plan_for_script, visible_modules
+from safeinstall.core.access.survey import Survey
+from safeinstall.core.access.toolchain import Toolchain
+from safeinstall.core.decoys import Decoys
+from safeinstall.core.delivery.script_changes import ScriptReview
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import bins_of, table
+from safeinstall.core.redactor import Redactor
+from safeinstall.core.script import Script
+from safeinstall.core.stage.staging import Staging
+from safeinstall.files import is_within
+from safeinstall.policy.model import Grants, Policy
+from safeinstall.rules.facts import ScriptFacts
+from safeinstall.rules.nested import ManagerHabits
+
+
+@dataclass(frozen=True)
+class PlannedScript:
+    """A script with all that is settled before it starts."""
+
+    script: Script
+    argv: tuple[str, ...]
+    grants: Grants
+    project: ProjectFacts
+    plan: AccessPlan
+    facts: ScriptFacts  # For the rules.
+    review: ScriptReview  # For the files that it leaves.
+
+
+class Planner:
+    """One for each install."""
+
+    def __init__(
+        self,
+        *,
+        layout: Layout,
+        policy: Policy,
+        packages: PackageIndex,
+        staging: Staging,
+        toolchain: Toolchain,
+        redactor: Redactor,
+        habits: ManagerHabits,
+    ) -> None:
+        self._layout = layout
+        self._policy = policy
+        self._packages = packages
+        self._toolchain = toolchain
+        self._redactor = redactor
+        self._habits = habits
+        self._survey = Survey(layout, staging, policy.deny)
+        self._decoys = Decoys()
+
+    def plan(self, script: Script, git_changes: Mapping[str, list[str]]) -> PlannedScript:
+        """Look at the stage, which must have the script's sources, and draw up its plan."""
+        deny = self._policy.deny
+        checkout = self._packages.checkout_of(script.folder)
+        grants = grants_in_force(script, self._policy.grants_for(script.package), self._layout)
+        project = self._survey.facts_for(script, grants, checkout=checkout, git_changes=git_changes)
+        plan = plan_for_script(
+            script,
+            grants=grants,
+            deny=deny,
+            project=project,
+            machine=self._toolchain.facts_for(grants, self._policy.limits),
+            decoys=self._decoys,
+            redactor=self._redactor,
+        )
+        return PlannedScript(
+            script=script,
+            argv=(os.path.join(script.folder, self._toolchain.shell), "-c", script.command),
+            grants=grants,
+            project=project,
+            plan=plan,
+            facts=self._facts_for_rules(script, grants, project, plan),
+            review=ScriptReview(script, grants, deny, plan, project, self._decoys),
+        )
+
+    def _facts_for_rules(self, script: Script, grants: Grants, project: ProjectFacts, plan: AccessPlan) -> ScriptFacts:
+        manifest = project.manifest
+        return ScriptFacts(
+            package=script.package,
+            event=script.event,
+            command=script.command,
+            folder=own_folder(script, self._layout),
+            places=replace(self._layout.places, modules=visible_modules(script, project)),
+            toolchain=self._toolchain.folders,
+            grants=grants,
+            deny=self._policy.deny,
+            dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
+            bins=bins_of(manifest),
+            owner=self._packages.owner,
+            is_hidden=partial(self._is_missed, script),
+            missed_program=self._toolchain.missed_program,
+            is_blanked=plan.blank.__contains__,
+            has_decoy=self._decoys.in_text,
+            manager=self._habits,
+        )
+
+    def _is_missed(self, script: Script, path: str) -> bool:
+        """Whether the user has a file at this path, which the script did not find."""
+        if script.is_project and is_within(path, own_folder(script, self._layout)):
+            return False  # The project's own scripts see the stage, where a missing file is one that a script removed.
+        if os.path.isfile(path):
+            return True
+        # Tools ask after their own dot folders by habit, and make them if need be.
+        is_dotted = "/." in f"/{self._layout.places.short(path)}"
+        return os.path.isdir(path) and not is_dotted

@@ -1,0 +1,80 @@
+"""When a script's result is taken from the script cache, and when it goes in."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from safeinstall.core.access.toolchain import Toolchain
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.key import load_key
+from safeinstall.core.redactor import Redactor
+from safeinstall.files import is_within
+from safeinstall.policy.model import Policy
+from safeinstall.scripts.attempt import Judgement
+from safeinstall.scripts.cache import CachedScript, ScriptCache
+from safeinstall.scripts.cache_inputs import CacheInputs
+from safeinstall.scripts.planner import PlannedScript
+
+
+@dataclass(frozen=True)
+class CacheSlot:
+    """One script's place in the cache."""
+
+    key: str
+    inputs: CacheInputs
+    began: int  # Nanoseconds since the epoch, from before the script started.
+
+
+class ScriptReuse:
+    """The script cache, as one install uses it."""
+
+    def __init__(self, packages: PackageIndex, toolchain: Toolchain, policy: Policy, redactor: Redactor) -> None:
+        self._packages = packages
+        self._toolchain = toolchain
+        self._policy = policy
+        self._redactor = redactor
+
+    def slot_for(self, planned: PlannedScript, changed_so_far: Iterable[str]) -> CacheSlot | None:
+        """Return None unless the script starts from a known state: a package just unpacked from a known tarball."""
+        script = planned.script
+        if script.is_probe or not script.is_in_modules or planned.project.checkout:
+            return None
+        package = self._packages.planned_at(script.folder)
+        if package is None or not package.integrity or not self._packages.is_unpacked(script.folder):
+            return None
+        inputs = CacheInputs(planned, self._toolchain)
+        changed_earlier = [path for path in changed_so_far if is_within(path, script.folder)]
+        key = inputs.key(integrity=package.integrity, changed_earlier=changed_earlier, limits=self._policy.limits)
+        return CacheSlot(key, inputs, time.time_ns())
+
+    def find(self, slot: CacheSlot) -> CachedScript | None:
+        return self._cache.find(slot.key, slot.inputs.look)
+
+    def store(self, slot: CacheSlot, planned: PlannedScript, judgement: Judgement, trace: Path) -> None:
+        """Keep the result of a script that passed, if its inputs can be pinned down."""
+        script = planned.script
+        try:
+            inputs = slot.inputs.inputs(judgement.changes.kept, slot.began)
+        except OSError:
+            return  # Such as a file that it left unreadable. The script just runs again next time.
+        if inputs is None:
+            return
+        self._cache.store(
+            slot.key,
+            label=f"{script.package} {script.event}",
+            inputs=inputs,
+            package=planned.project.on_host(script.folder),
+            changed=[path.removeprefix(f"{script.folder}/") for path in judgement.changes.kept],
+            trace=str(trace),
+            stdout=self._redactor.text(judgement.result.stdout),
+            stderr=self._redactor.text(judgement.result.stderr),
+        )
+
+    def trim(self) -> None:
+        self._cache.trim(self._policy.cache_size)
+
+    @cached_property
+    def _cache(self) -> ScriptCache:
+        return ScriptCache(load_key())

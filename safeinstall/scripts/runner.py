@@ -1,0 +1,193 @@
+"""Running the scripts of one install, each in its turn."""
+
+import contextlib
+import itertools
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from safeinstall.cancel import Cancel
+from safeinstall.core.redactor import Redactor
+from safeinstall.core.sandbox.backend import Backend
+from safeinstall.core.sandbox.confine import Sandbox
+from safeinstall.core.script import Script
+from safeinstall.core.stage.for_scripts import ScriptStaging
+from safeinstall.core.stage.tree import is_folder, remove_tree
+from safeinstall.core.stage.workspace import Workspace
+from safeinstall.policy.findings import Finding
+from safeinstall.policy.model import Policy
+from safeinstall.rules.lock import BehaviourLock
+from safeinstall.scripts.attempt import Attempt, Judgement
+from safeinstall.scripts.planner import PlannedScript, Planner
+from safeinstall.scripts.read_write_lock import ReadWriteLock
+from safeinstall.scripts.results import ScriptResult, ScriptRun
+from safeinstall.scripts.reuse import CacheSlot, ScriptReuse
+from safeinstall.trace.events import Event
+from safeinstall.trace.store import new_run_dir
+
+_MOST_CHANGES_LISTED = 1000
+_LONGEST_LABEL = 100
+
+# Picks the findings that count against a script.
+Sift = Callable[[list[Finding]], list[Finding]]
+
+
+class ScriptListener(Protocol):
+    """Hears of each script. Called from several threads."""
+
+    def script_started(self, script: Script) -> None: ...
+
+    def script_ended(self, run: ScriptRun, findings: list[Finding]) -> None: ...
+
+
+class ScriptRunner:
+    """Owns all that scripts leave behind for later ones, and for the commit. `run` may be called from any thread."""
+
+    def __init__(
+        self,
+        *,
+        planner: Planner,
+        staging: ScriptStaging,
+        backend: Backend,
+        workspace: Workspace,
+        policy: Policy,
+        lock: BehaviourLock | None,
+        reuse: ScriptReuse | None,
+        redactor: Redactor,
+        listener: ScriptListener,
+    ) -> None:
+        self._planner = planner
+        self._staging = staging
+        self._backend = backend
+        self._workspace = workspace
+        self._policy = policy
+        self._behaviour_lock = lock
+        self._reuse = reuse
+        self._redactor = redactor
+        self._listener = listener
+        self._turns = ReadWriteLock()
+        self._state_lock = threading.Lock()  # Guards the rest.
+        self._numbers = itertools.count(1)
+        self._changed_modules: set[str] = set()
+        self._git_changes: dict[str, list[str]] = {}
+
+    def changed_modules(self) -> frozenset[str]:
+        """Return the real paths in a node_modules that scripts have changed."""
+        with self._state_lock:
+            return frozenset(self._changed_modules)
+
+    def git_changes(self) -> dict[str, list[str]]:
+        """Return the changes to git's configuration that are to be delivered."""
+        with self._state_lock:
+            return dict(self._git_changes)
+
+    def trim_cache(self) -> None:
+        if self._reuse:
+            self._reuse.trim()
+
+    def alone(self) -> contextlib.AbstractContextManager[None]:
+        """Keep every script waiting, for work on the stage."""
+        return self._turns.alone()
+
+    def run(self, script: Script, cancel: Cancel, *, is_alone: bool, sift: Sift = list) -> ScriptResult:
+        """Run a script, or replay it, and return what the package manager is to be told."""
+        with self._turn(script, is_alone):
+            if cancel.is_set():
+                return ScriptResult(code=1)
+            return self._run(script, cancel, sift)
+
+    @contextlib.contextmanager
+    def _turn(self, script: Script, is_alone: bool) -> Iterator[None]:
+        if is_alone:
+            with self._turns.alone():
+                yield
+        else:
+            with self._turns.shared(), self._workspace.stage.in_use(script.folder):
+                yield
+
+    def _run(self, script: Script, cancel: Cancel, sift: Sift) -> ScriptResult:
+        began = time.monotonic()
+        self._listener.script_started(script)
+        number, trace = self._next_trace(script)
+        self._staging.add_sources(script)
+        planned = self._planner.plan(script, self.git_changes())
+        attempt = Attempt(planned, trace, self._behaviour_lock, self._redactor)
+        slot = self._reuse.slot_for(planned, self.changed_modules()) if self._reuse else None
+        cached = self._reuse.find(slot) if self._reuse and slot else None
+        judgement = attempt.replay(cached) if cached else self._confine(attempt, planned, number, slot, cancel)
+
+        findings = sift(judgement.findings)
+        self._take_over(judgement)
+        run = self._describe(planned, judgement, trace, is_cached=cached is not None, seconds=time.monotonic() - began)
+        self._listener.script_ended(run, findings)
+        if cancel.is_set():
+            return ScriptResult(code=1)
+        if not cached:
+            for folder in self._folders_for(number):
+                remove_tree(str(folder))
+        if any(finding.action != "warn" for finding in findings):
+            return ScriptResult()  # The manager carries on, so that every hold is found in one run.
+        if self._reuse and slot and judgement.is_repeatable:
+            self._reuse.store(slot, planned, judgement, trace)
+        return judgement.result
+
+    def _next_trace(self, script: Script) -> tuple[int, Path]:
+        """Return a number for the script, and the path for its trace."""
+        label = re.sub(r"[^\w.@-]+", "_", f"{script.package.name}-{script.event}", flags=re.ASCII)
+        with self._state_lock:
+            number = next(self._numbers)
+            return number, self._traces / f"{number:03}-{label[:_LONGEST_LABEL]}.jsonl"
+
+    @cached_property
+    def _traces(self) -> Path:
+        return new_run_dir()
+
+    def _folders_for(self, number: int) -> tuple[Path, Path]:
+        """Return the script's folder for throwaways, and its sandbox's scratch folder."""
+        # The first is beside the stage, since granted paths move between the two.
+        return Path(self._workspace.stage.folder, f"box-{number}"), Path(self._workspace.scratch, f"script-{number}")
+
+    def _confine(
+        self, attempt: Attempt, planned: PlannedScript, number: int, slot: CacheSlot | None, cancel: Cancel
+    ) -> Judgement:
+        def note_inputs(events: list[Event]) -> None:
+            if slot:
+                slot.inputs.see(events)
+
+        self._staging.prepare(planned.script, planned.project, planned.plan)
+        folder, scratch = self._folders_for(number)
+        sandbox = Sandbox(self._backend, planned.plan, folder=folder, scratch=scratch)
+        return attempt.run(sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, cancel=cancel)
+
+    def _take_over(self, judgement: Judgement) -> None:
+        """Keep what a script leaves for later ones."""
+        kept = judgement.changes.kept
+        self._staging.after(kept.values())
+        with self._state_lock:
+            self._changed_modules.update(path for path in kept if "/node_modules/" in path)
+            self._git_changes.update(judgement.git_changes)
+
+    def _describe(
+        self, planned: PlannedScript, judgement: Judgement, trace: Path, *, is_cached: bool, seconds: float
+    ) -> ScriptRun:
+        script = planned.script
+        changed = [".git/config"] if judgement.git_changes else []
+        for path, on_host in judgement.changes.kept.items():
+            if len(changed) < _MOST_CHANGES_LISTED and not is_folder(on_host):
+                changed.append(planned.project.layout.places.short(path))
+        return ScriptRun(
+            package=script.package,
+            event=script.event,
+            command=self._redactor.text(script.command),
+            exit_code=judgement.exit_code,
+            trace=str(trace),
+            folder=script.folder,
+            cached=is_cached,
+            seconds=seconds,
+            behaviour=judgement.behaviour,
+            changed=tuple(changed),
+        )
