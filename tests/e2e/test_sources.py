@@ -151,3 +151,24 @@ def test_a_lockfile_from_another_mirror_is_held_once_and_its_grant_keeps_the_pac
     assert world.safeinstall("allow", "--fetch-host", finding["grant"]["value"]).code == 0
     passed = world.safeinstall("npm", "ci")
     assert (passed.code, [script["source"] for script in passed.scripts]) == (0, ["registry"] * 2), passed
+
+
+@local
+def test_a_commit_passes_as_pinned_only_if_the_lockfile_pins_it(world):
+    spec = repository(world, "lib")
+    pinned = world.git("rev-parse", "HEAD", cwd="~/repos/lib")
+    world.manifest({"lib": spec})
+    assert world.npm("install", "--lockfile-version=1").code == 0
+    remove(world.path("node_modules"))
+    assert world.safeinstall("npm", "install").code == 0  # npm reads the pinned commit's manifest, to upgrade the file.
+
+    world.git("commit", "-q", "--allow-empty", "-m", "later", cwd="~/repos/lib")
+    other = world.git("rev-parse", "HEAD", cwd="~/repos/lib")
+    world.publish("parent", manifest={"dependencies": {"alias": f"{spec}#{other}"}})
+    world.policy({"cooldown": 0})
+    lockfile = json.loads(world.read("package-lock.json"))
+    assert pinned in lockfile["packages"]["node_modules/lib"]["resolved"]
+    lockfile["packages"]["node_modules/lib"]["funding"] = f"https://fund.example/#{other}"
+    world.write("package-lock.json", lockfile)
+    result = assert_held(world, "install", "parent", "--package-lock-only")
+    assert other in result.findings[0]["subject"]

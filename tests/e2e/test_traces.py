@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.snapshot import remove
+
 EVERYTHING = """
 const fs = require('fs')
 fs.writeFileSync('a', ''); fs.readFileSync('a'); fs.closeSync(fs.openSync('a', 'r+'))
@@ -65,3 +67,31 @@ def test_an_install_prunes_old_traces(world):
     world.settle()
     assert Path(result.scripts[0]["trace"]).is_file()
     assert [path.exists() for path in old] == [False] * 11 + [True] * 19
+
+
+@pytest.mark.local
+def test_a_registry_token_that_a_script_comes_by_is_stored_nowhere(world):
+    token = "made-up-token-7d41"
+    world.publish("printer", scripts={"install": "cat word"}, files={"word": token})
+    world.publish("passer", scripts={"install": '/bin/echo "$(cat word)" >/dev/null'}, files={"word": token})
+    world.manifest({"printer": "1.0.0", "passer": "1.0.0"}, scripts={"prepare": f"true {token}"})
+    stores = {"traces": "~/.local/state", "reports": "~/.local/state", "scripts": "~/.cache"}
+
+    def stores_with_token():
+        found = set()
+        for name, base in stores.items():
+            folder = world.path(f"{base}/safeinstall/{name}")
+            if any(path.is_file() and token.encode() in path.read_bytes() for path in folder.rglob("*")):
+                found.add(name)
+            remove(folder)
+        return found
+
+    assert world.safeinstall("npm", "install").code == 0
+    assert stores_with_token() == set(stores)  # While it is just a word.
+
+    world.npmrc({world.registry.token_key: token})
+    assert world.safeinstall("npm", "ci").code == 0
+    again = world.safeinstall("npm", "ci")
+    assert stores_with_token() == set()
+    # A redacted trace is not what was judged, so it cannot stand in for a run.
+    assert {each["package"] for each in again.scripts if each["cached"]} == {"printer"}, again
