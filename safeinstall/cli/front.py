@@ -10,7 +10,7 @@ from safeinstall.launch import original_environment
 from safeinstall.managers.known import TOOLS, run_if_everyday
 
 # Not for users. With these, a package manager that runs on the host calls us back.
-_HANDED_OVER = "into"  # Its account of an install that it has found necessary.
+_HANDED_OVER = "handed-over"  # Its account of an install that it has found necessary.
 _QUESTION = "--ask"
 
 

@@ -59,7 +59,7 @@ def _spellings_of(mark: bytes) -> list[bytes]:
     return spellings
 
 
-def write_stand_ins(folder: str, names: Iterable[str]) -> None:
+def write_fake_programs(folder: str, names: Iterable[str]) -> None:
     """Write a program of each name into `folder`. Each only fails: running one is what shows in the trace."""
     for name in names:
         descriptor = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755)

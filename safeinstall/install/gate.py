@@ -46,6 +46,7 @@ class InstallGate:
         self._sources = SourceChecks(policy, packages, inputs.declared, inputs.locked)
         self._releases = ReleaseChecks(policy, packages, inputs.registries, inputs.locked, staging.on_host)
         self._is_plan_checked = False
+        self._are_releases_checked = False
 
     # Before and after the manager runs
 
@@ -53,13 +54,18 @@ class InstallGate:
         inputs = self._inputs
         self._ledger.add(self._sources.check_reach(inputs.layout, inputs.files.manifest_names, inputs.chosen))
 
-    def require_checked_plan(self) -> None:
-        """Raise unless the manager showed us its plan. If it did not, `deny` and the advisories were never applied."""
+    def require_all_checks(self) -> None:
+        """Raise if the manager has succeeded without going through every one of our checks."""
         if not self._is_plan_checked:
-            raise ManagerError(
-                "The package manager finished without showing what it meant to install, so that was not checked.",
-                "Reinstall it, switch to another version, or upgrade safeinstall.",
-            )
+            problem = "without showing what it meant to install, so that was not checked"
+        elif not self._are_releases_checked:
+            problem = "without showing what it had unpacked, so those releases were not checked"
+        elif self._scripts.was_cut_short:
+            problem = "while a script was still running, so what that changed was not reviewed"
+        else:
+            return
+        remedy = "Reinstall it, switch to another version, or upgrade safeinstall."
+        raise ManagerError(f"The package manager finished {problem}.", remedy)
 
     # The tree
 
@@ -80,6 +86,7 @@ class InstallGate:
 
     def check_releases(self, query: ReleaseQuery, fetched: Iterable[History]) -> None:
         self._ledger.add(self._releases.judge(query, fetched))
+        self._are_releases_checked = True
 
     def cooldown_cutoff(self) -> float | None:
         if not self._policy.cooldown or not self._checks_releases:

@@ -22,8 +22,9 @@ from safeinstall.trace.events import Event
 
 
 class ManagerSandbox:
-    """A `StagedProject`. `scratch` is an empty folder outside the project.
+    """Fills the stage and runs the manager on it, as a `StagedProject`.
 
+    `scratch` is an empty folder outside the project.
     `while_idle` is called in the background once the stage is filled and the sandbox is up.
     """
 

@@ -98,7 +98,7 @@ class _Install:
         )
         if ledger.cancel.is_set() or not ended.succeeded:
             return
-        staged.gate.require_checked_plan()
+        staged.gate.require_all_checks()
 
         if options.probe_imports or self._policy.probe_imports:
             staged.probe_imports()

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 class ScriptGate:
-    """`cancel` ends the scripts that are running, and starts no more."""
+    """Identifies each script that the manager asks for, and runs it or leaves it out.
+
+    `cancel` ends the scripts that are running, and starts no more.
+    """
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class ScriptGate:
         self._runner = runner
         self._leave_out = leave_out
         self._cancel = cancel
+        self.was_cut_short = False  # A script did not get to its end, so its changes were not reviewed.
         self._lock = threading.Lock()  # Guards the rest.
         self._expected: set[str] = set()  # The folders of the packages that the manager set out to build.
         self._asked: set[str] = set()  # Those in which it then wanted a script run.
@@ -73,7 +77,10 @@ class ScriptGate:
                 self._left_out[folder] = package
                 return ScriptResult()
         script = Script(package, folder, request.event, request.command, cwd=folder, variables=request.variables)
-        return self._runner().run(script, self._cancel, is_alone=may_write_elsewhere(package, folder, grants))
+        result = self._runner().run(script, self._cancel, is_alone=may_write_elsewhere(package, folder, grants))
+        if self._cancel.is_set():
+            self.was_cut_short = True
+        return result
 
     def skipped(self, ended: Exit) -> list[SkippedScript]:
         """Return the packages whose scripts did not run, so that an empty trace is not mistaken for a clean one."""

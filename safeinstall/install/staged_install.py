@@ -1,4 +1,4 @@
-"""The steps of an install that has its lock and its stage: the manager, the review, the commit."""
+"""The steps of an install between getting its stage and committing it: the manager, import probes and the review."""
 
 import os
 import threading

@@ -107,7 +107,8 @@ class Gate(Protocol):
     def check_build(self, build: Build) -> ReleaseQuery:
         """Check the tree before scripts run. The manager fetches what the query wants, and calls `check_releases`."""
 
-    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History]) -> None: ...
+    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History]) -> None:
+        """Check the age and history of those releases. Without this, too, nothing is committed."""
 
     def before_packing(self, folder: str) -> None:
         """Put all of a local package in the stage, since the manager is about to read it."""

@@ -1,4 +1,4 @@
-"""One planned script from start to verdict: confined, traced and judged, or else replayed from the script cache."""
+"""One script from start to verdict: confined, traced and judged, or else replayed from the script cache."""
 
 import os
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from safeinstall.rules.behaviour import Behaviour
 from safeinstall.rules.judge import Judge
 from safeinstall.rules.lock import BehaviourLock
 from safeinstall.scripts.cache import CachedScript
-from safeinstall.scripts.planner import PlannedScript
+from safeinstall.scripts.planner import PreparedScript
 from safeinstall.scripts.results import ScriptOutput, ScriptResult
 from safeinstall.text import inert
 from safeinstall.trace.events import Event
@@ -53,15 +53,18 @@ class Judgement:
 
 
 class Attempt:
-    """Call either `run` or `replay`, once. `trace` is the file for the script's events."""
+    """Judges one script, from a run or from the cache. Call either `run` or `replay`, once.
 
-    def __init__(self, planned: PlannedScript, trace: Path, lock: BehaviourLock | None, redactor: Redactor) -> None:
-        self._planned = planned
-        self._script = planned.script
+    `trace` is the file for its events.
+    """
+
+    def __init__(self, prepared: PreparedScript, trace: Path, lock: BehaviourLock | None, redactor: Redactor) -> None:
+        self._prepared = prepared
+        self._script = prepared.script
         self._trace = trace
         self._lock = lock
         self._redactor = redactor
-        self._judge = Judge(planned.facts, proxy_port=PROXY_PORT)
+        self._judge = Judge(prepared.facts, proxy_port=PROXY_PORT)
         self._held_secret = False  # Its trace had to be redacted, or its output has a decoy.
 
     def replay(self, cached: CachedScript) -> Judgement:
@@ -70,7 +73,7 @@ class Attempt:
         os.utime(self._trace)
         self._judge.see(read_trace(self._trace, repeats=False))  # Only a path's first `stat` is judged.
         folder = self._script.folder
-        on_host = self._planned.project.on_host(folder)
+        on_host = self._prepared.project.on_host(folder)
         cached.restore(on_host)
         changes = FileChanges(kept={f"{folder}/{name}": f"{on_host}/{name}" for name in cached.files})
         result = ScriptResult(stdout=cached.stdout, stderr=cached.stderr)
@@ -94,7 +97,9 @@ class Attempt:
         changes = FileChanges()
         git_changes: GitChanges = {}
         if not self._judge.blocked and not ended.cancelled:
-            git_changes = changed_git_settings(self._planned.project.layout, self._planned.plan, sandbox.view, scratch)
+            git_changes = changed_git_settings(
+                self._prepared.project.layout, self._prepared.plan, sandbox.view, scratch
+            )
             changes = sandbox.view.close()
         result = self._result_of(ended, output)
         judgement = self._conclude(ended, result, changes, git_changes)
@@ -123,7 +128,7 @@ class Attempt:
                     cancel.set()
 
             return sandbox.run_traced(
-                self._planned.argv, self._script.cwd, limits, on_output=output.add, on_events=record, cancel=cancel
+                self._prepared.argv, self._script.cwd, limits, on_output=output.add, on_events=record, cancel=cancel
             )
 
     def _result_of(self, ended: SandboxResult, output: ScriptOutput) -> ScriptResult:
@@ -133,7 +138,7 @@ class Attempt:
             prefix = f"[{inert(str(self._script.package))[:_LONGEST_NAME]} says] "
         stdout = output.text(1, prefix)
         stderr = output.text(2, prefix)
-        if self._planned.facts.has_decoy(stdout + stderr):
+        if self._prepared.facts.has_decoy(stdout + stderr):
             self._held_secret = True
             message = "printed a made-up secret from its environment"
             self._judge.add(Finding("decoy-leak", "warn", message, subject="output"))
@@ -146,23 +151,30 @@ class Attempt:
         self, ended: SandboxResult, result: ScriptResult, changes: FileChanges, git_changes: GitChanges
     ) -> Judgement:
         """Add what the files and the behaviour lock have to say to what the trace said."""
-        planned, script, judge = self._planned, self._script, self._judge
-        git = review_git_settings(git_changes, script, planned.grants, planned.facts.deny, planned.project.layout)
-        for finding in (*planned.review.check(changes), *git.findings):
+        prepared, script, judge = self._prepared, self._script, self._judge
+        git = review_git_settings(git_changes, script, prepared.grants, prepared.facts.deny, prepared.project.layout)
+        for finding in (*prepared.review.check(changes), *git.findings):
             judge.add(finding)
-        behaviour = judge.behaviour()
+        behaviour = self._redacted(judge.behaviour())
         if self._lock and not script.is_probe and not ended.cancelled:
             command = self._redactor.text(script.command)  # As the lock has it.
             judge.add(self._lock.check(script.package, script.event, command, behaviour))
         findings = judge.findings(succeeded=ended.exit_code == 0, kept_files=bool(changes.kept))
         return Judgement(result, ended.exit_code, findings, behaviour, changes, git.accepted)
 
+    def _redacted(self, behaviour: Behaviour) -> Behaviour:
+        """Return it as the report and the behaviour lock may hold it."""
+        words = self._redactor.words
+        return Behaviour(
+            words(behaviour.programs), words(behaviour.hosts), words(behaviour.reads), words(behaviour.writes)
+        )
+
     def _kept_to_itself(self, changes: FileChanges) -> bool:
         """Whether it used no grant and changed only its own folder."""
         judge = self._judge
         if judge.used_network or judge.used_grant:
             return False
-        if self._planned.grants.hosts and judge.behaviour().hosts:
+        if self._prepared.grants.hosts and judge.behaviour().hosts:
             return False  # With a granted host, even a failed try counts.
         return all(is_within(path, self._script.folder) for path in changes.kept)
 

@@ -18,7 +18,7 @@ from safeinstall.core.sandbox.host import umask
 from safeinstall.core.stage.tree import describe, is_folder, status_of
 from safeinstall.policy.knowledge import matches
 from safeinstall.policy.model import Limits
-from safeinstall.scripts.planner import PlannedScript
+from safeinstall.scripts.planner import PreparedScript
 from safeinstall.trace.events import Event
 
 _MOST_REMEMBERED = 16 << 20  # Bytes, roughly, of what one script looked at.
@@ -39,10 +39,10 @@ class _Look(NamedTuple):
 class CacheInputs:
     """An input is named by the aspect that was looked at and its path, such as `content /app/package.json`."""
 
-    def __init__(self, planned: PlannedScript, toolchain: Toolchain) -> None:
-        self._planned = planned
-        self._facts = planned.facts
-        self._on_host = planned.project.on_host
+    def __init__(self, prepared: PreparedScript, toolchain: Toolchain) -> None:
+        self._prepared = prepared
+        self._facts = prepared.facts
+        self._on_host = prepared.project.on_host
         self._toolchain = toolchain
         self._settings = toolchain.settings
         self._seen: set[_Look] = set()
@@ -53,9 +53,9 @@ class CacheInputs:
 
         `changed_earlier` are the paths in its package that earlier scripts changed.
         """
-        script, grants = self._planned.script, self._planned.grants
+        script, grants = self._prepared.script, self._prepared.grants
         folder = self._on_host(script.folder)
-        variables = self._planned.plan.variables
+        variables = self._prepared.plan.variables
         known = {
             "tools": [__version__, *self._toolchain.fingerprint()],
             "tarball": [integrity, describe(f"{folder}/package.json")],
@@ -95,7 +95,7 @@ class CacheInputs:
         if self._size > _MOST_REMEMBERED:
             return None
         made = set(changed)
-        names = self._variables_in(self._planned.script.command.encode(errors="replace"))
+        names = self._variables_in(self._prepared.script.command.encode(errors="replace"))
         for look in self._seen:
             area = self._facts.area(os.path.normpath(look.path))
             is_code = look.aspect in ("content", "program") and area in ("own", "modules")
@@ -140,7 +140,7 @@ class CacheInputs:
         """Return how an input looks now."""
         aspect, _, path = name.partition(" ")
         if aspect == "variable":
-            return self._planned.plan.variables.get(path, "")
+            return self._prepared.plan.variables.get(path, "")
         try:
             return self._look_at(aspect, path)
         except OSError:
@@ -148,7 +148,7 @@ class CacheInputs:
 
     def _look_at(self, aspect: str, path: str) -> str:
         if aspect == "route":
-            return os.path.realpath(self._on_host(path)).removeprefix(self._planned.project.stage_prefix)
+            return os.path.realpath(self._on_host(path)).removeprefix(self._prepared.project.stage_prefix)
         area = self._facts.area(os.path.normpath(path))
         if area == "modules" or path == f"{self._facts.places.project}/package.json":
             return _in_full(aspect, self._on_host(path))

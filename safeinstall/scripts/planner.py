@@ -26,7 +26,7 @@ from safeinstall.rules.nested import ManagerHabits
 
 
 @dataclass(frozen=True)
-class PlannedScript:
+class PreparedScript:
     """A script with all that is settled before it starts."""
 
     script: Script
@@ -39,7 +39,7 @@ class PlannedScript:
 
 
 class Planner:
-    """One for each install."""
+    """Surveys the stage, and returns a script's access plan and facts. An install has one, and one set of decoys."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Planner:
         self._survey = Survey(layout, staging, policy.deny)
         self._decoys = Decoys()
 
-    def plan(self, script: Script, git_changes: Mapping[str, list[str]]) -> PlannedScript:
+    def plan(self, script: Script, git_changes: Mapping[str, list[str]]) -> PreparedScript:
         """Look at the stage, which must have the script's sources, and draw up its plan."""
         deny = self._policy.deny
         checkout = self._packages.checkout_of(script.folder)
@@ -76,7 +76,7 @@ class Planner:
             decoys=self._decoys,
             redactor=self._redactor,
         )
-        return PlannedScript(
+        return PreparedScript(
             script=script,
             argv=(os.path.join(script.folder, self._toolchain.shell), "-c", script.command),
             grants=grants,
@@ -100,14 +100,14 @@ class Planner:
             dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
             bins=bins_of(manifest),
             owner=self._packages.owner,
-            is_hidden=partial(self._is_missed, script),
+            is_hidden=partial(self._is_hidden, script),
             missed_program=self._toolchain.missed_program,
-            is_blanked=plan.blank.__contains__,
+            is_blanked=lambda path: plan.access_to(path) == "blank",
             has_decoy=self._decoys.in_text,
             manager=self._habits,
         )
 
-    def _is_missed(self, script: Script, path: str) -> bool:
+    def _is_hidden(self, script: Script, path: str) -> bool:
         """Whether the user has a file at this path, which the script did not find."""
         if script.is_project and is_within(path, own_folder(script, self._layout)):
             return False  # The project's own scripts see the stage, where a missing file is one that a script removed.

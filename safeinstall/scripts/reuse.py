@@ -15,7 +15,7 @@ from safeinstall.policy.model import Policy
 from safeinstall.scripts.attempt import Judgement
 from safeinstall.scripts.cache import CachedScript, ScriptCache
 from safeinstall.scripts.cache_inputs import CacheInputs
-from safeinstall.scripts.planner import PlannedScript
+from safeinstall.scripts.planner import PreparedScript
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,15 @@ class ScriptReuse:
         self._policy = policy
         self._redactor = redactor
 
-    def slot_for(self, planned: PlannedScript, changed_so_far: Iterable[str]) -> CacheSlot | None:
+    def slot_for(self, prepared: PreparedScript, changed_so_far: Iterable[str]) -> CacheSlot | None:
         """Return None unless the script starts from a known state: a package just unpacked from a known tarball."""
-        script = planned.script
-        if script.is_probe or not script.is_in_modules or planned.project.checkout:
+        script = prepared.script
+        if script.is_probe or not script.is_in_modules or prepared.project.checkout:
             return None
         package = self._packages.planned_at(script.folder)
         if package is None or not package.integrity or not self._packages.is_unpacked(script.folder):
             return None
-        inputs = CacheInputs(planned, self._toolchain)
+        inputs = CacheInputs(prepared, self._toolchain)
         changed_earlier = [path for path in changed_so_far if is_within(path, script.folder)]
         key = inputs.key(integrity=package.integrity, changed_earlier=changed_earlier, limits=self._policy.limits)
         return CacheSlot(key, inputs, time.time_ns())
@@ -52,9 +52,9 @@ class ScriptReuse:
     def find(self, slot: CacheSlot) -> CachedScript | None:
         return self._cache.find(slot.key, slot.inputs.look)
 
-    def store(self, slot: CacheSlot, planned: PlannedScript, judgement: Judgement, trace: Path) -> None:
+    def store(self, slot: CacheSlot, prepared: PreparedScript, judgement: Judgement, trace: Path) -> None:
         """Keep the result of a script that passed, if its inputs can be pinned down."""
-        script = planned.script
+        script = prepared.script
         try:
             inputs = slot.inputs.inputs(judgement.changes.kept, slot.began)
         except OSError:
@@ -65,7 +65,7 @@ class ScriptReuse:
             slot.key,
             label=f"{script.package} {script.event}",
             inputs=inputs,
-            package=planned.project.on_host(script.folder),
+            package=prepared.project.on_host(script.folder),
             changed=[path.removeprefix(f"{script.folder}/") for path in judgement.changes.kept],
             trace=str(trace),
             stdout=self._redactor.text(judgement.result.stdout),

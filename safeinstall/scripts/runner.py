@@ -22,7 +22,8 @@ from safeinstall.policy.findings import Finding
 from safeinstall.policy.model import Policy
 from safeinstall.rules.lock import BehaviourLock
 from safeinstall.scripts.attempt import Attempt, Judgement
-from safeinstall.scripts.planner import PlannedScript, Planner
+from safeinstall.scripts.cache import CachedScript
+from safeinstall.scripts.planner import Planner, PreparedScript
 from safeinstall.scripts.read_write_lock import ReadWriteLock
 from safeinstall.scripts.results import ScriptResult, ScriptRun
 from safeinstall.scripts.reuse import CacheSlot, ScriptReuse
@@ -34,6 +35,10 @@ _LONGEST_LABEL = 100
 
 # Picks the findings that count against a script.
 Sift = Callable[[list[Finding]], list[Finding]]
+
+
+def _keep_all(findings: list[Finding]) -> list[Finding]:
+    return findings
 
 
 class ScriptListener(Protocol):
@@ -93,7 +98,7 @@ class ScriptRunner:
         """Keep every script waiting, for work on the stage."""
         return self._turns.alone()
 
-    def run(self, script: Script, cancel: Cancel, *, is_alone: bool, sift: Sift = list) -> ScriptResult:
+    def run(self, script: Script, cancel: Cancel, *, is_alone: bool, sift: Sift = _keep_all) -> ScriptResult:
         """Run a script, or replay it, and return what the package manager is to be told."""
         with self._turn(script, is_alone):
             if cancel.is_set():
@@ -114,15 +119,17 @@ class ScriptRunner:
         self._listener.script_started(script)
         number, trace = self._next_trace(script)
         self._staging.add_sources(script)
-        planned = self._planner.plan(script, self.git_changes())
-        attempt = Attempt(planned, trace, self._behaviour_lock, self._redactor)
-        slot = self._reuse.slot_for(planned, self.changed_modules()) if self._reuse else None
-        cached = self._reuse.find(slot) if self._reuse and slot else None
-        judgement = attempt.replay(cached) if cached else self._confine(attempt, planned, number, slot, cancel)
+        prepared = self._planner.plan(script, self.git_changes())
+        attempt = Attempt(prepared, trace, self._behaviour_lock, self._redactor)
+        slot, cached = self._look_in_cache(prepared)
+        if cached:
+            judgement = attempt.replay(cached)
+        else:
+            judgement = self._confine(attempt, prepared, number, slot, cancel)
 
         findings = sift(judgement.findings)
         self._take_over(judgement)
-        run = self._describe(planned, judgement, trace, is_cached=cached is not None, seconds=time.monotonic() - began)
+        run = self._describe(prepared, judgement, trace, is_cached=cached is not None, seconds=time.monotonic() - began)
         self._listener.script_ended(run, findings)
         if cancel.is_set():
             return ScriptResult(code=1)
@@ -132,8 +139,17 @@ class ScriptRunner:
         if any(finding.action != "warn" for finding in findings):
             return ScriptResult()  # The manager carries on, so that every hold is found in one run.
         if self._reuse and slot and judgement.is_repeatable:
-            self._reuse.store(slot, planned, judgement, trace)
+            self._reuse.store(slot, prepared, judgement, trace)
         return judgement.result
+
+    def _look_in_cache(self, prepared: PreparedScript) -> tuple[CacheSlot | None, CachedScript | None]:
+        """Return the script's place in the cache, if it can have one, and what is there."""
+        if self._reuse is None:
+            return None, None
+        slot = self._reuse.slot_for(prepared, self.changed_modules())
+        if slot is None:
+            return None, None
+        return slot, self._reuse.find(slot)
 
     def _next_trace(self, script: Script) -> tuple[int, Path]:
         """Return a number for the script, and the path for its trace."""
@@ -152,15 +168,15 @@ class ScriptRunner:
         return Path(self._workspace.stage.folder, f"box-{number}"), Path(self._workspace.scratch, f"script-{number}")
 
     def _confine(
-        self, attempt: Attempt, planned: PlannedScript, number: int, slot: CacheSlot | None, cancel: Cancel
+        self, attempt: Attempt, prepared: PreparedScript, number: int, slot: CacheSlot | None, cancel: Cancel
     ) -> Judgement:
         def note_inputs(events: list[Event]) -> None:
             if slot:
                 slot.inputs.see(events)
 
-        self._staging.prepare(planned.script, planned.project, planned.plan)
+        self._staging.prepare(prepared.script, prepared.project, prepared.plan)
         folder, scratch = self._folders_for(number)
-        sandbox = Sandbox(self._backend, planned.plan, folder=folder, scratch=scratch)
+        sandbox = Sandbox(self._backend, prepared.plan, folder=folder, scratch=scratch)
         return attempt.run(sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, cancel=cancel)
 
     def _take_over(self, judgement: Judgement) -> None:
@@ -172,13 +188,13 @@ class ScriptRunner:
             self._git_changes.update(judgement.git_changes)
 
     def _describe(
-        self, planned: PlannedScript, judgement: Judgement, trace: Path, *, is_cached: bool, seconds: float
+        self, prepared: PreparedScript, judgement: Judgement, trace: Path, *, is_cached: bool, seconds: float
     ) -> ScriptRun:
-        script = planned.script
+        script = prepared.script
         changed = [".git/config"] if judgement.git_changes else []
         for path, on_host in judgement.changes.kept.items():
             if len(changed) < _MOST_CHANGES_LISTED and not is_folder(on_host):
-                changed.append(planned.project.layout.places.short(path))
+                changed.append(prepared.project.layout.places.short(path))
         return ScriptRun(
             package=script.package,
             event=script.event,

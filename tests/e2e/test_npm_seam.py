@@ -261,6 +261,25 @@ def test_an_install_whose_plan_never_arrived_is_not_committed(world, npm):
     assert world.safeinstall("npm", "rebuild").code == 0  # It has no plan to show.
 
 
+def test_an_install_whose_releases_were_never_checked_is_not_committed(world, npm):
+    npm.edit("@npmcli/arborist/lib/arborist/reify.js", "return this.rebuild(", "return Promise.resolve(")
+    assert_refused(world, INSTALL, "what it had unpacked")
+    assert_plain_npm_installs(world, INSTALL)
+
+
+def test_an_install_that_ends_before_its_script_does_is_not_committed(world, npm):
+    impatient = """(options) => Promise.race([
+      require('@npmcli/run-script')(options),
+      new Promise((done) => setInterval(() => require('node:fs').existsSync('started') && done(), 20).unref()),
+    ])"""
+    npm.edit("lib/commands/install.js", "require('@npmcli/run-script')", impatient)
+    world.manifest(scripts={"postprepare": "touch started; sleep 600"})
+    assert_refused(world, ("npm", "install"), "while a script was still running")
+    world.manifest(scripts={"postprepare": "touch ended"})
+    assert world.safeinstall("npm", "install").code == 0
+    assert world.path("ended").exists()
+
+
 def test_npm_may_not_start_a_program_that_is_no_lifecycle_script(world, npm):
     # This npm shrugs off the failure, so only safeinstall's own verdict can stop the install.
     stray = "try { require('child_process').spawn('touch', ['stray']) } catch {}"

@@ -68,8 +68,6 @@ class MachineFacts:
     certificates: bytes = b""  # The user's extra authorities, which a download through a company's proxy needs.
     upstream: Upstream = field(default_factory=Upstream)
     user_variables: Mapping[str, str] = field(default_factory=dict)
-    tool_variables: Mapping[str, str] = field(
-        default_factory=dict
-    )  # They tell the manager and node-gyp where things are.
+    tool_variables: Mapping[str, str] = field(default_factory=dict)  # They say where Node and its headers are.
     node_options: str | None = None
     jobs: int = 1  # How many files may be compiled at once.

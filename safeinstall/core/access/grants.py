@@ -78,7 +78,7 @@ def add_write_grants(
         parent = os.path.dirname(wanted.path)
         if draft.around(wanted.path) is None and not is_system(parent):
             draft.add_throwaway(parent)
-        granted = GrantedPath(real, is_staged=is_in_modules, is_replaceable=draft.is_throwaway(wanted.path))
+        granted = GrantedPath(real, is_in_modules=is_in_modules, is_replaceable=draft.is_throwaway(wanted.path))
         draft.add(PathRule(wanted.path, "writable", project.stage_prefix + real, granted))
 
 
@@ -95,7 +95,8 @@ def add_read_grants(draft: PlanDraft, project: ProjectFacts, denied: DeniedPaths
             continue
         if is_system(wanted.path) and holds_any(wanted, [*hidden, *draft.rules]):
             continue  # It could be shown only in part, and the sandbox needs all of it.
-        draft.add(PathRule(wanted.path, "readable", wanted.real, GrantedPath(wanted.real)))
+        granted = GrantedPath(wanted.real, is_throwaway=wanted.path in draft.rules)
+        draft.add(PathRule(wanted.path, "readable", wanted.real, granted))
 
 
 def holds_any(folder: ResolvedPath, paths: Collection[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The access plan: all that one sandbox may see, change and reach. A backend carries it out, and adds nothing."""
+"""The access plan: all that one sandbox may see, change and reach. A backend carries it out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,8 +22,11 @@ class GrantedPath:
     """What is special about a path that only a grant opens."""
 
     real: str  # Where it leads on the user's disk.
-    is_staged: bool = False  # It lies in a node_modules, which the stage has already.
+    is_in_modules: bool = False  # It lies in a node_modules, which the stage has already.
     is_replaceable: bool = False  # The script may create, remove or replace the path itself.
+    is_throwaway: bool = (
+        False  # It is /tmp, the home or the like. That stays private, with the real entries shown in it.
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +56,7 @@ class AccessPlan:
     home: str
     rules: Mapping[str, PathRule]  # By path.
     stand_ins: tuple[StandIn, ...] = ()
-    blank: frozenset[str] = frozenset()  # Within the rules, but withheld: the stage or a stand-in has no secret there.
+    blank: frozenset[str] = frozenset()  # Shown without their secrets: see `secrets` and `git`.
     hidden: frozenset[str] = frozenset()  # No granted folder shows these.
     variables: Mapping[str, str] = field(default_factory=dict)
     decoy_variables: Mapping[str, str] = field(default_factory=dict)  # These differ from run to run.

@@ -23,7 +23,7 @@ _GIT_HISTORY = ("objects", "refs", "reftable", "packed-refs", "shallow")
 
 
 class Survey:
-    """One for each install, since the repository and our own folders are looked at only once."""
+    """Gathers the ProjectFacts for each script of an install. The repository is looked at only once."""
 
     def __init__(self, layout: Layout, staging: Staging, deny: Deny) -> None:
         self._layout = layout

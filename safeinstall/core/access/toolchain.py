@@ -1,4 +1,4 @@
-"""Finding the programs that scripts get: the user's node and package manager, Node's headers, and our stand-ins."""
+"""Finding the programs that scripts get: the user's node and package manager, Node's headers, and our fakes."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 
 from safeinstall.core.access.facts import MachineFacts
-from safeinstall.core.access.tools import HELPERS_FOLDER, STAND_INS_FOLDER
-from safeinstall.core.decoys import write_stand_ins
+from safeinstall.core.access.tools import EXTRA_PROGRAMS_FOLDER, HELPERS_FOLDER
+from safeinstall.core.decoys import write_fake_programs
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.policy.knowledge import knowledge
@@ -44,13 +44,13 @@ class ScriptSettings:
 
 
 class Toolchain:
-    """One for each install. It looks at the machine, and the plan decides what a script gets of that."""
+    """Gathers the MachineFacts for each script of an install. The plan decides what a script gets of them."""
 
     def __init__(self, backend: Backend, settings: ScriptSettings, places: Places, scratch: Path) -> None:
         self.settings = settings
         self._backend = backend
         self._places = places
-        self._stand_ins = scratch / "tools"
+        self._extra_programs = scratch / "tools"
         self._lock = threading.Lock()
 
     def facts_for(self, grants: Grants, limits: Limits) -> MachineFacts:
@@ -87,7 +87,7 @@ class Toolchain:
     def missed_program(self, path: str) -> str | None:
         """Return the name of the user's program that a script looked for in vain, if `path` ends such a search."""
         folder, name = os.path.split(path)
-        if folder == f"{STAND_INS_FOLDER}/last" and self._find_on_users_path(name):
+        if folder == f"{EXTRA_PROGRAMS_FOLDER}/last" and self._find_on_users_path(name):
             return name
         return None
 
@@ -115,24 +115,28 @@ class Toolchain:
 
     def _tools(self) -> dict[str, str]:
         installation = self.settings.installation
-        tools = {HELPERS_FOLDER: _HELPERS, STAND_INS_FOLDER: self._write_stand_ins(), installation: installation}
+        tools = {
+            HELPERS_FOLDER: _HELPERS,
+            EXTRA_PROGRAMS_FOLDER: self._write_extra_programs(),
+            installation: installation,
+        }
         if self._headers != self._backend.headers:
             include = f"{self._headers}/include/node"
             tools[include] = include
         return tools
 
-    def _write_stand_ins(self) -> str:
+    def _write_extra_programs(self) -> str:
         """Fill the two folders that every script has on its PATH, once, and return the folder that holds them."""
         with self._lock:
-            if not self._stand_ins.exists():
-                first, last = self._stand_ins / "first", self._stand_ins / "last"
+            if not self._extra_programs.exists():
+                first, last = self._extra_programs / "first", self._extra_programs / "last"
                 first.mkdir(parents=True)
                 last.mkdir()
-                write_stand_ins(str(first), knowledge().login_programs)
-                write_stand_ins(str(last), knowledge().downloaders)
+                write_fake_programs(str(first), knowledge().login_programs)
+                write_fake_programs(str(last), knowledge().downloaders)
                 for name, file in {"node": self._backend.node, **self.settings.programs}.items():
                     (first / name).symlink_to(file)
-        return str(self._stand_ins)
+        return str(self._extra_programs)
 
     @cached_property
     def _location_variables(self) -> dict[str, str]:

@@ -11,20 +11,20 @@ from safeinstall.policy.model import Deny, Grants
 
 HELPERS_FOLDER = "/run/safeinstall/js"  # Our own JavaScript.
 # `first` in here comes before the system's PATH, and `last` after it.
-STAND_INS_FOLDER = "/run/safeinstall/tools"
+EXTRA_PROGRAMS_FOLDER = "/run/safeinstall/tools"
 GRANTED_FOLDER = "/run/safeinstall/granted"
 CERTIFICATES_FILE = f"{GRANTED_FOLDER}/ca.pem"
 
 
 def add_tools(draft: PlanDraft, grants: Grants, deny: Deny, layout: Layout, machine: MachineFacts) -> None:
-    """Show the package manager, Node's headers, our stand-ins and the programs that are granted."""
+    """Show the package manager, Node's headers, our fake programs and the programs that are granted."""
     for path, source in machine.tools.items():
         _add_readable(draft, path, source)
     if not grants.exec and not grants.hosts:
         return
     draft.add(PathRule(GRANTED_FOLDER, "readable"))
     draft.stand_ins.append(StandIn(CERTIFICATES_FILE, "file", machine.certificates))
-    # A granted program may be one that we stand in for, or lie where the sandbox does not reach.
+    # A granted program may be one that we have a fake of, or lie where the sandbox does not reach.
     for name, real in machine.granted_programs.items():
         if matches(name, deny.exec) or layout.is_in_project(real):
             continue

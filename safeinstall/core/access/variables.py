@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from safeinstall.core.access.facts import MachineFacts, ProjectFacts
-from safeinstall.core.access.tools import CERTIFICATES_FILE, GRANTED_FOLDER, HELPERS_FOLDER, STAND_INS_FOLDER
+from safeinstall.core.access.tools import CERTIFICATES_FILE, EXTRA_PROGRAMS_FOLDER, GRANTED_FOLDER, HELPERS_FOLDER
 from safeinstall.core.decoys import Decoys
 from safeinstall.core.gateway.service import PROXY_URL
 from safeinstall.core.manifest import table
@@ -77,7 +77,7 @@ def _search_path(script: Script, grants: Grants, machine: MachineFacts) -> str:
     folders = list(script.variables.path)
     if grants.exec:
         folders.append(GRANTED_FOLDER)
-    folders += [f"{STAND_INS_FOLDER}/first", machine.system_path, f"{STAND_INS_FOLDER}/last"]
+    folders += [f"{EXTRA_PROGRAMS_FOLDER}/first", machine.system_path, f"{EXTRA_PROGRAMS_FOLDER}/last"]
     return ":".join(folders)
 
 

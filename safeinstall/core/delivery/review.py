@@ -18,7 +18,7 @@ from safeinstall.policy.model import Policy
 
 @dataclass(frozen=True)
 class DeliveryReview:
-    """Returns findings and changes nothing. What one script alone answers for is in `script_changes`."""
+    """Returns the findings about an install's changes. What one script alone answers for is in `script_changes`."""
 
     staging: Staging
     layout: Layout

@@ -29,7 +29,7 @@ _IDENTITY_FIELDS = ("name", "version", "scripts", "gypfile")
 
 @dataclass(frozen=True)
 class ScriptReview:
-    """`project` is from before the script ran."""
+    """Returns the findings about one script's changes. `project` is from before the script ran."""
 
     script: Script
     grants: Grants

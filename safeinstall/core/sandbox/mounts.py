@@ -14,7 +14,7 @@ from safeinstall.files import is_within
 from safeinstall.trace.links import ReadLink
 
 
-def own_folder(spec: Spec) -> Path:
+def launcher_folder(spec: Spec) -> Path:
     """Return the host folder that holds the launcher and its control socket."""
     return spec.scratch / "own"
 
@@ -66,7 +66,7 @@ def _mount_above(path: str, mounts: Mapping[str, Mount]) -> Mount | None:
 
 def _make_own_files(backend: Backend, spec: Spec) -> list[Mount]:
     """Make the launcher's folder, the private folders and the files of /etc. Return their mounts."""
-    own = own_folder(spec)
+    own = launcher_folder(spec)
     own.mkdir()
     own.chmod(0o755)
     launcher = own / "launcher.py"

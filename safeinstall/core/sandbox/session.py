@@ -17,7 +17,7 @@ from safeinstall.core.sandbox.backend import Backend, Box, runs_as_root
 from safeinstall.core.sandbox.channel import RETRY, LauncherChannel, LauncherNews, sandbox_failure
 from safeinstall.core.sandbox.host import socket_peer, umask
 from safeinstall.core.sandbox.meters import SandboxProcesses
-from safeinstall.core.sandbox.mounts import own_folder
+from safeinstall.core.sandbox.mounts import launcher_folder
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.errors import SandboxError
 
@@ -87,7 +87,7 @@ class SandboxSession:
         """Start the box, and return the connection to its launcher. Return None if cancelled first."""
         if self._cancel.is_set():
             return None
-        path = own_folder(self._spec) / "control"
+        path = launcher_folder(self._spec) / "control"
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             _listen_at(listener, path)
             self._box = self._backend.start(list(mounts.values()), self._spec.limits, self._spec.scratch)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from safeinstall.core.access.facts import ResolvedPath
 from safeinstall.core.access.grants import holds_any
-from safeinstall.core.access.plan import AccessPlan, PathRule, StandIn
+from safeinstall.core.access.plan import AccessPlan, GrantedPath, PathRule, StandIn
 from safeinstall.core.sandbox.spec import Mount
 from safeinstall.core.stage.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
 from safeinstall.errors import StorageError
@@ -32,6 +32,7 @@ class MountedView:
     def __init__(self, plan: AccessPlan, folder: Path) -> None:
         self._plan = plan
         self._base = f"{folder}/fs"
+        self._throwaways = Mount(Path(self._base), "")  # All of them at once, to be watched like one mount.
         self._mounts: dict[str, Mount] = {}
         self._moved: list[PathRule] = []  # Granted paths that are in a throwaway folder until the sandbox ends.
         self._made_folders: list[Path] = []
@@ -59,7 +60,7 @@ class MountedView:
             self._lend(rule)
         for rule in rules:
             if rule.granted and rule.access == "readable":
-                self._show_granted(ResolvedPath(rule.path, rule.granted.real))
+                self._show_read_grant(rule.path, rule.granted)
 
     def _mount(self, rule: PathRule) -> None:
         source = rule.source or self._make_folder(rule.path)
@@ -121,14 +122,20 @@ class MountedView:
                 folder.mkdir()
                 self._made_folders.append(folder)
 
-    def _show_granted(self, granted: ResolvedPath) -> None:
-        """Show one of the user's paths read-only. A folder with exceptions in it is shown entry by entry."""
+    def _show_read_grant(self, path: str, granted: GrantedPath) -> None:
+        exceptions = [*self._plan.hidden, *self._plan.rules.keys() - {path}]
+        if granted.is_throwaway:
+            self._show_entries(ResolvedPath(path, granted.real), exceptions)
+        else:
+            self._show(ResolvedPath(path, granted.real), exceptions)
+
+    def _show(self, granted: ResolvedPath, exceptions: list[str]) -> None:
+        """Show one of the user's paths read-only. `exceptions` are hidden, or have a rule of their own."""
         if os.path.islink(granted.real):
             # The sandbox resolves it, among what it can see.
             self._make(StandIn(granted.path, "link", origin=os.readlink(granted.real)))
-        elif holds_any(granted, self._exceptions(granted.path)):
-            if os.path.isdir(granted.real):
-                self._show_entries(granted)
+        elif holds_any(granted, exceptions):
+            self._show_entries(granted, exceptions)
         elif self._can_mount(granted):
             self._mounts[granted.path] = Mount(Path(granted.real), granted.path)
 
@@ -136,15 +143,10 @@ class MountedView:
         is_ordinary = os.path.isdir(granted.real) or os.path.isfile(granted.real)
         return is_ordinary and is_plain_path(self._base + granted.path)
 
-    def _exceptions(self, shown: str) -> list[str]:
-        """Return the paths that are hidden or have a rule, but for the read grant of `shown` itself."""
-        paths = list(self._plan.hidden)
-        for rule in self._plan.rules.values():
-            if not (rule.granted and rule.access == "readable" and is_within(shown, rule.path)):
-                paths.append(rule.path)
-        return paths
-
-    def _show_entries(self, folder: ResolvedPath) -> None:
+    def _show_entries(self, folder: ResolvedPath, exceptions: list[str]) -> None:
+        """Show a folder as a throwaway that holds its entries read-only, so that some can be left out."""
+        if not os.path.isdir(folder.real):
+            return
         if folder.path not in self._mounts:
             self._mount(PathRule(folder.path, "throwaway"))
         for name in sorted(os.listdir(folder.real)):
@@ -153,13 +155,13 @@ class MountedView:
                 continue
             rule = self._plan.rules.get(entry.path)
             if rule is None or rule.access == "throwaway":
-                self._show_granted(entry)
+                self._show(entry, exceptions)
 
     # What was changed in it
 
     def start_watching(self) -> tuple[Path, ...]:
         """Note how all that is writable looks, and return those places on the host."""
-        watched = [Mount(Path(self._base), "")]  # It holds every throwaway folder.
+        watched = [self._throwaways]
         for mount in self._mounts.values():
             if mount.writable and not is_within(str(mount.source), self._base):
                 watched.append(mount)
@@ -176,10 +178,10 @@ class MountedView:
                 staged = _staged_place(path, grants)
                 if staged:
                     changes.kept[path] = staged
-                elif mount.target:
-                    changes.kept[path] = f"{mount.source}{ending}"
-                else:
+                elif mount is self._throwaways:
                     changes.dropped[path] = f"{mount.source}{ending}"
+                else:
+                    changes.kept[path] = f"{mount.source}{ending}"
         self._take_back()
         # A later script with the same grant would be led along such a link.
         changes.now_links = [rule.path for rule in grants if not is_plain_path(str(rule.source))]
@@ -198,9 +200,11 @@ class MountedView:
 
     def _covered_within(self, mount: Mount) -> set[str]:
         """Return the host folders inside a mount that another mount covers. Other scripts may be changing those."""
-        covered = set()
+        covered: set[str] = set()
+        if mount is self._throwaways:
+            return covered
         for other in self._mounts.values():
-            if other is not mount and mount.target and is_within(other.target, mount.target):
+            if other is not mount and is_within(other.target, mount.target):
                 place = f"{mount.source}{other.target[len(mount.target) :]}"
                 if str(other.source) == place:
                     covered.add(place)

@@ -21,7 +21,10 @@ from safeinstall.policy.model import Deny
 
 @dataclass(frozen=True)
 class ScriptStaging:
-    """Its methods are called in this order. A script that is taken from the cache needs only the last."""
+    """Readies the stage for scripts. Its methods are called in this order.
+
+    A script that is taken from the cache needs only the last.
+    """
 
     staging: Staging
     layout: Layout

@@ -24,8 +24,8 @@ class WriteGrants:
     from_nothing: bool
 
     def stage_for(self, plan: AccessPlan) -> None:
-        for rule in plan.write_grants():
-            if rule.granted:
+        for rule in plan.rules.values():
+            if rule.granted and rule.access == "writable":
                 self._stage(rule.path, rule.granted)
 
     def _stage(self, path: str, granted: GrantedPath) -> None:
@@ -36,7 +36,7 @@ class WriteGrants:
                 f"{self.layout.places.short(path)} is granted, but is reached through a link.",
                 "Grant the path that it leads to.",
             )
-        if not granted.is_staged:
+        if not granted.is_in_modules:
             stage.add_root(granted.real, as_folder=False)
             if self._is_source(granted.real) or not self.from_nothing:
                 stage.add(granted.real, partial(self._treatment_of, granted))

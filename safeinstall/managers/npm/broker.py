@@ -18,7 +18,7 @@ BROKER_PORT = 29518
 
 
 class Broker:
-    """`checkouts` is the folder in which npm checks out git dependencies."""
+    """Turns npm's questions into calls of the gate. `checkouts` is where npm checks out git dependencies."""
 
     def __init__(self, invocation: Invocation, stage: StagedProject, gate: Gate, checkouts: str) -> None:
         self.was_greeted = False  # The hook has confirmed its patches.
@@ -73,7 +73,7 @@ class Broker:
 
     def _greet(self, ready: messages.Ready) -> None:
         self.was_greeted = True
-        # It would drop the missing ones from the lockfile.
+        # npm would drop from the lockfile any workspace that it cannot see.
         if len(ready.workspaces) != len(self._invocation.workspaces):
             raise ManagerError(
                 "npm does not find all of the project's workspaces in its sandbox.",

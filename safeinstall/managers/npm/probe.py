@@ -37,7 +37,7 @@ class Probe:
         self._args = tuple(args)
         self._cwd = cwd
         self._npx_target = npx_target
-        request = {"npm": npm.root, "args": self._args, "into": npx_target, "distrust": distrust}
+        request = {"npm": npm.root, "args": self._args, "npxTarget": npx_target, "distrust": distrust}
         env = {name: value for name, value in npm.env.items() if name not in _UNWANTED_VARIABLES}
         try:
             self._process = subprocess.Popen(

@@ -92,7 +92,7 @@ def _needs(invocation: Invocation, stage: StagedProject, downloads: Downloads, c
         "pins": pins,
         "caches": {"user": _USER_CACHE, "shared": _SHARED_CACHE},
         "cutoff": cutoff,
-        "into": invocation.npx_target,
+        "npxTarget": invocation.npx_target,
         "monorepo": invocation.root if invocation.workspaces else None,
         "globalPrefix": invocation.global_prefix,
         "linkPrefix": LINK_PREFIX if stage.layout.global_lib else None,

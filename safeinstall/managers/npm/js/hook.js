@@ -18,7 +18,7 @@ require('./sandbox/write-errors.js')
 // The modules of npm that bring in every patched file. Any install loads them anyway.
 const entries = ['@npmcli/arborist', 'pacote']
 
-if (job.into) {
+if (job.npxTarget) {
   require('./sandbox/npx.js')
   entries.push('./lib/commands/exec.js')
 }

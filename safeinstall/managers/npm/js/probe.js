@@ -42,7 +42,7 @@ function onlyPrints (config) {
 
 // Returns the workspaces, the local packages and the sources that the command concerns.
 async function describePackages (commandLine, isGlobal) {
-  const npxTarget = request.into
+  const npxTarget = request.npxTarget
   if (npxTarget) {
     return { workspaces: [], broken: '', ...survey({ own: [npxTarget.path], linked: [], specs: npxTarget.add }) }
   }

@@ -21,7 +21,7 @@ patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
       options: { installLinks, allowDirectory, dryRun, packageLockOnly },
     }
     hasJustInstalled = true
-    return runSafeinstall(['--into', JSON.stringify(npxTarget), 'npm', ...process.argv.slice(2)])
+    return runSafeinstall(['--handed-over', JSON.stringify(npxTarget), 'npm', ...process.argv.slice(2)])
   })
 
   wrap(Arborist.prototype, 'rebuild', () => {

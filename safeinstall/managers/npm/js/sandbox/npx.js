@@ -4,7 +4,7 @@
 const { patchFunction } = require('../patch.js')
 const { job, requireFromNpm } = require('./job.js')
 
-const target = job.into
+const target = job.npxTarget
 
 patchFunction('libnpmexec/lib/index.js', async (_original, { packages, args, call, ...npmOptions }) => {
   const Arborist = requireFromNpm('@npmcli/arborist')
