@@ -65,9 +65,13 @@ class Redactor:
         return event
 
     def finding(self, finding: Finding) -> Finding:
-        """Return the finding as a report may hold it. Its grant stays whole, or the printed command would not work."""
+        """Return the finding as a report may hold it. A grant that spells a secret is dropped."""
+        grant = finding.grant
+        if grant and self.holds_secret(grant.value):
+            grant = None
         return replace(
             finding,
+            grant=grant,
             message=self.text(finding.message),
             command=self.text(finding.command),
             chain=self.words(finding.chain),

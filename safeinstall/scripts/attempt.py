@@ -156,11 +156,19 @@ class Attempt:
         for finding in (*prepared.review.check(changes), *git.findings):
             judge.add(finding)
         behaviour = self._redacted(judge.behaviour())
-        if self._lock and not script.is_probe and not ended.cancelled:
-            command = self._redactor.text(script.command)  # As the lock has it.
-            judge.add(self._lock.check(script.package, script.event, command, behaviour))
+        if not script.is_probe and not ended.cancelled:
+            judge.add(self._check_lock(behaviour))
         findings = judge.findings(succeeded=ended.exit_code == 0, kept_files=bool(changes.kept))
         return Judgement(result, ended.exit_code, findings, behaviour, changes, git.accepted)
+
+    def _check_lock(self, redacted: Behaviour) -> Finding | None:
+        """Return what is new since the lock. An entry may be masked or whole, by whose secrets it was written with."""
+        script = self._script
+        if self._lock is None:
+            return None
+        if self._lock.check(script.package, script.event, script.command, self._judge.behaviour()) is None:
+            return None
+        return self._lock.check(script.package, script.event, self._redactor.text(script.command), redacted)
 
     def _redacted(self, behaviour: Behaviour) -> Behaviour:
         """Return it as the report and the behaviour lock may hold it."""

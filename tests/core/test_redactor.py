@@ -41,3 +41,4 @@ def test_a_finding_loses_them_in_all_of_its_text():
     redacted = Redactor([TOKEN]).finding(finding)
     assert TOKEN not in repr(redacted)
     assert (redacted.message, redacted.grant) == ("ran ***", finding.grant)
+    assert Redactor([TOKEN]).finding(Finding("stray-write", "hold", "", grant=Grant("write", TOKEN))).grant is None

@@ -86,3 +86,17 @@ def test_a_held_install_is_not_locked_and_a_damaged_lock_stops_the_install(world
     assert not world.path("safeinstall.lock").exists()
     world.write("safeinstall.lock", "")
     assert world.safeinstall("npm", "install").code == 78
+
+
+@pytest.mark.bubblewrap
+def test_a_password_that_happens_to_stand_in_a_command_does_not_upset_the_lock(world):
+    world.publish("tool", scripts={"install": "true madeupcorp"})
+    world.manifest({"tool": "1.0.0"})
+    assert world.safeinstall("lock").code == 0
+    world.npmrc({world.registry.token_key: "madeupcorp"})
+    assert world.safeinstall("npm", "install").code == 0
+    assert "madeupcorp" in world.read("safeinstall.lock")
+
+    assert world.safeinstall("lock").code == 0
+    assert "madeupcorp" not in world.read("safeinstall.lock")
+    assert world.safeinstall("npm", "ci").code == 0
