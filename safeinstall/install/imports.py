@@ -15,7 +15,7 @@ from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import Manifest, read_manifest, table
 from safeinstall.core.script import IMPORT_EVENT, OfferedVariables, Script
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.tree import is_folder, is_plain_path
+from safeinstall.core.stage.tree import is_plain_folder
 from safeinstall.install.outcome import Progress
 from safeinstall.policy.findings import Finding, Grant
 from safeinstall.policy.model import Policy
@@ -125,7 +125,7 @@ class ImportProbes:
         if folder not in self._packages or self._index.checkout_of(folder):
             return False
         on_host = self._staging.on_host(folder)
-        if not is_folder(on_host) or not is_plain_path(on_host):
+        if not is_plain_folder(on_host):
             return False
         manifest = self._manifest(folder)
         if manifest.get("main") or manifest.get("exports"):

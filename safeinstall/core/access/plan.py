@@ -24,9 +24,8 @@ class GrantedPath:
     real: str  # Where it leads on the user's disk.
     is_in_modules: bool = False  # It lies in a node_modules, which the stage has already.
     is_replaceable: bool = False  # The script may create, remove or replace the path itself.
-    is_throwaway: bool = (
-        False  # It is /tmp, the home or the like. That stays private, with the real entries shown in it.
-    )
+    # It is /tmp, the home or the like. That stays private, with the real entries shown in it.
+    is_throwaway: bool = False
 
 
 @dataclass(frozen=True, slots=True)

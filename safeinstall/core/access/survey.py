@@ -12,7 +12,7 @@ from safeinstall.core.manifest import read_manifest
 from safeinstall.core.script import Script
 from safeinstall.core.stage.repository import Repository, read_settings
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.tree import is_folder, is_plain_path
+from safeinstall.core.stage.tree import is_plain_file, is_plain_folder
 from safeinstall.dirs import cache_dir, config_dir, data_dir, state_dir
 from safeinstall.files import is_within
 from safeinstall.policy.model import Deny, Grants
@@ -59,13 +59,13 @@ class Survey:
         found = set()
         for folder in folders:
             staged = self._staging.on_host(folder)
-            if is_folder(staged) and is_plain_path(staged):
+            if is_plain_folder(staged):
                 found.add(folder)
         return frozenset(found)
 
     def _has_manifest(self) -> bool:
         project = self._layout.project
-        return project is not None and _is_plain_file(self._staging.on_host(f"{project}/package.json"))
+        return project is not None and is_plain_file(self._staging.on_host(f"{project}/package.json"))
 
     def _denied_reads(self) -> tuple[str, ...]:
         paths = []
@@ -102,14 +102,10 @@ def _survey_git(repository: Repository) -> GitFacts:
     return GitFacts(
         repository=repository,
         settings=read_settings(repository.config),
-        pointers=tuple(path for path in sorted(pointers) if _is_plain_file(path)),
-        index=index if _is_plain_file(index) else None,
+        pointers=tuple(path for path in sorted(pointers) if is_plain_file(path)),
+        index=index if is_plain_file(index) else None,
         history=tuple(history),
     )
-
-
-def _is_plain_file(path: str) -> bool:
-    return os.path.isfile(path) and is_plain_path(path)
 
 
 def _resolve_grants(patterns: Iterable[str], places: Places) -> tuple[ResolvedPath, ...]:

@@ -11,7 +11,7 @@ from safeinstall.core.layout import Layout
 from safeinstall.core.sandbox.view import MountedView
 from safeinstall.core.script import Script
 from safeinstall.core.stage.repository import differences, read_settings
-from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.core.stage.tree import is_plain_file
 from safeinstall.policy.findings import Finding, Grant
 from safeinstall.policy.model import Deny, Grants
 
@@ -30,7 +30,7 @@ def changed_git_settings(layout: Layout, plan: AccessPlan, view: MountedView, sc
         return {}
     config = layout.repository.config
     edited = view.stand_in_on_host(config)
-    if not (is_plain_path(edited) and os.path.isfile(edited)):
+    if not is_plain_file(edited):
         return {}  # A config that was removed, or made a link, changes no setting.
     shown = plan.content_of(config)
     if os.path.getsize(edited) == len(shown) and Path(edited).read_bytes() == shown:

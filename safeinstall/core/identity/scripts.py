@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
-from safeinstall.core.stage.tree import is_folder, is_plain_path
+from safeinstall.core.stage.tree import is_plain_folder
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Package
@@ -20,7 +20,7 @@ def identify_script(
         folder = os.path.realpath(folder)  # A declared folder, named through a link of the user's.
     package = packages.local(folder) or packages.at(folder)
     staged = on_host(folder)
-    is_real_folder = is_plain_path(staged) and is_folder(staged)
+    is_real_folder = is_plain_folder(staged)
     if package is None or not is_real_folder or not _is_within_install(folder, layout, packages):
         raise ManagerError(
             f"The package manager asked to run a script in {folder}, which is not a package of this install.",

@@ -18,7 +18,7 @@ from safeinstall.core.stage.tree import (
     copy_file,
     describe,
     is_folder,
-    is_plain_path,
+    is_plain_folder,
     keeping_times,
     set_times,
     stamp,
@@ -269,7 +269,7 @@ class Stage:
             busy = self._busy_below(real)
             skip = {self.path(package.real) for package in busy}
             for modules in self._modules.values():
-                if not is_plain_path(modules.staged) or not is_folder(modules.staged):
+                if not is_plain_folder(modules.staged):
                     continue  # A script has removed or replaced it.
                 if is_within(modules.real, real):
                     modules.make_private(skip=skip)

@@ -39,6 +39,16 @@ def is_plain_path(path: str) -> bool:
     return os.path.realpath(path) == path
 
 
+def is_plain_folder(path: str) -> bool:
+    """Whether `path` is a folder that is reached through no link."""
+    return is_plain_path(path) and is_folder(path)
+
+
+def is_plain_file(path: str) -> bool:
+    """Whether `path` is an ordinary file that is reached through no link."""
+    return is_plain_path(path) and os.path.isfile(path)
+
+
 def walk(top: str, skip: Container[str] = ()) -> Iterator[os.DirEntry[str]]:
     """Yield everything below `top`, each folder before its content, leaving out the paths in `skip`."""
     pending = [top]

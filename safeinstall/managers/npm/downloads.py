@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Self
 
-from safeinstall.core.stage.tree import is_folder, is_plain_path, remove_tree, walk
+from safeinstall.core.stage.tree import is_plain_folder, remove_tree, walk
 from safeinstall.core.stage.workspace import short_hash
 from safeinstall.dirs import cache_dir
 
@@ -33,13 +33,13 @@ class Downloads:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if _is_plain_folder(self.temporary) and os.listdir(self.temporary):
+        if is_plain_folder(self.temporary) and os.listdir(self.temporary):
             remove_tree(self.temporary)
         self._share_content()
 
     def _share_content(self) -> None:
         content = f"{self.own}/_cacache/content-v2"
-        if not _is_plain_folder(content):
+        if not is_plain_folder(content):
             return
         for entry in reversed(list(walk(content))):  # Each folder comes after what is in it.
             with contextlib.suppress(OSError):
@@ -49,7 +49,3 @@ class Downloads:
                     os.rename(entry.path, target)
                 else:
                     os.rmdir(entry.path)
-
-
-def _is_plain_folder(path: str) -> bool:
-    return is_plain_path(path) and is_folder(path)
