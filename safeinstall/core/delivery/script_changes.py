@@ -39,7 +39,7 @@ class ScriptReview:
     decoys: Decoys
 
     def check(self, changes: FileChanges) -> list[Finding]:
-        findings = [*self._check_granted_links(changes), *self._check_denied(changes)]
+        findings = [*self._check_granted_links(changes), *self._check_denied(changes), *self._check_ours(changes)]
         is_trusted = "contents" in self.grants.trust
         if not is_trusted:
             findings += self._check_leaks(changes)
@@ -75,6 +75,14 @@ class ScriptReview:
                 short = self._places.short(path)
                 yield Finding("denied", "block", f"changed {short}, which no grant can allow", subject=short)
                 return
+
+    def _check_ours(self, changes: FileChanges) -> Iterator[Finding]:
+        """Block each change to safeinstall's own files, whoever made it and whatever was granted."""
+        guarded = GuardedFiles(self._places)
+        for path in changes.kept:
+            if guarded.is_ours(path):
+                short = self._places.short(path)
+                yield Finding("policy-tampering", "block", f"wrote {short}, which is safeinstall's own", subject=short)
 
     # Made-up secrets
 
@@ -126,7 +134,6 @@ class ScriptReview:
         folder = own_folder(self.script, self.project.layout)
         granted = places.patterns(self.grants.write)
         denied = places.patterns((*self.deny.read, *self.deny.write))
-        in_project = GuardedFiles(places)
         # A `file:` folder is someone's working tree too, with the same files that run by themselves.
         tree = places if self.script.is_project else Places(folder, places.home)
         in_tree = GuardedFiles(tree)
@@ -136,8 +143,6 @@ class ScriptReview:
             short = places.short(path)
             if path in denied:
                 yield Finding("denied", "block", f"wrote {short}, which the policy denies", subject=short)
-            elif in_project.is_ours(path):
-                yield Finding("policy-tampering", "block", f"wrote {short}, which is safeinstall's own", subject=short)
             elif in_tree.runs_by_itself(path):
                 subject = places.short(_path_to_grant(path, in_tree, tree.project))
                 message = f"wrote {short}, which later runs by itself"
