@@ -11,6 +11,7 @@ from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Source
 from safeinstall.core.stage.staging import Staging
 from safeinstall.errors import ManagerError, Refused
+from safeinstall.install.checked_trees import CheckedTrees, finished_unchecked
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.script_gate import ScriptGate
 from safeinstall.managers.interface import Build, Inputs, ScriptRequest
@@ -45,8 +46,7 @@ class InstallGate:
         self._checks_releases = check_releases
         self._sources = SourceChecks(policy, packages, inputs.declared, inputs.locked)
         self._releases = ReleaseChecks(policy, packages, inputs.registries, inputs.locked, staging.on_host)
-        self._is_plan_checked = False
-        self._are_releases_checked = False
+        self._checked = CheckedTrees()
 
     # Before and after the manager runs
 
@@ -56,23 +56,15 @@ class InstallGate:
 
     def require_all_checks(self) -> None:
         """Raise if the manager has succeeded without going through every one of our checks."""
-        if not self._is_plan_checked:
-            problem = "without showing what it meant to install, so that was not checked"
-        elif not self._are_releases_checked:
-            problem = "without showing what it had unpacked, so those releases were not checked"
-        elif self._scripts.was_cut_short:
-            problem = "while a script was still running, so what that changed was not reviewed"
-        else:
-            return
-        remedy = "Reinstall it, switch to another version, or upgrade safeinstall."
-        raise ManagerError(f"The package manager finished {problem}.", remedy)
+        self._checked.require_one_of(self._inputs.layout.install_folders)
+        if self._scripts.was_cut_short:
+            raise finished_unchecked("while a script was still running, so what that changed was not reviewed")
 
     # The tree
 
     def check_packages(self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False) -> list[str]:
         self._identify(planned, from_disk=from_disk)
-        if os.path.realpath(tree) in self._inputs.layout.install_folders:  # And not a git dependency's own.
-            self._is_plan_checked = True
+        self._checked.note_plan(tree)
         return [package.path for package in planned if self._sources.undeclared_source(package)]
 
     def check_build(self, build: Build) -> ReleaseQuery:
@@ -84,9 +76,12 @@ class InstallGate:
         self._ledger.add(self._releases.deferred(build.resolved))
         return self._releases.query(build.resolved)
 
-    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History]) -> None:
+    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History], *, tree: str) -> None:
         self._ledger.add(self._releases.judge(query, fetched))
-        self._are_releases_checked = True
+        self._checked.note_releases(tree)
+
+    def finish_tree(self, tree: str) -> None:
+        self._checked.require_one_of([tree])
 
     def cooldown_cutoff(self) -> float | None:
         if not self._policy.cooldown or not self._checks_releases:

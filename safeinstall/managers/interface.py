@@ -107,8 +107,11 @@ class Gate(Protocol):
     def check_build(self, build: Build) -> ReleaseQuery:
         """Check the tree before scripts run. The manager fetches what the query wants, and calls `check_releases`."""
 
-    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History]) -> None:
+    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History], *, tree: str) -> None:
         """Check the age and history of those releases. Without this, too, nothing is committed."""
+
+    def finish_tree(self, tree: str) -> None:
+        """Note that the tree in this folder is built. The install ends if its plan or releases were not checked."""
 
     def before_packing(self, folder: str) -> None:
         """Put all of a local package in the stage, since the manager is about to read it."""

@@ -267,6 +267,29 @@ def test_an_install_whose_releases_were_never_checked_is_not_committed(world, np
     assert_plain_npm_installs(world, INSTALL)
 
 
+@pytest.mark.parametrize(
+    ("call", "way_round", "reason"),
+    [
+        ("this[_loadTrees](", "Reifier.prototype[_loadTrees].bind(this)", "what it meant to install"),
+        ("this.rebuild(", "Promise.resolve.bind(Promise)", "what it had unpacked"),
+    ],
+    ids=["plan", "releases"],
+)
+@pytest.mark.parametrize("in_nested_npm", [True, False], ids=["nested", "outer"])
+def test_the_checks_of_one_tree_do_not_stand_for_another(world, npm, call, way_round, reason, in_nested_npm):
+    # Only the nested npm, which builds a git dependency's tree, has this variable.
+    goes_round = f"Boolean(process.env._PACOTE_NO_PREPARE_) === {str(in_nested_npm).lower()}"
+    usual_way = f"{call.removesuffix('(')}.bind(this)"
+    npm.edit("@npmcli/arborist/lib/arborist/reify.js", call, f"({goes_round} ? {way_round} : {usual_way})(")
+    spec = repository(world, "lib", scripts={"prepare": "true"}, devDependencies={"tool": "1"})
+    before = world.snapshot()
+    result = world.safeinstall("npm", "install", spec)
+    assert result.code == 69, result
+    assert reason in result.stderr
+    assert world.snapshot() == before
+    assert world.npm("install", spec).code == 0
+
+
 def test_an_install_that_ends_before_its_script_does_is_not_committed(world, npm):
     impatient = """(options) => Promise.race([
       require('@npmcli/run-script')(options),

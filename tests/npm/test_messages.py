@@ -31,7 +31,7 @@ MESSAGES = [
     {"op": "young", "name": "lib", "times": {"1.0.0": 5}},
     {"op": "clone", "url": "https://git.test/lib", "source": SOURCE, "checkout": "/cache/x"},
     {"op": "build", "nodes": [NODE], "building": ["/a"], "unpacked": ["/a"], "picked": [{"name": "a", "version": "1"}]},
-    {"op": "releases", "round": 1, "histories": [{"name": "lib"}]},
+    {"op": "releases", "tree": "/app", "round": 1, "histories": [{"name": "lib"}]},
 ]
 
 

@@ -56,10 +56,11 @@ class Broker:
             case Build():
                 return self._before_scripts(message)
             case messages.Histories():
-                gate.check_releases(self._queries.pop(message.round), message.histories)
+                gate.check_releases(self._queries.pop(message.round), message.histories, tree=message.tree)
             case messages.RunScript():
                 return self._run_script(message)
             case messages.Reified():
+                gate.finish_tree(message.tree)
                 self.has_reified |= not is_within(message.tree, self._checkouts)
             case messages.StraySpawn():
                 cause = f"npm tried to start {message.program}, which is no lifecycle script."

@@ -76,6 +76,7 @@ class Pack(NamedTuple):
 class Histories(NamedTuple):
     """What the registries say of the releases that the answer to a Build wanted."""
 
+    tree: str
     round: int
     histories: list[History]
 
@@ -217,7 +218,7 @@ def _parse(fields: _Fields) -> Message:
             )
         case "releases":
             histories = [history_from_json(history) for history in fields.get("histories", list)]
-            return Histories(fields.get("round", int), histories)
+            return Histories(fields.get("tree", str), fields.get("round", int), histories)
         case "script":
             variables = _variables(fields.get("env", dict))
             return RunScript(fields.get("cwd", str), fields.get("event", str), fields.get("command", str), variables)

@@ -126,7 +126,7 @@ async function beforeScripts (arborist, nodes) {
   picked = []
   const { round, wanted, alone } = await ask('build', request)
   const histories = await gatherHistories(wanted, arborist.options)
-  await ask('releases', { round, histories })
+  await ask('releases', { tree: arborist.path, round, histories })
   return alone
 }
 
