@@ -23,6 +23,7 @@ _LOGIN_SETTING = (
     r"""|(?:--|:)_(?:authToken|auth|password)[ \t]+(?!-))"""  # As a flag and its value.
     r"""(?:(")[^"\n]*"|'[^'\n]*'|\S+)"""
 )
+_LOGIN_FLAG = r"(?i)(?:--|\S*:)_(?:authToken|auth|password)"  # A whole word, whose value is the next one.
 
 
 def scrub(text: str) -> str:
@@ -32,6 +33,10 @@ def scrub(text: str) -> str:
     if "_" in text:
         text = re.sub(_LOGIN_SETTING, rf"\1\2{MASK}\2", text)
     return text
+
+
+def _is_login_flag(word: str) -> bool:
+    return "_" in word and re.fullmatch(_LOGIN_FLAG, word) is not None
 
 
 class Redactor:
@@ -50,7 +55,14 @@ class Redactor:
         return scrub(self._without_values(text))
 
     def words(self, words: Iterable[str]) -> tuple[str, ...]:
-        return tuple(self.text(word) for word in words)
+        """Return a command line's words, also without a login that follows its flag."""
+        redacted = []
+        previous = ""
+        for word in words:
+            is_login = _is_login_flag(previous) and not word.startswith("-")
+            redacted.append(MASK if is_login else self.text(word))
+            previous = word
+        return tuple(redacted)
 
     def event(self, event: Event) -> Event:
         """Return the event as a trace may hold it."""

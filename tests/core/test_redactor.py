@@ -1,6 +1,8 @@
 import random
 import string
 
+import pytest
+
 from safeinstall.core.redactor import Redactor
 from safeinstall.policy.findings import Finding, Grant
 from safeinstall.trace.events import Event
@@ -42,3 +44,11 @@ def test_a_finding_loses_them_in_all_of_its_text():
     assert TOKEN not in repr(redacted)
     assert (redacted.message, redacted.grant) == ("ran ***", finding.grant)
     assert Redactor([TOKEN]).finding(Finding("stray-write", "hold", "", grant=Grant("write", TOKEN))).grant is None
+
+
+@pytest.mark.parametrize("flag", ["--_authToken", "--//registry.test/:_authToken", "//registry.test/:_password"])
+def test_a_login_is_masked_when_it_is_the_word_after_its_flag(flag):
+    words = Redactor(()).words
+    assert words(["npm", flag, "made-up", "left"]) == ("npm", flag, "***", "left")
+    assert words(["npm", flag, "--next"]) == ("npm", flag, "--next")
+    assert words(["npm", f"{flag}s", "made-up"]) == ("npm", f"{flag}s", "made-up")
