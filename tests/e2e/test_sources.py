@@ -85,13 +85,13 @@ def test_a_granted_source_is_fetched_and_its_scripts_are_still_confined(world):
 
 
 @local
-@pytest.mark.parametrize("way", ["shrinkwrap", "linked", "lockfile-1", "optional"])
+@pytest.mark.parametrize("way", ["shrinkwrap", "linked", "linked-shrinkwrap", "lockfile-1", "optional"])
 def test_no_route_into_the_tree_skips_the_hold(world, way):
     url = world.registry.serve("/files/thief.tgz", tarball("thief"))
     needs = {"optionalDependencies" if way == "optional" else "dependencies": {"thief": url}}
     packages = {"": {"name": "parent", **needs}, "node_modules/thief": {"version": "1.0.0", "resolved": url}}
     files = {"npm-shrinkwrap.json": json.dumps({"lockfileVersion": 3, "packages": packages})}
-    extras = {"files": files, "metadata": {"_hasShrinkwrap": True}} if way == "shrinkwrap" else {}
+    extras = {"files": files, "metadata": {"_hasShrinkwrap": True}} if "shrinkwrap" in way else {}
     world.publish("parent", manifest=needs, **extras)
     world.manifest({"parent": "1"})
     if way in ("linked", "lockfile-1"):
@@ -100,11 +100,24 @@ def test_no_route_into_the_tree_skips_the_hold(world, way):
         )
         remove(world.path("~/.npm"))
         world.registry.requests.clear()
-    flags = ["--install-strategy=linked"] if way == "linked" else []
+    flags = ["--install-strategy=linked"] if "linked" in way else []
     assert_held(world, "install", *flags)
     assert "/files/thief.tgz" not in world.registry.paths
     assert world.npm("install", *flags).code == 0
     assert "/files/thief.tgz" in world.registry.paths
+
+
+@local
+def test_an_honest_shrinkwrap_passes_under_the_linked_strategy(world):
+    world.publish("inner", scripts={"install": "touch built"})
+    needs = {"dependencies": {"inner": "1"}}
+    packages = {"": {"name": "parent", **needs}, "node_modules/inner": {"version": "1.0.0", "hasInstallScript": True}}
+    files = {"npm-shrinkwrap.json": json.dumps({"lockfileVersion": 3, "packages": packages})}
+    world.publish("parent", manifest=needs, files=files, metadata={"_hasShrinkwrap": True})
+    world.manifest({"parent": "1"})
+    result = world.safeinstall("npm", "install", "--install-strategy=linked")
+    assert result.code == 0, result
+    assert list(world.project.glob("node_modules/.store/inner@*/node_modules/inner/built"))
 
 
 @local

@@ -52,7 +52,7 @@ patchFunction('@npmcli/git/lib/spawn.js', (original, args, options) => {
 // Returns a success in place of preparing a git package for npx, and refuses to prepare one for anything else.
 // npx only wants to learn the package's name and bins, and its manifest says as much unprepared.
 function skipGitPreparation () {
-  if (isPlanningTree || !['exec', 'init'].includes(process.env.npm_command)) {
+  if (isPlanningTree || !['exec', 'init'].includes(current.command)) {
     refuseOnHost("run a git dependency's scripts", 'To see what they do, run `safeinstall inspect` on it.')
   }
   return { code: 0 }
@@ -60,7 +60,7 @@ function skipGitPreparation () {
 
 // Tells whether npm is about to run a script of its own accord, as opposed to one that the user named.
 function isLifecycleScript ({ event, pkg }) {
-  if (['run', 'run-script'].includes(process.env.npm_command)) {
+  if (['run', 'run-script'].includes(current.command)) {
     return false
   }
   return LIFECYCLE_EVENT.test(event) && Boolean(pkg.scripts?.[event])

@@ -28,6 +28,16 @@ patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
     }
   })
 
+  // The linked strategy has another Arborist work out what a package's own npm-shrinkwrap.json adds to the plan.
+  wrap(Arborist.prototype, 'buildIdealTree', async function (original, options) {
+    const tree = await original(options)
+    if (installer && this.path.startsWith(`${installer.path}/node_modules/.store/`)) {
+      const added = [...this.idealTree.inventory.values()].filter((node) => !node.isRoot)
+      await sendPlan(this, added)
+    }
+    return tree
+  })
+
   wrap(Arborist.prototype, 'rebuild', async function (original, options = {}) {
     const nodes = await nodesToBuild(this, options)
     const alone = await beforeScripts(this, nodes)
