@@ -25,7 +25,7 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-def view_of(home, *, read=(), write=(), hidden=()):
+def plan_of(home, *, read=(), write=(), hidden=()):
     layout = Layout("/app", "/app", str(home))
     project = ProjectFacts(
         layout,
@@ -39,7 +39,11 @@ def view_of(home, *, read=(), write=(), hidden=()):
     draft.add_throwaway(str(home))
     add_write_grants(draft, project, denied, own_folder="/app", modules=())
     add_read_grants(draft, project, denied, hidden)
-    return MountedView(AccessPlan(str(home), draft.rules, hidden=hidden), home.parent / "box")
+    return AccessPlan(str(home), draft.rules, hidden=hidden)
+
+
+def view_of(home, **paths):
+    return MountedView(plan_of(home, **paths), home.parent / "box")
 
 
 def real_paths_shown(view, home):
@@ -75,3 +79,13 @@ def test_only_what_was_written_under_a_grant_is_kept(home):
     assert changes.kept == {f"{home}/made": f"{home.parent}/stage{home}/made"}
     assert Path(changes.kept[f"{home}/made"]).read_text() == "made"
     assert not (home / "made").exists()
+
+
+@pytest.mark.parametrize("granted", ["data", "data/public", "data/private/key", "notes"])
+def test_the_plan_says_of_each_file_what_the_mounts_show(home, granted):
+    plan = plan_of(home, read=[home / granted], hidden=[home / "data/private"])
+    shown = real_paths_shown(MountedView(plan, home.parent / "box"), home)
+    assert shown
+    for name in ("notes", "data/public", "data/private/key"):
+        is_shown = any(Path(name).is_relative_to(path) for path in shown)
+        assert (plan.access_to(str(home / name)) == "readable") == is_shown, name

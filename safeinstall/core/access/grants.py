@@ -95,7 +95,8 @@ def add_read_grants(draft: PlanDraft, project: ProjectFacts, denied: DeniedPaths
             continue
         if is_system(wanted.path) and holds_any(wanted, [*hidden, *draft.rules]):
             continue  # It could be shown only in part, and the sandbox needs all of it.
-        granted = GrantedPath(wanted.real, is_throwaway=wanted.path in draft.rules)
+        is_throwaway_folder = around is not None and around.path == wanted.path  # Such as /tmp, or the home.
+        granted = GrantedPath(wanted.real, is_throwaway=is_throwaway_folder)
         draft.add(PathRule(wanted.path, "readable", wanted.real, granted))
 
 

@@ -55,7 +55,8 @@ class AccessPlan:
     home: str
     rules: Mapping[str, PathRule]  # By path.
     stand_ins: tuple[StandIn, ...] = ()
-    blank: frozenset[str] = frozenset()  # Shown without their secrets: see `secrets` and `git`.
+    # Shown without their secrets. A backend has nothing to do for these: `secrets` and `git` have emptied the copies.
+    blank: frozenset[str] = frozenset()
     hidden: frozenset[str] = frozenset()  # No granted folder shows these.
     variables: Mapping[str, str] = field(default_factory=dict)
     decoy_variables: Mapping[str, str] = field(default_factory=dict)  # These differ from run to run.
@@ -89,9 +90,13 @@ class AccessPlan:
         rule = rule_around(path, self.rules)
         if rule is None:
             return "hidden"
-        if rule.granted and any(is_within(path, hidden) for hidden in self.hidden):
+        if rule.granted and self._is_left_out(path, granted_folder=rule.path):
             return "hidden"
         return rule.access
+
+    def _is_left_out(self, path: str, *, granted_folder: str) -> bool:
+        """Whether the folder is shown without `path`. A grant may name a part of what is hidden, as `.git/hooks` is."""
+        return any(is_within(path, hidden) and is_within(hidden, granted_folder) for hidden in self.hidden)
 
 
 def rule_around(path: str, rules: Mapping[str, PathRule]) -> PathRule | None:
