@@ -28,6 +28,11 @@ def data_dir() -> Path:
     return _xdg("XDG_DATA_HOME", ".local/share")
 
 
+def our_folders() -> tuple[str, ...]:
+    """Return the real path of each of those folders. No script may see or change them, wherever they lie."""
+    return tuple(os.path.realpath(folder) for folder in (cache_dir(), config_dir(), data_dir(), state_dir()))
+
+
 def shipped(name: str) -> Path:
     """A top-level file of the repository, which a wheel carries inside the package."""
     package = Path(__file__).parent

@@ -19,6 +19,8 @@ STAGE = "/stage"
 
 DEPENDENCY = Script(Package("pkg", "1.0.0"), OWN, "postinstall", "node setup.js", cwd=OWN)
 PROJECT = Script(Package("app", "1.0.0", "project", "."), APP, "prepare", "make", cwd=APP)
+LOCAL = Script(Package("lib", "1.0.0", "file", "file:lib"), f"{APP}/lib", "install", "make", cwd=f"{APP}/lib")
+NOTHING_DENIED = Deny()
 
 
 @pytest.fixture(autouse=True)
@@ -27,11 +29,13 @@ def own_state(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
 
 
-def review(script, changed, **granted):
+def review(script, changed, deny=NOTHING_DENIED, **granted):
     """Return the action and rule of each finding about a script that has changed one file of the project."""
-    project = ProjectFacts(Layout(APP, APP, HOME, frozenset({APP}), frozenset({APP})), STAGE)
+    project = ProjectFacts(
+        Layout(APP, APP, HOME, frozenset({APP}), frozenset({APP})), STAGE, our_folders=(f"{APP}/.data/safeinstall",)
+    )
     path = f"{APP}/{changed}"
-    script_review = ScriptReview(script, Grants(**granted), Deny(), AccessPlan(HOME, {}), project, Decoys())
+    script_review = ScriptReview(script, Grants(**granted), deny, AccessPlan(HOME, {}), project, Decoys())
     findings = script_review.check(FileChanges(kept={path: project.on_host(path)}))
     return [(finding.action, finding.rule) for finding in findings]
 
@@ -46,3 +50,17 @@ def test_no_grant_lets_a_script_change_our_own_files(script, ours):
 def test_a_file_that_runs_by_itself_needs_a_grant():
     assert review(PROJECT, ".vscode/tasks.json") == [("hold", "persistence")]
     assert review(PROJECT, ".vscode/tasks.json", write=(".vscode",)) == []
+
+
+@pytest.mark.parametrize("script", [PROJECT, LOCAL], ids=["project", "file"])
+@pytest.mark.parametrize("kind", ["read", "write"])
+@pytest.mark.parametrize("granted", [(), ("lib/conf",)], ids=["plain", "granted"])
+def test_deny_beats_a_grant_within_the_scripts_own_folder(script, kind, granted):
+    deny = Deny(**{kind: ("lib/conf/prod.json",)})
+    assert review(script, "lib/conf/prod.json", deny, write=granted) == [("block", "denied")]
+    assert review(script, "lib/conf/dev.json", deny, write=granted) == []
+
+
+def test_our_folders_are_guarded_where_they_lie_in_the_project():
+    assert review(PROJECT, ".data/safeinstall/bin/npm") == [("block", "denied")]
+    assert review(PROJECT, ".data/other/bin/npm") == []

@@ -156,3 +156,22 @@ def test_what_a_script_moves_or_links_between_mounts_arrives_as_under_npm(world)
 
     assert world.same_as_npm("install", "tool").code == 0
     assert world.read("node_modules/tool/results") == "null ENOENT"
+
+
+@pytest.mark.local
+@pytest.mark.parametrize("variable", ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"])
+def test_our_folders_in_the_project_are_out_of_its_scripts_reach(world, variable):
+    world.env[variable] = str(world.project / "kept")
+    world.write("kept/safeinstall/note", "ours\n")
+    world.write("kept/other/note", "theirs\n")
+    world.manifest(scripts={"prepare": "cat kept/*/note > seen"})
+    result = world.safeinstall("npm", "install")
+    assert result.code == 0, result
+    assert world.read("seen") == "theirs\n"
+
+    world.manifest(
+        scripts={"prepare": "mkdir -p made/safeinstall && echo x > made/safeinstall/new && cp -r made/. kept"}
+    )
+    result = world.safeinstall("npm", "install")
+    assert result.code == 77, result
+    assert not world.path("kept/safeinstall/new").exists()

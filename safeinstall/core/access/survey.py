@@ -13,7 +13,7 @@ from safeinstall.core.script import Script
 from safeinstall.core.stage.repository import Repository, read_settings
 from safeinstall.core.stage.staging import Staging
 from safeinstall.core.stage.tree import is_plain_file, is_plain_folder
-from safeinstall.dirs import cache_dir, config_dir, data_dir, state_dir
+from safeinstall.dirs import our_folders
 from safeinstall.files import is_within
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Places
@@ -29,6 +29,7 @@ class Survey:
         self._layout = layout
         self._staging = staging
         self._deny = deny
+        self._our_folders = our_folders()
 
     def facts_for(
         self, script: Script, grants: Grants, *, checkout: str | None, git_changes: Mapping[str, list[str]]
@@ -72,10 +73,6 @@ class Survey:
         for pattern in self._deny.read:
             paths += _matching_paths(pattern, self._layout.places)
         return tuple(paths)
-
-    @cached_property
-    def _our_folders(self) -> tuple[str, ...]:
-        return tuple(os.path.realpath(folder) for folder in (cache_dir(), config_dir(), data_dir(), state_dir()))
 
     @cached_property
     def _git(self) -> GitFacts | None:

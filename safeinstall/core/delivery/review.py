@@ -36,10 +36,10 @@ class DeliveryReview:
         checks = EntryChecks(self.staging.stage, self.layout, self.packages, self._link_targets(), global_bin)
         for change in changes:
             for finding in checks.check(change):
-                if not self._is_trusted(finding.package):
+                if not self._trusts_contents(finding.package):
                     yield finding
 
-    def _is_trusted(self, package: Package | None) -> bool:
+    def _trusts_contents(self, package: Package | None) -> bool:
         return package is not None and "contents" in self.policy.grants_for(package).trust
 
     def _link_targets(self) -> list[str]:

@@ -40,19 +40,23 @@ class ScriptReview:
 
     def check(self, changes: FileChanges) -> list[Finding]:
         findings = [*self._check_granted_links(changes), *self._check_denied(changes), *self._check_ours(changes)]
-        is_trusted = "contents" in self.grants.trust
-        if not is_trusted:
+        trusts_contents = "contents" in self.grants.trust
+        if not trusts_contents:
             findings += self._check_leaks(changes)
-        if self.script.is_in_modules:
-            if changes.kept and not is_trusted:
-                findings += self._check_self_erasing(changes)
-        elif self.project.checkout is None:
+        if self.script.is_in_modules and changes.kept and not trusts_contents:
+            findings += self._check_self_erasing(changes)
+        if self._is_in_working_tree:
             findings += self._check_working_tree(changes)
         return findings
 
     @cached_property
     def _places(self) -> Places:
         return self.project.layout.places
+
+    @property
+    def _is_in_working_tree(self) -> bool:
+        """Whether the script is the project's or a `file:` folder's, as opposed to a fetched package's."""
+        return not self.script.is_in_modules and self.project.checkout is None
 
     # Grants
 
@@ -64,17 +68,19 @@ class ScriptReview:
             )
 
     def _check_denied(self, changes: FileChanges) -> Iterator[Finding]:
-        """Block the first change, within the project or a granted folder, to a path that no grant can open."""
-        granted = [rule.path for rule in self.plan.write_grants()]
-        if not granted and not self.deny.write:
-            return
+        """Block the first change to a path of the user's that no grant can open."""
         denied = DeniedPaths(self._places, self.deny, self.project.our_folders)
         for path in changes.kept:
-            is_users = self.script.is_project or any(is_within(path, folder) for folder in granted)
-            if is_users and denied.is_unwritable(path):
+            if self._is_users(path) and denied.is_unwritable(path):
                 short = self._places.short(path)
                 yield Finding("denied", "block", f"changed {short}, which no grant can allow", subject=short)
                 return
+
+    def _is_users(self, path: str) -> bool:
+        """Whether a path that the script changed is the user's, as opposed to part of the package that was fetched."""
+        if self._is_in_working_tree:
+            return True
+        return any(is_within(path, rule.path) for rule in self.plan.write_grants())
 
     def _check_ours(self, changes: FileChanges) -> Iterator[Finding]:
         """Block each change to safeinstall's own files, whoever made it and whatever was granted."""
@@ -133,19 +139,15 @@ class ScriptReview:
         places = self._places
         folder = own_folder(self.script, self.project.layout)
         granted = places.patterns(self.grants.write)
-        denied = places.patterns((*self.deny.read, *self.deny.write))
         # A `file:` folder is someone's working tree too, with the same files that run by themselves.
         tree = places if self.script.is_project else Places(folder, places.home)
         in_tree = GuardedFiles(tree)
         for path in changes.kept:
             if not is_within(path, folder) or path in granted:
                 continue
-            short = places.short(path)
-            if path in denied:
-                yield Finding("denied", "block", f"wrote {short}, which the policy denies", subject=short)
-            elif in_tree.runs_by_itself(path):
+            if in_tree.runs_by_itself(path):
                 subject = places.short(_path_to_grant(path, in_tree, tree.project))
-                message = f"wrote {short}, which later runs by itself"
+                message = f"wrote {places.short(path)}, which later runs by itself"
                 yield Finding("persistence", "hold", message, subject=subject, grant=grant_for("write", subject))
 
 

@@ -24,7 +24,7 @@ from safeinstall.core.stage.tree import (
     status_of,
     system_env,
 )
-from safeinstall.dirs import cache_dir, state_dir
+from safeinstall.dirs import cache_dir, our_folders, state_dir
 from safeinstall.errors import StorageError
 from safeinstall.locks import FileLock
 
@@ -151,9 +151,8 @@ def open_workspace(root: str) -> Iterator[Workspace]:
     with ownership:
         workspace = None
         try:
-            # CI jobs often keep these in the project, whose scripts must not see the key or the caches.
-            hidden = {os.path.realpath(cache_dir()), os.path.realpath(state_dir())}
-            stage = Stage(_place_stage(root, scratch, token), hidden)
+            # CI jobs often keep our folders in the project, whose scripts must not see the key, a cache or a shim.
+            stage = Stage(_place_stage(root, scratch, token), hidden=our_folders())
             workspace = Workspace(stage, scratch, root)
             yield workspace
         finally:
