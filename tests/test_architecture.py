@@ -183,6 +183,11 @@ def test_the_only_way_into_a_sandbox_is_with_a_plan(name):
     assert outside("safeinstall/core/sandbox/", importers) == []
 
 
+def test_only_the_sandbox_knows_that_a_plan_is_carried_out_with_mounts():
+    knowing = {path.rpartition("/")[0] for path, source in SOURCES.items() if "MountedView" in source}
+    assert knowing == {"safeinstall/core/sandbox"}
+
+
 def test_there_is_one_lock_helper():
     assert [path for path, source in SOURCES.items() if "flock(" in source] == ["safeinstall/locks.py"]
 
@@ -190,7 +195,7 @@ def test_there_is_one_lock_helper():
 def test_planning_cannot_touch_the_disk():
     """The two modules that gather facts do, which shows that the search finds such calls."""
     touches_disk = re.compile(
-        r"\bos\.(?!path\.(basename|dirname|join|normpath)\b)\w+|\bopen\(|stage\.tree|import (glob|shutil|subprocess)"
+        r"\bos\.(?!path\.(basename|dirname|join|normpath)\b)\w+|\bopen\(|core\.tree|import (glob|shutil|subprocess)"
         r"|\.(exists|is_file|is_dir|resolve|read_\w+|write_(text|bytes)|iterdir)\("
     )
     planning = {path: source for path, source in SOURCES.items() if path.startswith("safeinstall/core/access/")}

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from safeinstall.core.stage.tree import remove_tree
+from safeinstall.core.tree import remove_tree
 from safeinstall.managers.known import download_folders
 from safeinstall.report import terminal
 from safeinstall.scripts import cache

@@ -16,8 +16,8 @@ from safeinstall.cancel import Cancel
 from safeinstall.core.access.manager import MIRRORS_FOLDER
 from safeinstall.core.identity.sources import Source, leads_to
 from safeinstall.core.redactor import scrub
-from safeinstall.core.stage.tree import system_env
 from safeinstall.core.stage.workspace import short_hash
+from safeinstall.core.tree import system_env
 from safeinstall.errors import Refused
 
 # Under a git hook, these would point git at the project's own repository.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from safeinstall.core.stage.repository import Repository, find_repository
+from safeinstall.core.repository import Repository, find_repository
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
 from safeinstall.policy.places import Places

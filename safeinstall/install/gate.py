@@ -35,7 +35,7 @@ class InstallGate:
         scripts: ScriptGate,
         mirrors: GitMirrors,
         ledger: Ledger,
-        check_releases: bool,
+        screen_packages: bool,
     ) -> None:
         self._inputs = inputs
         self._policy = policy
@@ -43,7 +43,7 @@ class InstallGate:
         self._scripts = scripts
         self._mirrors = mirrors
         self._ledger = ledger
-        self._checks_releases = check_releases
+        self._screens_packages = screen_packages
         self._sources = SourceChecks(policy, packages, inputs.declared, inputs.locked)
         self._releases = ReleaseChecks(policy, packages, inputs.registries, inputs.locked, staging.on_host)
         self._checked = CheckedTrees()
@@ -71,7 +71,7 @@ class InstallGate:
         self._packages.add_unpacked(build.unpacked)
         self._identify(build.found, from_disk=True)
         self._scripts.expect(build.building)
-        if not self._checks_releases:
+        if not self._screens_packages:
             return ReleaseQuery()
         self._ledger.add(self._releases.deferred(build.resolved))
         return self._releases.query(build.resolved)
@@ -84,7 +84,7 @@ class InstallGate:
         self._checked.require_one_of([tree])
 
     def cooldown_cutoff(self) -> float | None:
-        if not self._policy.cooldown or not self._checks_releases:
+        if not self._policy.cooldown or not self._screens_packages:
             return None
         return time.time() - self._policy.cooldown
 
@@ -93,7 +93,7 @@ class InstallGate:
 
     def _identify(self, planned: Sequence[Planned], *, from_disk: bool) -> None:
         packages = self._packages.add(planned, from_disk=from_disk)
-        if self._checks_releases:
+        if self._screens_packages:
             self._ledger.add(forbidden(self._policy, packages))
 
     # Sources other than a registry

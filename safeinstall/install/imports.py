@@ -15,7 +15,7 @@ from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import Manifest, read_manifest, table
 from safeinstall.core.script import IMPORT_EVENT, OfferedVariables, Script
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.tree import is_plain_folder
+from safeinstall.core.tree import is_plain_folder
 from safeinstall.install.outcome import Progress
 from safeinstall.policy.findings import Finding, Grant
 from safeinstall.policy.model import Policy

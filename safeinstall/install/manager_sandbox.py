@@ -18,7 +18,7 @@ from safeinstall.managers.interface import Inputs
 from safeinstall.policy.findings import Finding, grant_for
 from safeinstall.policy.match import host_denied, spell_host
 from safeinstall.policy.model import Deny, Policy
-from safeinstall.trace.events import Event
+from safeinstall.trace.events import DENIED, FORBIDDEN_ADDRESS, Event
 
 
 class ManagerSandbox:
@@ -124,7 +124,7 @@ class ManagerSandbox:
             self._progress.manager_stderr(data)
 
     def _check_network(self, event: Event) -> None:
-        if event.host and event.result in ("denied", "forbidden-address"):
+        if event.host and event.result in (DENIED, FORBIDDEN_ADDRESS):
             self._ledger.add([_refused_fetch(self._manager_name, event, self._deny)])
 
 
@@ -134,7 +134,7 @@ def _refused_fetch(manager: str, event: Event, deny: Deny) -> Finding:
     sent = f"{manager} was sent to {host}"
     if host_denied(deny.hosts, event.host, event.port):
         return Finding("denied", "block", f"{sent}, which the policy denies", subject=host)
-    if event.result == "forbidden-address":
+    if event.result == FORBIDDEN_ADDRESS:
         return Finding("fetch-host", "hold", f"{sent}, which leads to a local or link-local address", subject=host)
     message = f"{sent}, by the lockfile, a registry's metadata or a redirect"
     return Finding("fetch-host", "hold", message, subject=host, grant=grant_for("fetch-host", host))

@@ -18,6 +18,10 @@ class InstallOptions:
     trial: bool = False
     enforce_lock: bool = True
     keep_going: bool = False  # A block ends only the script that earned it.
-    check_releases: bool = True
+    screen_packages: bool = True  # Against `deny`, advisories, the cooldown and anomalies. Only a trial may do without.
     leave_out: Callable[[Package], bool] | None = None  # Whose scripts not to run.
     examine: Callable[[str], None] | None = None  # Given the staged project, after the manager has succeeded.
+
+    def __post_init__(self) -> None:
+        if not self.screen_packages and not self.trial:
+            raise ValueError("an install that may be committed must check its packages")

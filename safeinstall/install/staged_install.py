@@ -12,13 +12,13 @@ from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.key import load_key
 from safeinstall.core.redactor import Redactor
+from safeinstall.core.repository import apply_settings
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.stage.record import RECORD_PATH, Record, read_record
-from safeinstall.core.stage.repository import apply_settings
 from safeinstall.core.stage.stage import Change
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.tree import is_folder, keeping_times
 from safeinstall.core.stage.workspace import Workspace
+from safeinstall.core.tree import is_folder, keeping_times
 from safeinstall.install.gate import InstallGate
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.manager_sandbox import ManagerSandbox
@@ -96,7 +96,7 @@ class StagedInstall:
             scripts=self._scripts,
             mirrors=GitMirrors(self._sandbox.mirrors, inputs.scripts.user_variables, self._sandbox.cancel),
             ledger=ledger,
-            check_releases=options.check_releases,
+            screen_packages=options.screen_packages,
         )
 
     def _read_behaviour_lock(self) -> lock.BehaviourLock | None:

@@ -1,7 +1,7 @@
 """Keeps one script's findings: merges repeats, bounds their number, and settles those that depend on how it ended.
 
-This is the only place where a finding can be dropped or replaced. None gives way to a milder one, and nothing here
-reads a message.
+None gives way to a milder one, and nothing here reads a message. Elsewhere, findings are dropped only by `trust`, and
+where `install/imports.py` picks those that count against a probed package.
 """
 
 import posixpath

@@ -15,7 +15,7 @@ from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.origins import Origins
 from safeinstall.rules.processes import Program, ScriptProcess, ScriptProcesses, is_loader
 from safeinstall.rules.tally import BehaviourTally
-from safeinstall.trace.events import Event, Op
+from safeinstall.trace.events import FORBIDDEN_ADDRESS, Event, Op
 
 _MOST_REMEMBERED = 100_000
 _NO_SERVICE_PORTS = (0, 9, 65535)  # Resolvers connect to these to learn a route, and send nothing.
@@ -295,7 +295,7 @@ class Judge:
         """Judge a look-up or a connection that the gateway reports. It cannot tell which process asked."""
         program = self._gateway_caller
         host = network_rules.plain_host(event.host)
-        if event.result == "forbidden-address":
+        if event.result == FORBIDDEN_ADDRESS:
             self._findings.add(network_rules.forbidden_address(event.host, event.port), program)
         elif event.op == "lookup":
             self._judge_host(host, None, program)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.delivery.git_settings import GitChanges, changed_git_settings, review_git_settings
+from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.gateway.service import PROXY_PORT
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.confine import Sandbox
 from safeinstall.core.sandbox.run import SandboxResult
-from safeinstall.core.sandbox.view import FileChanges
-from safeinstall.core.stage.tree import copy_file
+from safeinstall.core.tree import copy_file
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.model import Limits
@@ -97,10 +97,9 @@ class Attempt:
         changes = FileChanges()
         git_changes: GitChanges = {}
         if not self._judge.blocked and not ended.cancelled:
-            git_changes = changed_git_settings(
-                self._prepared.project.layout, self._prepared.plan, sandbox.view, scratch
-            )
-            changes = sandbox.view.close()
+            layout = self._prepared.project.layout
+            git_changes = changed_git_settings(layout, self._prepared.plan, sandbox.stand_in_on_host, scratch)
+            changes = sandbox.close()
         result = self._result_of(ended, output)
         judgement = self._conclude(ended, result, changes, git_changes)
         is_repeatable = result.code == 0 and not git_changes and self._kept_to_itself(changes)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from safeinstall.core.key import seal, unseal
-from safeinstall.core.stage.tree import (
+from safeinstall.core.tree import (
     copy_file,
     describe,
     digest,

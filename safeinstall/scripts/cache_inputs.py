@@ -15,7 +15,7 @@ from typing import NamedTuple
 from safeinstall import __version__
 from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.sandbox.host import umask
-from safeinstall.core.stage.tree import describe, is_folder, status_of
+from safeinstall.core.tree import describe, is_folder, status_of
 from safeinstall.policy.knowledge import matches
 from safeinstall.policy.model import Limits
 from safeinstall.scripts.planner import PreparedScript

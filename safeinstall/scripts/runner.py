@@ -16,8 +16,8 @@ from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.confine import Sandbox
 from safeinstall.core.script import Script
 from safeinstall.core.stage.for_scripts import ScriptStaging
-from safeinstall.core.stage.tree import is_folder, remove_tree
 from safeinstall.core.stage.workspace import Workspace
+from safeinstall.core.tree import is_folder, remove_tree
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.model import Policy
 from safeinstall.rules.lock import BehaviourLock
@@ -33,7 +33,7 @@ from safeinstall.trace.store import new_run_dir
 _MOST_CHANGES_LISTED = 1000
 _LONGEST_LABEL = 100
 
-# Picks the findings that count against a script.
+# Picks the findings that count against a script. It can drop a block, so it is only for probes, which deliver nothing.
 Sift = Callable[[list[Finding]], list[Finding]]
 
 

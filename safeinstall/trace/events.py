@@ -25,6 +25,10 @@ Op = Literal[
     "forbidden",  # The seccomp filter trapped the system call named in `target`.
 ]
 
+# The results with which the gateway refuses.
+DENIED = "denied"  # The policy does not allow the host or its port.
+FORBIDDEN_ADDRESS = "forbidden-address"  # The host leads to a local or link-local address.
+
 
 class Event(NamedTuple):
     """One thing that a process did or tried. Paths are absolute, resolved, and as the sandbox sees them.

@@ -15,8 +15,8 @@ from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.identity.sources import Registries, Source
 from safeinstall.core.layout import Layout
 from safeinstall.core.redactor import Redactor
+from safeinstall.core.repository import Repository
 from safeinstall.core.script import IMPORT_EVENT, OfferedVariables, Script
-from safeinstall.core.stage.repository import Repository
 from safeinstall.errors import PolicyError
 from safeinstall.policy.findings import Package
 from safeinstall.policy.load import load_policy

@@ -6,8 +6,8 @@ from safeinstall.core.access.facts import ProjectFacts
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.decoys import Decoys
 from safeinstall.core.delivery.script_changes import ScriptReview
+from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.layout import Layout
-from safeinstall.core.sandbox.view import FileChanges
 from safeinstall.core.script import Script
 from safeinstall.policy.findings import Package
 from safeinstall.policy.model import Deny, Grants

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import Manifest
-from safeinstall.core.stage.repository import Repository, Settings
+from safeinstall.core.repository import Repository, Settings
 from safeinstall.files import is_within
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from safeinstall.core.access.facts import GitFacts, ProjectFacts
 from safeinstall.core.access.plan import PathRule, PlanDraft, StandIn
-from safeinstall.core.stage.repository import Settings, harmless_settings, render_settings
+from safeinstall.core.repository import Settings, harmless_settings, render_settings
 
 _EMPTY_FOLDERS = ("hooks", "info", "objects", "refs")
 

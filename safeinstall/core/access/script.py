@@ -17,8 +17,8 @@ from safeinstall.core.gateway.access import HostAccess
 from safeinstall.core.gateway.service import DNS_PORT, transparent_ports
 from safeinstall.core.layout import Layout
 from safeinstall.core.redactor import Redactor
+from safeinstall.core.repository import holds_login
 from safeinstall.core.script import Script
-from safeinstall.core.stage.repository import holds_login
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Places

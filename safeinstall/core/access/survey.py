@@ -9,10 +9,10 @@ from safeinstall.core.access.facts import GitFacts, ProjectFacts, ResolvedPath
 from safeinstall.core.access.script import searched_modules
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import read_manifest
+from safeinstall.core.repository import Repository, read_settings
 from safeinstall.core.script import Script
-from safeinstall.core.stage.repository import Repository, read_settings
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.tree import is_plain_file, is_plain_folder
+from safeinstall.core.tree import is_plain_file, is_plain_folder
 from safeinstall.dirs import our_folders
 from safeinstall.files import is_within
 from safeinstall.policy.model import Deny, Grants

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
 from safeinstall.core.stage.stage import Change, Stage
-from safeinstall.core.stage.tree import is_folder, status_of, walk
+from safeinstall.core.tree import is_folder, status_of, walk
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Action, Finding, Grant
 from safeinstall.policy.knowledge import knowledge

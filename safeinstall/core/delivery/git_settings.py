@@ -1,17 +1,16 @@
 """Which changes to git's configuration are delivered. A script edits only a stand-in, and settings are carried over."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.delivery.guarded import GuardedFiles
 from safeinstall.core.layout import Layout
-from safeinstall.core.sandbox.view import MountedView
+from safeinstall.core.repository import differences, read_settings
 from safeinstall.core.script import Script
-from safeinstall.core.stage.repository import differences, read_settings
-from safeinstall.core.stage.tree import is_plain_file
+from safeinstall.core.tree import is_plain_file
 from safeinstall.policy.findings import Finding, Grant
 from safeinstall.policy.model import Deny, Grants
 
@@ -24,12 +23,15 @@ class GitVerdict:
     findings: list[Finding] = field(default_factory=list)
 
 
-def changed_git_settings(layout: Layout, plan: AccessPlan, view: MountedView, scratch: Path) -> GitChanges:
-    """Return what the script changed in its stand-in for the config. `scratch` is out of its reach."""
+def changed_git_settings(layout: Layout, plan: AccessPlan, on_host: Callable[[str], str], scratch: Path) -> GitChanges:
+    """Return what the script changed in its stand-in for the config.
+
+    `on_host` says where a stand-in is, and `scratch` is a folder out of the script's reach.
+    """
     if layout.repository is None:
         return {}
     config = layout.repository.config
-    edited = view.stand_in_on_host(config)
+    edited = on_host(config)
     if not is_plain_file(edited):
         return {}  # A config that was removed, or made a link, changes no setting.
     shown = plan.content_of(config)

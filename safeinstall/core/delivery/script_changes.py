@@ -15,10 +15,10 @@ from safeinstall.core.access.script import own_folder
 from safeinstall.core.decoys import Decoys
 from safeinstall.core.delivery.entries import TRUST_CONTENTS
 from safeinstall.core.delivery.guarded import GuardedFiles
+from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.manifest import bins_of, read_manifest, scripts_named_in
-from safeinstall.core.sandbox.view import FileChanges
 from safeinstall.core.script import Script
-from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.core.tree import is_plain_path
 from safeinstall.files import is_within
 from safeinstall.policy.findings import NEEDS_VARIABLE, Action, Finding, grant_for
 from safeinstall.policy.model import Deny, Grants

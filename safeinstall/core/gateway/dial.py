@@ -14,12 +14,10 @@ from safeinstall.core.gateway.guard import is_forbidden, parse_address
 from safeinstall.core.gateway.links import TcpLink, time_limit
 from safeinstall.core.gateway.tls import TlsLink
 from safeinstall.core.gateway.upstream import UpstreamProxy
-from safeinstall.trace.events import Event
+from safeinstall.trace.events import DENIED, FORBIDDEN_ADDRESS, Event
 
-# A connection's result is one of these, or the name of an errno.
+# A connection's result is one of these, DENIED, FORBIDDEN_ADDRESS or the name of an errno.
 OK = "ok"
-DENIED = "denied"
-FORBIDDEN = "forbidden-address"
 CANCELLED = "ECANCELED"
 
 
@@ -149,7 +147,7 @@ class Dialer:
         named = self._access.named_hosts(port)
         trusted = self._access.trusts(host, port)
         if is_forbidden(address, named=named, trusted=trusted):
-            raise DialError(FORBIDDEN, f"{host} leads to {address}, which needs a grant of its own")
+            raise DialError(FORBIDDEN_ADDRESS, f"{host} leads to {address}, which needs a grant of its own")
         usual_spelling = str(parse_address(address))
         if self._access.denies(usual_spelling, port):
             raise DialError(DENIED, f"{host} leads to {address}, which the policy denies")

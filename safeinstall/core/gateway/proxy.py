@@ -9,8 +9,6 @@ import h11
 
 from safeinstall.core.gateway.dial import (
     CANCELLED,
-    DENIED,
-    FORBIDDEN,
     OK,
     Destination,
     Dialer,
@@ -20,6 +18,7 @@ from safeinstall.core.gateway.dial import (
 )
 from safeinstall.core.gateway.links import TcpLink, copy_both_ways
 from safeinstall.core.gateway.messages import FRAMING_HEADERS, HttpChannel, authority, end_to_end_headers
+from safeinstall.trace.events import DENIED, FORBIDDEN_ADDRESS
 
 # example.test:443, or [2001:db8::1]:443
 _AUTHORITY = r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[^\[\]:/?#@]{1,255}))(?::(?P<port>\d{1,5}))?"
@@ -67,7 +66,7 @@ class ProxySession:
         try:
             await self._serve_requests()
         except DialError as error:
-            status = 403 if error.result in (DENIED, FORBIDDEN) else 502
+            status = 403 if error.result in (DENIED, FORBIDDEN_ADDRESS) else 502
             await self._refuse(status, str(error))
         except h11.ProtocolError:
             result_if_never_dialled = "EPROTO"

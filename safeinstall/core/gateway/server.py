@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from safeinstall.core.gateway.dial import DENIED, Destination, Dialer
+from safeinstall.core.gateway.dial import Destination, Dialer
 from safeinstall.core.gateway.links import TcpLink
 from safeinstall.core.gateway.names import NameStub
 from safeinstall.core.gateway.relay import relay
+from safeinstall.trace.events import DENIED
 
 MAX_CONNECTIONS = 256  # Each has two descriptors.
 _MAX_PACKET = 4096

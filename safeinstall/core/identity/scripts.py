@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
-from safeinstall.core.stage.tree import is_plain_folder
+from safeinstall.core.tree import is_plain_folder
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Package

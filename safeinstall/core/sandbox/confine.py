@@ -8,6 +8,7 @@ from pathlib import Path
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.gateway.service import Gateway
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.run import SandboxResult, run
@@ -28,7 +29,7 @@ class Sandbox:
     def __init__(self, backend: Backend, plan: AccessPlan, *, folder: Path, scratch: Path) -> None:
         folder.mkdir()
         scratch.mkdir()
-        self.view = backend.carry_out(plan, folder)
+        self._view = backend.carry_out(plan, folder)
         self._backend = backend
         self._plan = plan
         self._scratch = scratch
@@ -37,7 +38,7 @@ class Sandbox:
         self, argv: Sequence[str], cwd: str, limits: Limits, *, on_output: OnOutput, on_events: OnEvents, cancel: Cancel
     ) -> SandboxResult:
         """Run a script. `on_events` gets the tracer's events and the gateway's, in order, on this thread."""
-        spec = replace(self._spec(argv, cwd), traced=True, limits=limits, metered=self.view.start_watching())
+        spec = replace(self._spec(argv, cwd), traced=True, limits=limits, metered=self._view.start_watching())
         stream = _EventStream(on_events)
         with Gateway(self._plan.hosts, stream.from_gateway) as gateway:
 
@@ -79,6 +80,14 @@ class Sandbox:
 
             return run(self._backend, spec, on_output=on_output, on_sockets=serve, cancel=cancel)
 
+    def stand_in_on_host(self, path: str) -> str:
+        """Return where the stand-in is that the command saw at `path`, as the command has left it."""
+        return self._view.stand_in_on_host(path)
+
+    def close(self) -> FileChanges:
+        """Once a script has ended, return what it changed, and give the granted paths back to the stage."""
+        return self._view.close()
+
     def _spec(self, argv: Sequence[str], cwd: str) -> Spec:
         return Spec(
             argv=tuple(argv),
@@ -86,7 +95,7 @@ class Sandbox:
             env=self._plan.environment,
             home=self._plan.home,
             scratch=self._scratch,
-            mounts=self.view.mounts,
+            mounts=self._view.mounts,
             tcp_ports=self._plan.tcp_ports,
             udp_ports=self._plan.udp_ports,
             traced=False,

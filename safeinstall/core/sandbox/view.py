@@ -2,25 +2,16 @@
 
 import contextlib
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from safeinstall.core.access.facts import ResolvedPath
 from safeinstall.core.access.grants import holds_any
 from safeinstall.core.access.plan import AccessPlan, GrantedPath, PathRule, StandIn
+from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.sandbox.spec import Mount
-from safeinstall.core.stage.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
+from safeinstall.core.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
 from safeinstall.errors import StorageError
 from safeinstall.files import is_within
-
-
-@dataclass
-class FileChanges:
-    """Each changed path as the sandbox saw it, with where it is on the host. That may lie behind a link by now."""
-
-    kept: dict[str, str] = field(default_factory=dict)
-    dropped: dict[str, str] = field(default_factory=dict)  # In throwaway folders.
-    now_links: list[str] = field(default_factory=list)  # Granted paths that were replaced by links.
 
 
 class MountedView:

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.stage import Change
-from safeinstall.core.stage.tree import copy_file, copy_tree, is_folder, mount_of, remove_tree, status_of
+from safeinstall.core.tree import copy_file, copy_tree, is_folder, mount_of, remove_tree, status_of
 from safeinstall.errors import StorageError
 from safeinstall.files import write_atomically
 

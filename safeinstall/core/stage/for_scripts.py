@@ -12,8 +12,8 @@ from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
 from safeinstall.core.script import Script
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.tree import is_plain_path
 from safeinstall.core.stage.write_grants import WriteGrants
+from safeinstall.core.tree import is_plain_path
 from safeinstall.errors import StorageError
 from safeinstall.files import is_within
 from safeinstall.policy.model import Deny

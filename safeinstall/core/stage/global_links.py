@@ -7,7 +7,7 @@ import os
 
 from safeinstall.core.access.plan import PathRule
 from safeinstall.core.stage.stage import Stage
-from safeinstall.core.stage.tree import is_folder, walk
+from safeinstall.core.tree import is_folder, walk
 
 LINK_PREFIX = "/run/safeinstall/prefix"
 _FOLDERS = ("bin", "share/man")

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from safeinstall.core.stage.tree import copy_file, is_folder, keeping_times, set_times, status_of, walk
+from safeinstall.core.tree import copy_file, is_folder, keeping_times, set_times, status_of, walk
 from safeinstall.errors import StorageError
 
 OUR_PREFIX = ".safeinstall"

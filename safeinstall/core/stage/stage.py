@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from safeinstall.core.stage.modules import OUR_PREFIX, Modules
-from safeinstall.core.stage.tree import (
+from safeinstall.core.tree import (
     copy_file,
     describe,
     is_folder,

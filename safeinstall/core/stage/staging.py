@@ -15,7 +15,7 @@ from safeinstall.core.layout import Layout
 from safeinstall.core.stage.global_links import GlobalLinks
 from safeinstall.core.stage.modules import Modules
 from safeinstall.core.stage.stage import Stage, Treatment
-from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.core.tree import is_plain_path
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
 from safeinstall.policy.model import Policy

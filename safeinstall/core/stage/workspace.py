@@ -15,7 +15,7 @@ from pathlib import Path
 from safeinstall.core.stage import commit
 from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.stage import Change, Stage
-from safeinstall.core.stage.tree import (
+from safeinstall.core.tree import (
     is_folder,
     keeping_times,
     mount_of,

@@ -9,7 +9,7 @@ from safeinstall.core.access.plan import AccessPlan, GrantedPath
 from safeinstall.core.layout import Layout
 from safeinstall.core.stage.stage import Treatment
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.tree import is_folder, is_plain_path
+from safeinstall.core.tree import is_folder, is_plain_path
 from safeinstall.errors import PolicyError
 
 

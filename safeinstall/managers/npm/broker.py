@@ -4,7 +4,7 @@ import itertools
 import os
 from typing import assert_never
 
-from safeinstall.core.stage.tree import is_plain_path
+from safeinstall.core.tree import is_plain_path
 from safeinstall.errors import ManagerError, StorageError
 from safeinstall.files import is_within
 from safeinstall.managers.interface import Build, Gate, ScriptRequest, StagedProject

@@ -9,8 +9,8 @@ import os
 from pathlib import Path
 from typing import Self
 
-from safeinstall.core.stage.tree import is_plain_folder, remove_tree, walk
 from safeinstall.core.stage.workspace import short_hash
+from safeinstall.core.tree import is_plain_folder, remove_tree, walk
 from safeinstall.dirs import cache_dir
 
 

@@ -2,17 +2,17 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar, get_args
+from collections.abc import Mapping
+from typing import Any, NamedTuple, get_args
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Source, SourceType
 from safeinstall.errors import ManagerError
+from safeinstall.managers.fields import Fields, checked
 from safeinstall.managers.interface import Build
 from safeinstall.releases.checks import Resolved
 from safeinstall.releases.history import History, history_from_json
 
-_T = TypeVar("_T")
 _SOURCE_TYPES = get_args(SourceType)
 
 
@@ -112,101 +112,60 @@ Message = (
 )  # fmt: skip
 
 
-class _Fields:
-    """A JSON object whose fields are taken out by type. A wrong or missing one is a ValueError."""
-
-    def __init__(self, value: object) -> None:
-        self._fields = _checked(value, dict, "the message")
-
-    def get(self, name: str, kind: type[_T]) -> _T:
-        return _checked(self._fields.get(name), kind, name)
-
-    def optional(self, name: str, kind: type[_T]) -> _T | None:
-        return self.get(name, kind) if self._fields.get(name) else None
-
-    def claim(self, name: str) -> str:
-        """Return, as text, something that npm has copied from a package, which may have put anything there."""
-        return str(self._fields.get(name, ""))
-
-    def texts(self, name: str) -> list[str]:
-        return [_checked(item, str, name) for item in self.get(name, list)]
-
-    def each(self, name: str, parse: Callable[["_Fields"], _T]) -> list[_T]:
-        return [parse(_Fields(item)) for item in self.get(name, list)]
-
-    def source(self) -> Source:
-        return _source(_Fields(self._fields.get("source")))
-
-
-def _checked(value: object, kind: type[_T], name: str) -> _T:
-    if not isinstance(value, kind):
-        raise ValueError(f"{name} is not of the type {kind.__name__}")
-    return value
-
-
-def _source(fields: _Fields) -> Source:
+def _source(fields: Fields) -> Source:
     kind: Any = fields.get("type", str)
     if kind not in _SOURCE_TYPES:
         raise ValueError("a source is of no known type")
     return Source(kind, fields.get("place", str), fields.get("ref", str))
 
 
-def _planned(fields: _Fields) -> Planned:
+def _planned(fields: Fields) -> Planned:
     return Planned(
         path=os.path.normpath(fields.get("path", str)),
         name=fields.claim("name"),
         version=fields.claim("version"),
         integrity=fields.get("integrity", str),
-        source=fields.source() if fields.optional("source", dict) else None,
+        source=fields.one("source", _source) if fields.optional("source", dict) else None,
         wanted=tuple(fields.each("wanted", _source)),
         bundler=fields.optional("bundler", str),
         has_scripts=fields.get("scripts", bool),
     )
 
 
-def _resolved(fields: _Fields) -> Resolved:
+def _resolved(fields: Fields) -> Resolved:
     return Resolved(fields.claim("name"), fields.claim("version"), fields.optional("passedOver", str))
 
 
-def _times(times: Mapping[str, object]) -> dict[str, float]:
-    checked = {}
-    for version, published in times.items():
-        if not isinstance(published, int | float):
-            raise ValueError("a publish time is not a number")
-        checked[version] = float(published)
-    return checked
-
-
 def _variables(variables: Mapping[str, object]) -> dict[str, str]:
-    return {name: _checked(value, str, "a variable") for name, value in variables.items()}
+    return {name: checked(value, str, "a variable") for name, value in variables.items()}
 
 
 def parse_message(line: bytes) -> Message:
     """Read one line from the hook. Anything that is not a whole, known message ends the install."""
     try:
-        return _parse(_Fields(json.loads(line)))
+        return _parse(Fields(json.loads(line)))
     except (ValueError, RecursionError) as error:
         raise ManagerError(f"npm sent a question that cannot be read: {error}.", "Please report this.") from error
 
 
-def _parse(fields: _Fields) -> Message:
+def _parse(fields: Fields) -> Message:
     match fields.get("op", str):
         case "ready":
             return Ready(fields.texts("workspaces"))
         case "plan":
             return Plan(fields.get("tree", str), fields.each("nodes", _planned))
         case "young":
-            return AskYoung(fields.get("name", str), _times(fields.get("times", dict)))
+            return AskYoung(fields.get("name", str), fields.numbers("times"))
         case "resolve":
-            return Resolve(fields.source(), fields.get("name", str))
+            return Resolve(fields.one("source", _source), fields.get("name", str))
         case "unpack":
             return Unpack(fields.get("path", str))
         case "refs":
-            return ListRefs(fields.get("url", str), fields.source())
+            return ListRefs(fields.get("url", str), fields.one("source", _source))
         case "clone":
-            return Clone(fields.get("url", str), fields.source(), fields.optional("checkout", str))
+            return Clone(fields.get("url", str), fields.one("source", _source), fields.optional("checkout", str))
         case "archive":
-            return FetchArchive(fields.source(), fields.optional("checkout", str))
+            return FetchArchive(fields.one("source", _source), fields.optional("checkout", str))
         case "pack":
             return Pack(fields.get("path", str))
         case "build":

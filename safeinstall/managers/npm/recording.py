@@ -11,7 +11,7 @@ from dataclasses import replace
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.manifest import table
 from safeinstall.core.stage.record import Record, holder_of, package_of
-from safeinstall.core.stage.tree import describe, is_folder, is_plain_folder, is_plain_path, walk
+from safeinstall.core.tree import describe, is_folder, is_plain_folder, is_plain_path, walk
 from safeinstall.files import is_within
 from safeinstall.managers.interface import Installed
 from safeinstall.managers.npm.invocation import Invocation

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from safeinstall.core.manifest import read_json, table
 from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, holder_of, package_of
-from safeinstall.core.stage.tree import describe, is_folder, walk
+from safeinstall.core.tree import describe, is_folder, walk
 from safeinstall.files import is_within
 from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, declares_bin
 

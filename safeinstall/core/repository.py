@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from safeinstall.core.stage.tree import is_plain_path, system_env
+from safeinstall.core.tree import is_plain_path, system_env
 from safeinstall.errors import StorageError
 
 # Settings that say what kind of repository this is. Others may hold a login, or name a program to run.
