@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import gc
 import importlib
+from itertools import pairwise
 from typing import TYPE_CHECKING, NoReturn
 
-from safeinstall.errors import SafeinstallError
+from safeinstall.errors import SafeinstallError, UsageError
 from safeinstall.managers.known import open_manager
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ def run_tool(argv: Sequence[str], options: GlobalOptions, env: Mapping[str, str]
     try:
         manager = open_manager(env)
         install, on_host = manager.classify(argv, handed_over=handed_over, meanwhile=_load_installer)
+        if install and not handed_over:
+            _refuse_misplaced_strict(argv)
     except SafeinstallError as error:
         from safeinstall.cli.outcomes import refuse
 
@@ -33,6 +36,15 @@ def run_tool(argv: Sequence[str], options: GlobalOptions, env: Mapping[str, str]
     if on_host:
         _run_on_host(on_host, argv[0], options)
     return 0
+
+
+def _refuse_misplaced_strict(argv: Sequence[str]) -> None:
+    """The manager would ignore the option, or install a package named `strict`, while the user felt protected."""
+    if "--profile=strict" in argv or ("--profile", "strict") in pairwise(argv):
+        raise UsageError(
+            f"`--profile strict` stands after `{argv[0]}`, where it is not ours to read.",
+            f"Put it first: safeinstall --profile strict {argv[0]} ...",
+        )
 
 
 def _run_on_host(on_host: HostCommand, tool: str, options: GlobalOptions) -> NoReturn:

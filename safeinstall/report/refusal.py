@@ -31,7 +31,7 @@ def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
     if verdict == "error" and outcome.failure_exit == EXIT_INTERRUPTED:
         yield f"safeinstall: interrupted. {project_state(outcome)}"
         return
-    command = shown(" ".join(outcome.command), 30)
+    command = shown(" ".join(outcome.command).strip(), 30)
     yield f"safeinstall: {paint(verdict, verdict)} ({command}). {project_state(outcome)}"
 
     action = _DECIDING_ACTIONS[verdict]

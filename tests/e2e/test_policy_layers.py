@@ -131,3 +131,15 @@ def test_the_printed_grant_goes_to_the_policy_that_the_command_heeds(world, comm
     result = world.safeinstall(*command, "tool")
     assert (result.code, world.path("~/made").exists()) == (0, True), result
     assert not world.path("safeinstall.yaml").exists()
+
+
+@pytest.mark.parametrize("option", [("--profile", "strict"), ("--profile=strict",)], ids=["two words", "one"])
+def test_strict_after_the_word_npm_is_refused_and_not_ignored(world, option):
+    world.publish("strict")
+    world.manifest()
+    before = world.snapshot()
+    result = world.safeinstall("npm", "install", *option)
+    assert result.code == 64, result
+    assert "safeinstall --profile strict npm" in result.stderr
+    assert world.snapshot() == before
+    assert world.safeinstall(*option, "npm", "install").code == 0
