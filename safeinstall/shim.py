@@ -20,7 +20,7 @@ def _start() -> None:
 
     env = _shells_environment()
     try:  # noqa: SIM105  # Importing contextlib would slow every `npm run`.
-        run_if_everyday(args, env)
+        run_if_everyday(args, env, env.get("SAFEINSTALL_PROFILE"))
     except SafeinstallError:
         pass  # The long way meets it again, and reports it.
     _run_safeinstall(args, env)

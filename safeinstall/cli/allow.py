@@ -10,9 +10,10 @@ from typing import Annotated
 import typer
 
 from safeinstall.cli.options import GlobalOptions
+from safeinstall.cli.policies import check_policy_link, policy_at
+from safeinstall.cli.trust import manager_for
 from safeinstall.core.manifest import read_json
 from safeinstall.errors import UsageError
-from safeinstall.managers.known import open_manager
 from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import PROJECT_KEY, Grant, GrantKind, Package
 from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path
@@ -48,7 +49,7 @@ def allow(
     user: Annotated[bool, typer.Option("--user", help="Edit your own policy, for all projects.")] = False,
 ) -> None:
     """Add grants to safeinstall.yaml. With no option, show what a well-known package needs."""
-    root = Path(open_manager(os.environ).project().command.root)
+    root = Path(manager_for(context.obj, os.environ).project().command.root)
     given: dict[GrantKind, Values] = {
         "host": host,
         "read": _portable_paths(read, root),
@@ -100,8 +101,9 @@ class _Target:
     def policy(self) -> Policy:
         chosen = self._options.policy
         if chosen and not chosen.exists():  # We may be about to create it.
+            check_policy_link(str(self._root), self._options)
             return load_policy(None, profile=self._options.profile)
-        return load_policy(self._root, profile=self._options.profile, policy_file=chosen)
+        return policy_at(str(self._root), self._options)
 
     def command(self, key: str, grants: tuple[Grant, ...]) -> str:
         """Return the `safeinstall allow` that adds these grants to this file."""

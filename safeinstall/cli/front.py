@@ -25,7 +25,7 @@ def dispatch(args: list[str], env: dict[str, str] | None) -> int:
 
         return answer_guard(options, env)
     if rest and rest[0] in TOOLS:
-        run_if_everyday(rest, env)
+        run_if_everyday(rest, env, options.profile)
         from safeinstall.cli.tool import run_tool
 
         return run_tool(rest, options, env, flags.get(_HANDED_OVER))

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import policy_at
+from safeinstall.cli.trust import manager_for
 from safeinstall.errors import ManagerError, SafeinstallError, StorageError
 from safeinstall.managers.guard_questions import (
     AskDistrust,
@@ -19,7 +20,6 @@ from safeinstall.managers.guard_questions import (
     Screen,
     parse_question,
 )
-from safeinstall.managers.known import open_manager
 from safeinstall.policy.load import user_policy_path
 
 
@@ -60,7 +60,7 @@ def _screen(question: Screen, words: tuple[str, ...], options: GlobalOptions, en
     from safeinstall.releases.checks import forbidden
 
     policy = policy_at(question.root, options)
-    packages = open_manager(env).installed_in(question.folder)
+    packages = manager_for(options, env).installed_in(question.folder)
     if not packages:
         cause = f"No lockfile says what is installed in {question.folder}."
         raise StorageError(cause, "Delete that folder and try again.")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from safeinstall.checkout import BEHAVIOUR_LOCK, checkouts_around, first_link_in
 from safeinstall.files import is_within
+from safeinstall.managers.known import SETTINGS_FILES
 from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path
+from safeinstall.policy.places import Places
 
 if TYPE_CHECKING:
     from safeinstall.cli.options import GlobalOptions
@@ -16,7 +20,32 @@ if TYPE_CHECKING:
 
 
 def policy_at(project: str, options: GlobalOptions) -> Policy:
-    return load_policy(Path(project), profile=options.profile, policy_file=options.policy)
+    """Return the project's policy. Raises if that, its behaviour lock or a manager's settings are a misleading link."""
+    check_policy_link(project, options)
+    policy = load_policy(Path(project), profile=options.profile, policy_file=options.policy)
+    for name in (BEHAVIOUR_LOCK, *SETTINGS_FILES):
+        path = f"{project}/{name}"
+        if first_link_in(checkouts_around(project), path):
+            _check_link(path, project, policy)
+    return policy
+
+
+def check_policy_link(project: str, options: GlobalOptions) -> None:
+    """Raise if a link in the checkout leads the policy's name to a file that must not be quoted or edited."""
+    path = str(options.policy or f"{project}/{FILE_NAME}")
+    if first_link_in(checkouts_around(project, "."), path):
+        _check_link(path, project, load_policy(None, profile=options.profile))
+
+
+def _check_link(path: str, project: str, policy: Policy) -> None:
+    from safeinstall.core.protected import ProtectedPaths, unfit_link
+
+    project = os.path.realpath(project)
+    places = Places(project, os.path.realpath(Path.home()))
+    target = ProtectedPaths(places, policy, chosen=[project], local_grants={}, links={}).check_link(path)
+    is_in_checkout = any(is_within(target, checkout) for checkout in checkouts_around(project))
+    if not policy.trust_project and not is_in_checkout:
+        raise unfit_link(path, "lies outside a checkout that is not trusted")
 
 
 def with_policy(manager: Manager, command: Command, options: GlobalOptions) -> tuple[Command, Policy]:

@@ -7,8 +7,8 @@ import importlib
 from itertools import pairwise
 from typing import TYPE_CHECKING, NoReturn
 
+from safeinstall.cli.trust import manager_for, refuse_checkouts_interpreters
 from safeinstall.errors import SafeinstallError, UsageError
-from safeinstall.managers.known import open_manager
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 
 def run_tool(argv: Sequence[str], options: GlobalOptions, env: Mapping[str, str], handed_over: str | None) -> int:
     try:
-        manager = open_manager(env)
+        manager = manager_for(options, env, argv)
         install, on_host = manager.classify(argv, handed_over=handed_over, meanwhile=_load_installer)
         if install and not handed_over:
             _refuse_misplaced_strict(argv)
+        if on_host and on_host.may_install:
+            refuse_checkouts_interpreters(options, argv)
     except SafeinstallError as error:
         from safeinstall.cli.outcomes import refuse
 

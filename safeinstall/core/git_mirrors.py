@@ -14,6 +14,7 @@ from pathlib import Path
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.access.manager import MIRRORS_FOLDER
+from safeinstall.core.identity.approval import local_repository_of
 from safeinstall.core.identity.sources import Source, leads_to
 from safeinstall.core.redactor import scrub
 from safeinstall.core.stage.workspace import short_hash
@@ -37,6 +38,8 @@ class GitMirrors:
         self._variables = {name: value for name, value in user_variables.items() if name not in _HOOK_VARIABLES}
         self._variables |= system_env()
         self._variables["GIT_ALLOW_PROTOCOL"] = _PROTOCOLS
+        # Our cache may lie in the checkout, whose own git settings must not apply.
+        self._variables["GIT_CEILING_DIRECTORIES"] = str(folder.parent)
 
     def list_refs(self, url: str, source: Source) -> str:
         """Return the output of `git ls-remote`."""
@@ -103,4 +106,7 @@ def _checked(url: str, source: Source) -> str:
     address = url.removeprefix("git+").partition("#")[0]
     if not leads_to(address, source):
         raise Refused(f"{scrub(address)} is not an address of {source.place}")
+    path = local_repository_of(source)
+    if path is not None and not os.path.isabs(path):  # git would look for it beside the mirrors, in our own cache.
+        raise Refused(f"{scrub(address)} is a relative path, and a git dependency needs a full one")
     return address

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from safeinstall.core.tree import is_plain_path, system_env
+from safeinstall.core.tree import is_plain_file, is_plain_folder, is_plain_path, system_env
 from safeinstall.errors import StorageError
+from safeinstall.files import is_within
 
 # Settings that say what kind of repository this is. Others may hold a login, or name a program to run.
 _SHOWN = re.compile(
@@ -26,6 +27,7 @@ _LOGIN = re.compile(
 _LOGIN_KEY = re.compile(r"\.(extraheader|cookiefile|sslkey)$|^credential\.|token|passw|secret")
 _SPELLINGS = {"core.hookspath": "core.hooksPath"}  # git lists keys in lower case, and writes them as given.
 _NO_SUCH_KEY = 5  # git's exit code.
+_LONGEST_POINTER = 8192
 
 # Each key with its value, in the file's order. A key may come more than once.
 Settings = list[tuple[str, str]]
@@ -46,6 +48,8 @@ class Repository:
 
     def submodules(self) -> Iterator["Repository"]:
         """Yield the git folder of each submodule that has been initialised, nested ones too."""
+        if not is_plain_folder(f"{self.own}/modules"):
+            return
         for folder, subfolders, files in os.walk(f"{self.own}/modules"):
             is_git_folder = "HEAD" in files and "objects" in subfolders
             if not is_git_folder or not is_plain_path(folder):
@@ -81,17 +85,22 @@ def _without_login(text: str) -> str:
 
 
 def find_repository(project: str) -> Repository | None:
-    """Return the nearest repository that holds `project`, or None if there is none or it cannot be read."""
+    """Return the nearest repository that holds `project`, or None if there is none or it cannot be read.
+
+    An archive can ship a `.git` that names any of the user's repositories. That is no repository of the project's.
+    """
     for top in (Path(project), *Path(project).parents):
         try:
             own = _own_git_folder(top)
             if not (own / "HEAD").is_file():
                 continue
             common = _common_git_folder(own)
+            if not (common / "objects").is_dir():
+                continue
+            repository = Repository(str(top), os.path.realpath(own), os.path.realpath(common))
+            return repository if _belongs_together(repository) else None
         except (OSError, ValueError):
             return None
-        if (common / "objects").is_dir():
-            return Repository(str(top), os.path.realpath(own), os.path.realpath(common))
     return None
 
 
@@ -100,7 +109,7 @@ def _own_git_folder(top: Path) -> Path:
     dot_git = top / ".git"
     if not dot_git.is_file():
         return dot_git
-    return top / dot_git.read_text().removeprefix("gitdir:").strip()
+    return top / _read_pointer(dot_git).removeprefix("gitdir:").strip()
 
 
 def _common_git_folder(own: Path) -> Path:
@@ -108,7 +117,36 @@ def _common_git_folder(own: Path) -> Path:
     pointer = own / "commondir"
     if not pointer.is_file():
         return own
-    return own / pointer.read_text().strip()
+    return own / _read_pointer(pointer)
+
+
+def _read_pointer(path: Path) -> str:
+    with path.open("rb") as file:
+        return os.fsdecode(file.read(_LONGEST_POINTER)).strip()
+
+
+def _belongs_together(repository: Repository) -> bool:
+    """Whether the git folders are this working tree's: they lie in it, or they point back at it."""
+    top, own, common = repository.top, repository.own, repository.common
+    if own != common:
+        return os.path.dirname(own) == f"{common}/worktrees" and _worktree_named_by(own) == top
+    if own == os.path.join(top, ".git"):
+        return True
+    is_below_top = own != top and is_within(own, top)
+    if is_below_top and ".git" not in Path(own).relative_to(top).parts:  # That would be a nested repository's.
+        return True
+    settings = dict(read_settings(repository.config) + read_settings(f"{own}/config.worktree"))
+    named = settings.get("core.worktree")  # A submodule's git folder has this.
+    return named is not None and os.path.realpath(os.path.join(own, named)) == top
+
+
+def _worktree_named_by(own: str) -> str | None:
+    """Return the folder that a linked worktree's git folder was made for."""
+    pointer = f"{own}/gitdir"
+    if not is_plain_file(pointer):
+        return None
+    dot_git = os.path.join(own, _read_pointer(Path(pointer)))
+    return os.path.realpath(os.path.dirname(dot_git))
 
 
 def render_settings(settings: Settings) -> bytes:
@@ -132,8 +170,11 @@ def _quote(text: str) -> str:
 
 
 def read_settings(path: str) -> Settings:
-    """Return the settings in one configuration file, without those of files that it includes."""
-    if not os.path.isfile(path):
+    """Return the settings in one configuration file, without those of files that it includes.
+
+    A link has none, since it may lead to any file.
+    """
+    if os.path.islink(path) or not os.path.isfile(path):
         return []
     try:
         listing = _git_config(path, "--null", "--list")
@@ -173,6 +214,11 @@ def _values_by_key(settings: Settings) -> dict[str, list[str]]:
 
 def apply_settings(path: str, changed: dict[str, list[str]]) -> None:
     """Make the changes that `differences` found in the configuration file at `path`."""
+    if os.path.islink(path):
+        raise StorageError(
+            "A script changed git's settings, but .git/config is a link, which git would write through.",
+            "Replace the link with a file.",
+        )
     for name, values in changed.items():
         key = _SPELLINGS.get(name, name)
         if not values:

@@ -6,7 +6,7 @@ Every command passes through here, so little is loaded at import.
 from __future__ import annotations
 
 from safeinstall.managers.npm import passthrough
-from safeinstall.managers.npm.locate import find_npm
+from safeinstall.managers.npm.locate import find_npm, prefixes_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,20 +22,37 @@ TOOLS = {
     "npm": "Run npm, gating whatever it installs. Everything after `npm` is npm's.",
     "npx": "Run npx, gating the install before the program starts.",
 }
+SETTINGS_FILES = (".npmrc",)  # What the managers read in a project's root, on the host.
+
+_RUN_PROJECTS_CODE = ("run", "run-script", "test", "t", "start", "stop", "restart")
 
 
-def run_if_everyday(argv: Sequence[str], env: Mapping[str, str]) -> None:
-    """Replace this process with the tool, if its first word alone shows that it can never install."""
+def run_if_everyday(argv: Sequence[str], env: Mapping[str, str], profile: str | None) -> None:
+    """Replace this process with the tool, if its first word alone shows that it can never install.
+
+    Reading a policy would slow these, so only the `profile` of the option or the variable counts.
+    """
     tool, *args = argv
-    if tool == "npm" and passthrough.is_everyday(args):
-        passthrough.run_plain(find_npm(env), args)
+    if tool != "npm" or not passthrough.is_everyday(args):
+        return
+    is_distrusted = profile == "strict" and args[0] not in _RUN_PROJECTS_CODE
+    if is_distrusted:
+        from safeinstall.checkout import checkouts_around, without_programs_of
+
+        env = without_programs_of(checkouts_around("."), env)
+    passthrough.run_plain(find_npm(env, from_outside=is_distrusted), args)
 
 
-def open_manager(env: Mapping[str, str]) -> Manager:
-    """Return the user's package manager, as `env` finds it."""
+def open_manager(env: Mapping[str, str], *, from_outside: bool = False) -> Manager:
+    """Return the user's package manager, as `env` finds it. With `from_outside`, the current folder has no say."""
     from safeinstall.managers.npm.manager import NpmManager
 
-    return NpmManager(find_npm(env))
+    return NpmManager(find_npm(env, from_outside=from_outside))
+
+
+def folders_named_in(argv: Sequence[str]) -> list[str]:
+    """Return the folders that a tool's command line names as its project."""
+    return prefixes_in(argv[1:])
 
 
 def lockfile_entries(project: str, package: Package) -> list[tuple[str, tuple[str, ...]]]:

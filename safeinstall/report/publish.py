@@ -1,11 +1,13 @@
 """Sends an outcome to everywhere but the terminal."""
 
+import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from safeinstall.checkout import checkouts_around, first_link_in
 from safeinstall.errors import SafeinstallError, StorageError, UsageError
 from safeinstall.files import write_atomically
 from safeinstall.install.outcome import Outcome
@@ -44,11 +46,11 @@ def publish(
 
     failures = []
     if report is not None:
-        failures += _try_write(report, document)
+        failures += _try_write(report, document, outcome.project)
     if sarif is not None:
         from safeinstall.report.sarif import to_sarif
 
-        failures += _try_write(sarif, encode(to_sarif(outcome)))
+        failures += _try_write(sarif, encode(to_sarif(outcome)), outcome.project)
 
     if os.environ.get("GITHUB_ACTIONS") == "true":
         _tell_github(outcome)
@@ -100,9 +102,11 @@ def _why_unwritable(path: Path) -> str | None:
     if descriptor is not None:
         os.fstat(descriptor)  # Raises unless it is open.
         return None
-    if path.is_dir():
+    if _is_checkouts_link(path, checkouts_around(".")):
+        is_permitted = os.access(path.parent, os.W_OK | os.X_OK)
+    elif path.is_dir():
         return "it is a folder"
-    if path.exists():
+    elif path.exists():
         is_permitted = os.access(path, os.W_OK)
     else:
         folder = _nearest_existing_parent(path)
@@ -114,6 +118,19 @@ def _why_unwritable(path: Path) -> str | None:
     return None
 
 
+def _is_checkouts_link(path: Path, checkouts: Collection[str]) -> bool:
+    """Whether the file is a link in a checkout, which is replaced and not followed.
+
+    Raises OSError if the way to the file leads through such a link.
+    """
+    link = first_link_in(checkouts, str(path))
+    if link is None:
+        return False
+    if first_link_in(checkouts, str(path.parent)) or link != os.path.join(os.path.realpath(path.parent), path.name):
+        raise OSError(errno.ELOOP, f"it is reached through {link}, a link in the checkout")
+    return True
+
+
 def _nearest_existing_parent(path: Path) -> Path:
     parent = Path(os.path.realpath(path)).parent
     while not parent.exists():
@@ -121,21 +138,23 @@ def _nearest_existing_parent(path: Path) -> Path:
     return parent
 
 
-def _try_write(path: Path, data: bytes) -> list[str]:
+def _try_write(path: Path, data: bytes, project: str) -> list[str]:
     """Write a file that the user asked for, and return a sentence for each failure: one or none."""
     try:
-        _write(path, data)
+        _write(path, data, project)
     except OSError as error:
         return [f"Cannot write {path}: {error.strerror}."]
     return []
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, data: bytes, project: str) -> None:
     descriptor = _descriptor_named_by(path)
     if descriptor is not None:
         with open(descriptor, "wb", closefd=False) as stream:
             stream.write(data)
-    elif os.path.lexists(path):  # It may be a FIFO, a device, a link or a mount, so is not replaced.
+    elif _is_checkouts_link(path, checkouts_around(".", project)):  # The install itself may have left one.
+        write_atomically(path, data)
+    elif os.path.lexists(path):  # It may be a FIFO, a device, a mount or the user's link, so is not replaced.
         path.write_bytes(data)
     else:
         write_atomically(path, data)

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import Manifest
 from safeinstall.core.repository import Repository, Settings
 from safeinstall.files import is_within
+
+# How a link in the checkout misleads a grant: it lies above the project, or leads to what the grant does not name.
+LinkProblem = Literal["above the project", "to a protected path"]
 
 
 class ResolvedPath(NamedTuple):
@@ -45,6 +48,7 @@ class ProjectFacts:
     git_changes: Mapping[str, list[str]] = field(default_factory=dict)  # Settings that earlier scripts have changed.
     granted_reads: tuple[ResolvedPath, ...] = ()  # Outermost first.
     granted_writes: tuple[ResolvedPath, ...] = ()
+    misleading_links: Mapping[str, LinkProblem] = field(default_factory=dict)  # By granted path.
     missing_reads: frozenset[str] = frozenset()  # The granted reads at which there is nothing.
     denied_reads: tuple[str, ...] = ()  # The paths that the policy's `deny.read` matches.
     our_folders: tuple[str, ...] = ()  # Where safeinstall keeps its key, its policy and its evidence.

@@ -65,7 +65,7 @@ def add_write_grants(
 ) -> None:
     """Make each granted path writable, through the stage. `modules` are the node_modules that the script sees."""
     for wanted in project.granted_writes:
-        _refuse_misleading_link(wanted, denied)
+        _refuse_misleading_link(wanted, project, denied)
         if denied.is_unwritable(wanted.path) or denied.is_unwritable(wanted.real):
             continue
         if _is_writable_already(draft, wanted.path, own_folder):
@@ -85,7 +85,7 @@ def add_write_grants(
 def add_read_grants(draft: PlanDraft, project: ProjectFacts, denied: DeniedPaths, hidden: Collection[str]) -> None:
     """Make each granted path readable, as it is on the user's disk."""
     for wanted in project.granted_reads:
-        _refuse_misleading_link(wanted, denied)
+        _refuse_misleading_link(wanted, project, denied)
         if wanted.path in project.missing_reads or denied.is_unreadable(wanted.path):
             continue
         if wanted.path in hidden or wanted.real in hidden:
@@ -129,11 +129,11 @@ def _refuse_overlap(draft: PlanDraft, path: str, real: str, places: Places) -> N
             )
 
 
-def _refuse_misleading_link(wanted: ResolvedPath, denied: DeniedPaths) -> None:
+def _refuse_misleading_link(wanted: ResolvedPath, project: ProjectFacts, denied: DeniedPaths) -> None:
     """A link may be the user's, as a cache on another disk is. It may also be a repository's or a script's."""
     if wanted.real == wanted.path:
         return
-    problem = _problem_with_link(wanted, denied)
+    problem = _problem_with_link(wanted, project, denied)
     if problem:
         short = denied.places.short
         raise PolicyError(
@@ -142,7 +142,7 @@ def _refuse_misleading_link(wanted: ResolvedPath, denied: DeniedPaths) -> None:
         )
 
 
-def _problem_with_link(link: ResolvedPath, denied: DeniedPaths) -> str | None:
+def _problem_with_link(link: ResolvedPath, project: ProjectFacts, denied: DeniedPaths) -> str | None:
     places = denied.places
     project_folders = [folder for folder in (places.project, places.git) if folder]
     starts_inside = any(is_within(link.path, folder) for folder in project_folders)
@@ -153,8 +153,13 @@ def _problem_with_link(link: ResolvedPath, denied: DeniedPaths) -> str | None:
     if ends_above or (ends_inside and not starts_inside):
         return "leads to the project or the home folder"
     sensitive = _sensitive_paths(places, in_project=ends_inside)
-    if denied.is_unreadable(link.real) or (link.real in sensitive and link.path not in sensitive):
+    starts_in_git_folder = bool(places.git) and is_within(link.path, places.git)
+    is_told_by_name = link.path in sensitive and not starts_in_git_folder
+    is_protected = denied.is_unreadable(link.real) or project.misleading_links.get(link.path) == "to a protected path"
+    if is_protected or (link.real in sensitive and not is_told_by_name):
         return "leads to a secret, a denied path or something that runs by itself"
+    if link.path in project.misleading_links:
+        return "the repository around the project has chosen"
     return None
 
 

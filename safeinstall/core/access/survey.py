@@ -5,14 +5,15 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from safeinstall.core.access.facts import GitFacts, ProjectFacts, ResolvedPath
+from safeinstall.checkout import checkouts_around, first_link_in
+from safeinstall.core.access.facts import GitFacts, LinkProblem, ProjectFacts, ResolvedPath
 from safeinstall.core.access.script import searched_modules
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import read_manifest
 from safeinstall.core.repository import Repository, read_settings
 from safeinstall.core.script import Script
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.tree import is_plain_file, is_plain_folder
+from safeinstall.core.tree import is_plain_file, is_plain_folder, is_plain_path
 from safeinstall.dirs import our_folders
 from safeinstall.files import is_within
 from safeinstall.policy.model import Deny, Grants
@@ -37,6 +38,12 @@ class Survey:
         """Return the project as this script will find it."""
         places = self._layout.places
         reads = _resolve_grants(grants.read, places)
+        writes = _resolve_grants(grants.write, places)
+        misleading_links = {}
+        for grant in (*reads, *writes):
+            problem = self._problem_with_link(grant)
+            if problem:
+                misleading_links[grant.path] = problem
         return ProjectFacts(
             layout=self._layout,
             stage_prefix=self._staging.stage.path(""),
@@ -49,11 +56,27 @@ class Survey:
             submodules=self._submodules if script.is_project else (),
             git_changes=git_changes,
             granted_reads=reads,
-            granted_writes=_resolve_grants(grants.write, places),
+            granted_writes=writes,
+            misleading_links=misleading_links,
             missing_reads=frozenset(read.path for read in reads if not os.path.exists(read.real)),
             denied_reads=self._denied_reads() if reads else (),
             our_folders=self._our_folders,
         )
+
+    def _problem_with_link(self, grant: ResolvedPath) -> LinkProblem | None:
+        """Return what is wrong with the checkout's link on the way to a granted path, if it has one."""
+        layout = self._layout
+        if grant.real == grant.path or not layout.own_folders:
+            return None
+        link = first_link_in({*checkouts_around(layout.root), layout.places.git} - {""}, grant.path)
+        if link is None:
+            return None
+        if not layout.is_in_project(link) and not layout.is_in_git_folder(link):
+            return "above the project"
+        protected = self._staging.protected
+        protection = protected.protection_of(grant.real)
+        is_told_by_name = protection != "git" and protection == protected.protection_of(grant.path)
+        return "to a protected path" if protection and not is_told_by_name else None
 
     def _existing(self, folders: Iterable[str]) -> frozenset[str]:
         """Return those that are real folders in the stage. Scripts shape it, so no link there is followed."""
@@ -94,8 +117,8 @@ def _survey_git(repository: Repository) -> GitFacts:
     history = []
     for name in _GIT_HISTORY:
         path = f"{repository.common}/{name}"
-        if os.path.exists(path):
-            history.append(ResolvedPath(path, os.path.realpath(path)))
+        if os.path.exists(path) and is_plain_path(path):  # A link may lead to any file.
+            history.append(ResolvedPath(path, path))
     return GitFacts(
         repository=repository,
         settings=read_settings(repository.config),

@@ -5,18 +5,17 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
+from safeinstall.checkout import links_on_the_way
 from safeinstall.core.access.plan import PathRule
-from safeinstall.core.access.secrets import ProjectSecrets
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.sources import Source
 from safeinstall.core.layout import Layout
+from safeinstall.core.protected import ProtectedPaths, unfit_link
 from safeinstall.core.stage.global_links import GlobalLinks
 from safeinstall.core.stage.modules import Modules
 from safeinstall.core.stage.stage import Stage, Treatment
-from safeinstall.core.tree import is_plain_path
-from safeinstall.errors import ManagerError
+from safeinstall.core.tree import is_folder, is_plain_path
 from safeinstall.files import is_within
 from safeinstall.policy.model import Policy
 
@@ -34,6 +33,8 @@ class ManagerFiles:
     starts_empty: bool  # It empties the project's node_modules first, so there is no use in staging those.
     edits_modules: bool  # It changes installed files in place.
     runs_project_scripts: bool  # A guess, which only costs time if it is wrong.
+    local_repositories: tuple[str, ...] = ()  # The paths of the git dependencies that are on this machine.
+    chosen: tuple[str, ...] = ()  # The real paths that the user named, as opposed to the project.
 
 
 class Staging:
@@ -62,6 +63,7 @@ class Staging:
 
     def add_manifests(self) -> list[PathRule]:
         """Stage what the manager reads first, and return the rules that show the stage to it."""
+        self._refuse_protected_packages()
         rules = []
         for folder in self._layout.staged_folders:
             self.stage.add_root(folder)
@@ -76,30 +78,55 @@ class Staging:
             self.stage.add_folder(cwd)
         return rules
 
+    def _refuse_protected_packages(self) -> None:
+        files = self._files
+        named = {*self._layout.staged_folders, *files.beside_manifests, *files.local_repositories}
+        named.update(source.place for source in files.local_sources)
+        named.discard(self._layout.root)
+        for path in sorted(named):
+            self.protected.check_source(path)
+
     def _add_package(self, folder: str) -> None:
         for name in self._files.manifest_names:
             self._add_manifest(f"{folder}/{name}")
         for name in self._files.beside_manifests.get(folder, ()):
-            path = os.path.normpath(f"{folder}/{name}")
-            is_source = is_within(path, folder) and not is_within(path, f"{folder}/node_modules")
-            if is_source and is_plain_path(os.path.dirname(path)):
-                self.stage.add(path, self.treatment_of)
+            self._add_named_file(folder, name)
         if folder in self._files.with_modules:
             self._add_modules(f"{folder}/node_modules")
 
+    def _add_named_file(self, folder: str, name: str) -> None:
+        """Stage what a field of the manifest names, if the package's sources would show it too."""
+        if "\0" in name:
+            return
+        path = os.path.normpath(f"{folder}/{name}")
+        if not is_within(path, folder) or is_within(path, f"{folder}/node_modules"):
+            return
+        parent = os.path.dirname(path)
+        if is_plain_path(parent) and self.protected.protection_of(parent) is None:
+            self.stage.add(path, self.treatment_of)
+
     def _add_manifest(self, path: str) -> None:
-        if not os.path.islink(path):
+        if os.path.islink(path):
+            self._add_linked_manifest(path)
+        elif is_folder(path):
+            self.stage.add(path, self.treatment_of)
+        else:
             self.stage.add(path)
+
+    def _add_linked_manifest(self, path: str) -> None:
+        """Stage the file that a manifest is a link to. The manager and scripts can then read and overwrite it."""
+        if not os.path.isfile(path):
             return
-        target = os.path.realpath(path)
-        if not os.path.isfile(target):
-            return
-        has_same_name = os.path.basename(target) == os.path.basename(path)
-        if not has_same_name and not is_within(target, os.path.dirname(path)):
-            raise ManagerError(
-                f"{path} is a link to {target}, which the package manager would read and overwrite.",
-                "Replace the link with a file.",
-            )
+        target = self.protected.check_link(path)
+        target_name = os.path.basename(target)
+        if target_name != os.path.basename(path):
+            is_beside_it = is_within(target, os.path.dirname(path))
+            may_be_any_name = self._policy.trust_project or target_name in self._files.manifest_names
+            if not is_beside_it or not may_be_any_name:
+                raise unfit_link(path, "the package manager would read and overwrite")
+        unwritable = self._layout.places.patterns(self._policy.deny.write)
+        if target in unwritable and path not in unwritable:
+            raise unfit_link(path, "the policy denies")
         self.stage.add_through_link(path)
 
     def _add_modules(self, path: str) -> None:
@@ -130,7 +157,7 @@ class Staging:
             if is_tarball:
                 self.stage.add(real)
             return []
-        for link in _links_on_the_way(written):
+        for link in links_on_the_way(written):
             if self._is_staged(link):
                 self.stage.add(link)
         return [PathRule(real, "readable", real)] if is_tarball else []
@@ -148,7 +175,7 @@ class Staging:
             if os.path.isdir(path):
                 self.stage.add_folder(path)
             else:
-                self.stage.add(path)
+                self.stage.add(path, self.treatment_of)
 
     def _is_staged(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in self._layout.staged_folders)
@@ -181,38 +208,34 @@ class Staging:
         """Return what becomes of one of the project's files on its way into the stage."""
         if path == self.stage.folder or self._layout.is_in_git_folder(path):
             return "omit"
-        if path.endswith("/.git") and os.path.isdir(path):
+        protection = self.protected.protection_of(path)
+        if protection == "ours" or (protection == "git" and not self._is_git_pointer(path)):
             return "omit"
-        return "blank" if self._secrets.is_blank(path) else "copy"
+        if protection in ("denied", "secret") or self.protected.is_denied(path):
+            return "blank"
+        return "copy"
+
+    def _is_git_pointer(self, path: str) -> bool:
+        """Whether it is the `.git` file of a worktree or submodule, which only says where the git folder is."""
+        is_named_so = path.endswith("/.git") and not os.path.isdir(path)
+        return is_named_so and self.protected.protection_of(os.path.dirname(path)) is None
 
     @cached_property
-    def _secrets(self) -> ProjectSecrets:
+    def protected(self) -> ProtectedPaths:
+        """What no name or link of this project may lead to."""
+        layout = self._layout
         local_grants = {}
         links = {}
-        for folder in self._layout.local_folders:
+        for folder in layout.local_folders:
             package = self._packages.local(folder)
             if package and package.source != "project":
                 local_grants[folder] = self._policy.grants_for(package)
-            for path in Path(folder).glob(".*"):
-                if path.is_symlink():
-                    links[str(path)] = os.path.realpath(path)
-        return ProjectSecrets(self._layout.places, self._policy, local_grants, links)
+            links.update(_links_in(folder))
+        chosen = {layout.root, layout.project or layout.root, *self._files.chosen}
+        return ProtectedPaths(layout.places, self._policy, chosen=chosen, local_grants=local_grants, links=links)
 
 
-def _links_on_the_way(path: str) -> list[str]:
-    """Return each link that resolving `path` follows."""
-    links: list[str] = []
-    remaining = Path(path)
-    while True:
-        link = _first_link(remaining)
-        if link is None or str(link) in links:
-            return links
-        links.append(str(link))
-        remaining = Path(os.path.normpath(link.parent / os.readlink(link) / remaining.relative_to(link)))
-
-
-def _first_link(path: Path) -> Path | None:
-    for step in reversed((path, *path.parents)):
-        if step.is_symlink():
-            return step
-    return None
+def _links_in(folder: str) -> dict[str, str]:
+    """Return the links directly in a folder, each with the path that it leads to."""
+    with os.scandir(folder) as entries:
+        return {entry.path: os.path.realpath(entry.path) for entry in entries if entry.is_symlink()}

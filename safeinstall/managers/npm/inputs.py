@@ -4,7 +4,10 @@ import os
 from functools import cache, partial
 from pathlib import Path
 
+from safeinstall.checkout import checkouts_around, first_link_in
 from safeinstall.core.access.toolchain import ScriptSettings
+from safeinstall.core.identity.approval import local_repository_of
+from safeinstall.core.identity.sources import Source
 from safeinstall.core.layout import Layout, find_layout
 from safeinstall.core.manifest import INSTALL_EVENTS, read_json, table
 from safeinstall.core.stage.staging import ManagerFiles
@@ -23,12 +26,13 @@ def inputs_of(invocation: Invocation) -> Inputs:
     _refuse_extensions(invocation)
     layout = _layout_of(invocation)
     _require_writable_prefix(invocation, layout)
+    paths, repositories = _chosen_by_user(invocation)
     return Inputs(
         layout=layout,
-        files=_files_of(invocation, layout),
+        files=_files_of(invocation, layout, chosen=paths),
         registries=invocation.config.registries(),
         declared=invocation.sources,
-        chosen=invocation.chosen,
+        chosen=(*paths, *repositories),
         locked=cache(partial(read_locked, layout.root)),
         scripts=_script_settings(invocation),
         habits=NpmHabits(invocation.aliases, invocation.valued_options),
@@ -83,7 +87,36 @@ def _require_writable_prefix(invocation: Invocation, layout: Layout) -> None:
         )
 
 
-def _files_of(invocation: Invocation, layout: Layout) -> ManagerFiles:
+def _chosen_by_user(invocation: Invocation) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the real paths, and the addresses of the local repositories, that the user named or linked.
+
+    Where a link in the checkout leads is the checkout's choice, even if the user named that link.
+    """
+    paths = []
+    repositories = []
+    for place in invocation.chosen:
+        is_repository = not os.path.isabs(place)
+        path = local_repository_of(Source("git", place)) if is_repository else place
+        if path is None or first_link_in(checkouts_around(invocation.cwd, invocation.root), path):
+            continue
+        paths.append(os.path.realpath(path))
+        if is_repository:
+            repositories.append(place)
+    return tuple(paths), tuple(repositories)
+
+
+def _local_repositories(invocation: Invocation) -> tuple[str, ...]:
+    """Return each folder in which git may look for a git dependency: it tries the name with `.git` added too."""
+    folders = []
+    for source in invocation.sources:
+        path = local_repository_of(source)
+        if path:
+            folder = path.rstrip("/").removesuffix("/.git")
+            folders += [folder, f"{folder}.git"]
+    return tuple(folders)
+
+
+def _files_of(invocation: Invocation, layout: Layout, *, chosen: tuple[str, ...]) -> ManagerFiles:
     if invocation.is_global:
         with_modules = set()
     elif invocation.npx_target:
@@ -101,6 +134,8 @@ def _files_of(invocation: Invocation, layout: Layout) -> ManagerFiles:
         starts_empty=invocation.is_clean_install,
         edits_modules=invocation.command == "rebuild",  # It changes the mode of every bin, and runs every script.
         runs_project_scripts=_runs_project_scripts(invocation, layout),
+        local_repositories=_local_repositories(invocation),
+        chosen=chosen,
     )
 
 

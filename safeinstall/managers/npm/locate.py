@@ -12,7 +12,7 @@ from safeinstall.launch import is_shim, on_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
 SUPPORTED_MAJORS = (10, 11, 12)
 OLDEST_VERSION = "10.6.0"  # Older ones have no way to pause their spinner, which js/host/callbacks.js needs.
@@ -20,6 +20,8 @@ JS_DIR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
 
 _MAIN_FILE = "/bin/npm-cli.js"
 _WAITING_WRAPPERS = "SAFEINSTALL_LOCATING"  # The variable that lists the wrappers whose answer is awaited.
+_BINARY_MARK = b"\x7fELF"
+_PREFIX_OPTIONS = ("--prefix", "-C")
 _GET_NODE = "Install Node.js, or activate your version manager."
 
 
@@ -72,8 +74,11 @@ def _first_on_path(name: str, env: Mapping[str, str]) -> str | None:
     return None
 
 
-def find_npm(env: Mapping[str, str]) -> Npm:
-    """Return the npm that the command `npm` would start in `env`, were our shims not there."""
+def find_npm(env: Mapping[str, str], *, from_outside: bool = False) -> Npm:
+    """Return the npm that the command `npm` would start in `env`, were our shims not there.
+
+    With `from_outside`, a version manager is asked what it picks in the home folder, and not in this one.
+    """
     first_shim = None
     waiting = env.get(_WAITING_WRAPPERS, "").split(os.pathsep)
     for candidate in on_path("npm", env):
@@ -85,8 +90,14 @@ def find_npm(env: Mapping[str, str]) -> Npm:
             continue
         real = os.path.realpath(candidate)
         if real.endswith(_MAIN_FILE):
-            return Npm(real.removesuffix(_MAIN_FILE), _find_node(env), dict(env))
-        npm = _ask_wrapper(candidate, env)
+            npm = Npm(real.removesuffix(_MAIN_FILE), _find_node(env), dict(env))
+            if not from_outside or _came_together(npm):
+                return npm
+            npm = _ask_wrapper([npm.node, npm.cli()], env, from_outside=True)  # `node` alone may be a wrapper.
+        else:
+            npm = _ask_wrapper([candidate], env, from_outside=from_outside)
+        if from_outside:
+            _keep_node_first(npm)
         if first_shim is not None:
             _keep_shim_first(npm.env, first_shim)
         return npm
@@ -100,7 +111,17 @@ def _find_node(env: Mapping[str, str]) -> str:
     return node
 
 
-def _ask_wrapper(wrapper: str, env: Mapping[str, str]) -> Npm:
+def _came_together(npm: Npm) -> bool:
+    """Whether its node is the binary that it was installed with, and so no version manager's wrapper."""
+    node = os.path.realpath(npm.node)
+    folder, name = os.path.split(node)
+    if name != "node" or os.path.realpath(f"{folder}/npm") != npm.cli() or not os.access(node, os.R_OK):
+        return False
+    with open(node, "rb") as file:
+        return file.read(len(_BINARY_MARK)) == _BINARY_MARK
+
+
+def _ask_wrapper(command: Sequence[str], env: Mapping[str, str], *, from_outside: bool) -> Npm:
     """Return the npm that a version manager's `npm` starts, with the node and environment that it would give it.
 
     Volta, asdf and mise choose by project. So we let the wrapper choose, and js/locate.js stops npm just as it loads.
@@ -108,13 +129,18 @@ def _ask_wrapper(wrapper: str, env: Mapping[str, str]) -> Npm:
     import json
     import subprocess
 
+    wrapper = command[0]
     our_variables = {
         "NODE_OPTIONS": "--require " + json.dumps(f"{JS_DIR}/locate.js", ensure_ascii=False),
         _WAITING_WRAPPERS: os.pathsep.join([wrapper, env.get(_WAITING_WRAPPERS, "")]),
     }
+    folder = None
+    if from_outside:
+        folder = our_variables["PWD"] = _neutral_folder(env)
     try:
         finished = subprocess.run(
-            [wrapper, "--version"],
+            [*command, "--version"],
+            cwd=folder,
             env={**env, **our_variables},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -123,14 +149,43 @@ def _ask_wrapper(wrapper: str, env: Mapping[str, str]) -> Npm:
         choice = json.loads(finished.stdout.splitlines()[-1])
         npm = Npm(choice["root"], choice["node"], choice["env"])
     except (OSError, ValueError, LookupError, TypeError) as error:
+        where = f"in {folder}: a project that is not trusted cannot choose the version" if folder else "here"
         raise ManagerError(
-            f"{wrapper} did not start an npm that we recognise.", f"Check that `{wrapper} --version` works here."
+            f"{wrapper} did not start an npm that we recognise.", f"Check that `{wrapper} --version` works {where}."
         ) from error
     for name in our_variables:
         npm.env.pop(name, None)
         if name in env:
             npm.env[name] = env[name]
     return npm
+
+
+def _neutral_folder(env: Mapping[str, str]) -> str:
+    """Return a folder in which only the user's own choice of versions applies."""
+    home = env.get("HOME", "")
+    return home if os.path.isabs(home) and os.path.isdir(home) else "/"
+
+
+def _keep_node_first(npm: Npm) -> None:
+    """Put the chosen node's folder at the start of PATH, unless the first `node` there is that one already.
+
+    Otherwise the program that npx starts would ask the version manager again, from inside the checkout.
+    """
+    first = _first_on_path("node", npm.env)
+    if first is None or os.path.realpath(first) != os.path.realpath(npm.node):
+        npm.env["PATH"] = os.pathsep.join([os.path.dirname(npm.node), npm.env.get("PATH", os.defpath)])
+
+
+def prefixes_in(args: Sequence[str]) -> list[str]:
+    """Return the folders that a command line plainly sends npm to, before npm itself can be asked."""
+    folders = []
+    for before, word in zip(["", *args], args, strict=False):
+        option, equals, value = word.partition("=")
+        if before in _PREFIX_OPTIONS:
+            folders.append(word)
+        elif equals and option in _PREFIX_OPTIONS:
+            folders.append(value)
+    return folders
 
 
 def _keep_shim_first(env: dict[str, str], shim: str) -> None:

@@ -10,7 +10,11 @@ const BYTE_ORDER_MARK = /^\uFEFF/
 // Returns the package.json in `folder`, or an empty one if it cannot be read.
 function readManifest (folder) {
   try {
-    const text = fs.readFileSync(path.join(folder, 'package.json'), 'utf8')
+    const file = path.join(folder, 'package.json')
+    if (!fs.statSync(file).isFile()) {
+      return {} // Reading a pipe or a device may never end.
+    }
+    const text = fs.readFileSync(file, 'utf8')
     return JSON.parse(text.replace(BYTE_ORDER_MARK, '')) ?? {}
   } catch {
     return {} // npm says what is wrong with it, in its own words.

@@ -4,7 +4,7 @@ const path = require('node:path')
 const { workspacesOf } = require('./manifests.js')
 const { loadConfig, describeSettings, describeOptions } = require('./probe/config.js')
 const { describeNode } = require('./probe/node.js')
-const { realpath, linkedFolders } = require('./probe/paths.js')
+const { realpath, linkedFolders, linkedIntoProject } = require('./probe/paths.js')
 const { request, requireFromNpm } = require('./probe/request.js')
 const { survey } = require('./probe/survey.js')
 
@@ -63,10 +63,10 @@ async function describeProject (root, linked, specs) {
   try {
     asWritten = await workspacesOf(requireFromNpm, root)
   } catch (error) {
-    broken = error.path ? `${error.message}, in ${error.path}` : error.message
+    broken = describeError(error)
   }
   const workspaces = asWritten.map(realpath)
-  const own = [root, ...workspaces, ...linkedFolders(path.join(root, 'node_modules'))]
+  const own = [root, ...workspaces, ...linkedIntoProject(root)]
   const found = survey({ own, linked, specs })
   // npm finds a workspace by its path as written, so the links on the way must be staged.
   for (const place of asWritten) {
@@ -75,6 +75,12 @@ async function describeProject (root, linked, specs) {
     }
   }
   return { workspaces, broken, ...found }
+}
+
+// Returns why the workspaces cannot be listed. A parser's message quotes the file, which may be a link to a secret.
+function describeError (error) {
+  const reason = error.code === 'EJSONPARSE' ? 'a package.json is not valid JSON' : error.message
+  return error.path ? `${reason}, in ${error.path}` : reason
 }
 
 // Returns the packages that the command line asks npm to add.

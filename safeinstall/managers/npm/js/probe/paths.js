@@ -16,6 +16,13 @@ function realpath (file) {
   }
 }
 
+// Returns the linked folders of the project in `root`. A node_modules that is itself a link is someone else's, and
+// npm replaces it.
+function linkedIntoProject (root) {
+  const modules = path.join(root, 'node_modules')
+  return realpath(modules) === modules ? linkedFolders(modules) : []
+}
+
 // Returns the folders outside a node_modules that the links directly inside it lead to, as `npm link` leaves them.
 function linkedFolders (modules) {
   let entries
@@ -36,4 +43,4 @@ function linkedFolders (modules) {
   return folders.filter((folder) => !folder.startsWith(`${modules}/`))
 }
 
-module.exports = { realpath, linkedFolders }
+module.exports = { realpath, linkedFolders, linkedIntoProject }

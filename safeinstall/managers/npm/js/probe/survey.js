@@ -17,7 +17,8 @@ const SIGNS_OF_A_PLACE = /[/:]|^\.|\.(tgz|tar|tar\.gz)$/
 //
 //   sources  all that they name, registries aside
 //   folders  each local package, with the files beside its manifest that npm reads
-//   chosen   the paths that come from the user and not from the project: `linked`, and those among `specs`
+//   chosen   what comes from the user and not from the project: `linked`, and the paths and repositories among
+//            `specs`, as they are written
 function survey ({ own, linked, specs }) {
   const found = { sources: [], folders: {}, chosen: [...linked] }
   for (const folder of [...own, ...linked]) {
@@ -25,8 +26,8 @@ function survey ({ own, linked, specs }) {
   }
   for (const spec of specs) {
     const source = visitSpec(spec, process.cwd(), found)
-    if (source?.type === 'file' || source?.type === 'directory') {
-      found.chosen.push(realpath(source.place))
+    if (source && source.type !== 'url') {
+      found.chosen.push(source.place)
     }
   }
   return found

@@ -1,0 +1,185 @@
+"""Which real files a checkout's names and links must not lead the host to.
+
+Whatever is staged, mounted, read or written because a checkout names it is resolved first, and then asked about here.
+"""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+from safeinstall.checkout import links_on_the_way
+from safeinstall.core.access.secrets import ProjectSecrets
+from safeinstall.dirs import our_folders
+from safeinstall.errors import ManagerError
+from safeinstall.files import is_within
+from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.policy.model import Deny, Grants, Policy
+from safeinstall.policy.places import Patterns, Places
+
+Protection = Literal["ours", "git", "denied", "secret"]
+
+_DESCRIPTIONS: dict[Protection, str] = {
+    "ours": "is one of safeinstall's own files",
+    "git": "is part of a git folder",
+    "denied": "the policy denies",
+    "secret": "holds secrets",
+}
+_OUR_FILES = ("safeinstall.y*ml", "safeinstall.lock")
+_OUR_PREFIX = ".safeinstall"  # Of the record and the stages in a node_modules.
+
+
+class ProtectedPaths:
+    """Says of a real path whether it is protected, by its own name or by that of any folder above it.
+
+    `chosen` are the places that the user picked, such as the project. Those and the folders above them protect
+    nothing, so that a project can lie in a folder like ~/.claude.
+    `local_grants` are those of each `file:` package, by its folder.
+    `links` are the links beside manifests, each with the path that it leads to.
+    """
+
+    def __init__(
+        self,
+        places: Places,
+        policy: Policy,
+        *,
+        chosen: Collection[str],
+        local_grants: Mapping[str, Grants],
+        links: Mapping[str, str],
+    ) -> None:
+        self._places = places
+        self._policy = policy
+        self._chosen = chosen
+        self._local_grants = local_grants
+        self._our_folders = our_folders()
+        self._denied = places.patterns(policy.deny.read)
+        self._secrets = ProjectSecrets(places, replace(policy, deny=Deny()), local_grants, links)
+        self._answers: dict[str, Protection | None] = {"/": None}
+
+    def protection_of(self, path: str) -> Protection | None:
+        """Return why the real `path` is protected, or None. A grant opens a secret, and nothing else."""
+        protection = self._by_any_name(path)
+        if protection == "secret" and self._is_granted(path):
+            return None
+        return protection
+
+    def is_denied(self, path: str) -> bool:
+        """Whether `deny.read` covers the real `path`, even if it does so by covering the whole project."""
+        return path in self._denied
+
+    def check_source(self, written: str) -> None:
+        """Raise if a package's folder, tarball or repository is protected, or is reached through what is."""
+        real = os.path.realpath(written)
+        for path in (real, *links_on_the_way(written)):
+            protection = self.protection_of(path)
+            if protection is None:
+                continue
+            short = self._places.short
+            leading = "" if path == written else f", which leads to {short(path)}"
+            remedy = "Remove that dependency, workspace or link, or move the package."
+            if protection == "secret":
+                remedy += f" If you mean it: safeinstall allow . --read {short(path)}"
+            raise ManagerError(
+                f"A package would be taken from {short(written)}{leading}, which {_DESCRIPTIONS[protection]}.", remedy
+            )
+
+    def check_link(self, link: str) -> str:
+        """Return the real path behind a manifest, a policy or a file of settings, or raise if it is unfit for one."""
+        target = os.path.realpath(link)
+        problem = self._problem_with_target(target, os.path.basename(link))
+        if problem:
+            raise unfit_link(link, problem)
+        return target
+
+    def _problem_with_target(self, target: str, name: str) -> str | None:
+        target_name = os.path.basename(target)
+        # One file of settings may stand for another of its name, though that name is a secret's.
+        judged = os.path.dirname(target) if target_name == name else target
+        protection = self._by_any_name(judged)
+        if self._is_root_of(self._denied, self._denied_targets, target):
+            protection = "denied"
+        if target_name != name and matches(target_name, _OUR_FILES):
+            protection = "ours"
+        if protection:
+            return _DESCRIPTIONS[protection]
+        runs_by_itself = self._places.patterns((*knowledge().autorun, *knowledge().hook_folders, *knowledge().startup))
+        if judged in runs_by_itself and not self._holds_chosen(runs_by_itself.root_of(judged)):
+            return "other programs run or obey"
+        if _kind_of(name) not in target_name.replace(".yml", ".yaml"):
+            return "is another kind of file"
+        return None
+
+    def _by_any_name(self, path: str) -> Protection | None:
+        unasked = []
+        while path not in self._answers:
+            unasked.append(path)
+            path = os.path.dirname(path)
+        protection = self._answers[path]
+        for step in reversed(unasked):
+            if protection in (None, "secret") and not self._holds_chosen(step):  # What no grant opens comes first.
+                protection = self._by_own_name(step) or protection
+            self._answers[step] = protection
+        return protection
+
+    def _by_own_name(self, path: str) -> Protection | None:
+        name = os.path.basename(path)
+        if path in self._our_folders or name.startswith(_OUR_PREFIX):
+            return "ours"
+        if name == ".git" or path == self._places.git:
+            return "git"
+        if self._is_root_of(self._denied, self._denied_targets, path):
+            return "denied"
+        if self._is_root_of(self._credentials, self._credential_targets, path) or self._secrets.is_blank(path):
+            return "secret"
+        return None
+
+    def _holds_chosen(self, folder: str) -> bool:
+        return any(is_within(place, folder) for place in self._chosen)
+
+    @staticmethod
+    def _is_root_of(patterns: Patterns, targets: Collection[str], path: str) -> bool:
+        """Whether a pattern names this very path, directly or through a link."""
+        return path in targets or patterns.root_of(path) == path
+
+    def _is_granted(self, path: str) -> bool:
+        holders = [grants for folder, grants in self._local_grants.items() if is_within(path, folder)]
+        granted: list[str] = []
+        for grants in (self._policy.project, *holders):
+            granted += (*grants.read, *grants.write)
+        return path in self._places.patterns(granted)
+
+    @cached_property
+    def _credentials(self) -> Patterns:
+        return self._places.patterns(knowledge().credentials)
+
+    @cached_property
+    def _credential_targets(self) -> set[str]:
+        """Where the home's credentials really are, as when ~/.ssh is a link into a folder of dot files."""
+        in_home = [pattern for pattern in knowledge().credentials if pattern.startswith("~")]
+        return self._link_targets(in_home)
+
+    @cached_property
+    def _denied_targets(self) -> set[str]:
+        return self._link_targets(self._policy.deny.read)
+
+    def _link_targets(self, patterns: Collection[str]) -> set[str]:
+        """Return the real path of each pattern that passes through a link. A `*` is not expanded."""
+        targets = set()
+        for path in map(self._places.expand, patterns):
+            real = os.path.realpath(path)
+            if path and real != path:
+                targets.add(real)
+        return targets
+
+
+def unfit_link(link: str, problem: str) -> ManagerError:
+    """Return the error for a link that is not followed. `problem` completes "its target, which ..."."""
+    return ManagerError(
+        f"{link} leads through a link to {os.path.realpath(link)}, which {problem}.", "Replace the link with a file."
+    )
+
+
+def _kind_of(name: str) -> str:
+    """Return the ending that tells what a file is, such as `json`."""
+    return name.replace(".yml", ".yaml").rpartition(".")[2]
