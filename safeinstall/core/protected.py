@@ -27,6 +27,7 @@ _DESCRIPTIONS: dict[Protection, str] = {
     "secret": "holds secrets",
 }
 _OUR_FILES = ("safeinstall.y*ml", "safeinstall.lock")
+_PROCESSES = "/proc"  # It shows every variable that we were started with.
 _OUR_PREFIX = ".safeinstall"  # Of the record and the stages in a node_modules.
 
 
@@ -130,7 +131,8 @@ class ProtectedPaths:
             return "git"
         if self._is_root_of(self._denied, self._denied_targets, path):
             return "denied"
-        if self._is_root_of(self._credentials, self._credential_targets, path) or self._secrets.is_blank(path):
+        is_credential = path == _PROCESSES or self._is_root_of(self._credentials, self._credential_targets, path)
+        if is_credential or self._secrets.is_blank(path):
             return "secret"
         return None
 

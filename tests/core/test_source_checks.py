@@ -2,7 +2,7 @@
 
 import pytest
 
-from safeinstall.core.identity.approval import SourceChecks
+from safeinstall.core.identity.approval import SourceChecks, local_repository_of
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.sources import Registries, Source
 from safeinstall.core.layout import Layout
@@ -75,3 +75,21 @@ def test_only_a_version_1_lockfile_has_its_tarballs_read_again(may_resolve):
     assert may_resolve(source, {"dependencies": {"tool": {"resolved": TARBALL}}})
     assert not may_resolve(source, {"dependencies": {"tool": {"requires": {"resolved": TARBALL}}}})
     assert not may_resolve(source, locking(resolved=TARBALL))
+
+
+@pytest.mark.parametrize(
+    ("place", "path"),
+    [
+        ("git+file:///srv/lib", "/srv/lib"),
+        ("git+file://localhost/srv/%2Essh", "/srv/.ssh"),
+        ("git+FILE:///srv/lib", "/srv/lib"),
+        ("git+/srv/a:b", "/srv/a:b"),
+        ("git+../lib", "../lib"),
+        ("git+git@git.test:lib", None),
+        ("git+ssh://git.test/srv/lib", None),
+        ("git+https://git.test/lib", None),
+        (LIB, None),
+    ],
+)
+def test_which_repositories_are_on_this_machine(place, path):
+    assert local_repository_of(Source("git", place)) == path

@@ -84,6 +84,48 @@ def test_an_unwritable_target_is_refused_up_front(tmp_path, name):
         check_writable(None, tmp_path / name)
 
 
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """The current folder is a package in this repository. Beside that lies the user's `mine/file`."""
+    for folder in ("repo/.git", "repo/web", "mine"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "mine/file").write_text("mine")
+    monkeypatch.chdir(tmp_path / "repo/web")
+    return tmp_path / "repo"
+
+
+@pytest.mark.parametrize("option", ["report", "sarif"])
+@pytest.mark.parametrize("target", ["mine/file", "mine/missing", "mine"])
+def test_a_link_in_the_checkout_is_replaced_and_not_followed(tmp_path, checkout, option, target):
+    path = Path("../out")
+    path.symlink_to(tmp_path / target)
+    check_writable(path)
+    send(outcome(), **{option: path})
+    assert not path.is_symlink() and json.loads(path.read_text())
+    assert [(file.name, file.read_text()) for file in (tmp_path / "mine").iterdir()] == [("file", "mine")]
+
+
+@pytest.mark.parametrize("name", ["out/file", "out/new/file", "out/../mine/file", "../../users-link"])
+def test_a_link_in_the_checkout_on_the_way_to_a_report_is_refused(tmp_path, checkout, name):
+    (tmp_path / "users-link").symlink_to(checkout / "web/out/file")
+    Path("out").symlink_to(tmp_path / "mine")
+    with pytest.raises(UsageError, match="a link in the checkout"):
+        check_writable(Path(name))
+    with pytest.raises(StorageError, match="a link in the checkout"):  # As when the install has made the link.
+        send(outcome(), report=Path(name))
+    assert [file.read_text() for file in (tmp_path / "mine").iterdir()] == ["mine"]
+
+
+def test_the_users_own_link_is_followed_unless_it_lies_in_the_project_that_was_installed(tmp_path, checkout):
+    link = tmp_path / "elsewhere/link"
+    link.parent.mkdir()
+    link.symlink_to(tmp_path / "mine/file")
+    send(outcome(), report=link)
+    assert link.is_symlink() and json.loads((tmp_path / "mine/file").read_text())["verdict"] == "pass"
+    send(outcome(project=str(link.parent)), report=link)
+    assert not link.is_symlink()
+
+
 def test_a_lost_report_fails_a_pass_but_leaves_a_block_a_block(capsys):
     with pytest.raises(StorageError, match="No space"):
         send(outcome(), report=Path("/dev/full"))

@@ -66,9 +66,9 @@ class Survey:
     def _problem_with_link(self, grant: ResolvedPath) -> LinkProblem | None:
         """Return what is wrong with the checkout's link on the way to a granted path, if it has one."""
         layout = self._layout
-        if grant.real == grant.path or not layout.own_folders:
+        if grant.real == grant.path or layout.project is None or not layout.own_folders:
             return None
-        link = first_link_in({*checkouts_around(layout.root), layout.places.git} - {""}, grant.path)
+        link = first_link_in({*checkouts_around(layout.project), layout.places.git} - {""}, grant.path)
         if link is None:
             return None
         if not layout.is_in_project(link) and not layout.is_in_git_folder(link):

@@ -102,7 +102,8 @@ class Staging:
         if not is_within(path, folder) or is_within(path, f"{folder}/node_modules"):
             return
         parent = os.path.dirname(path)
-        if is_plain_path(parent) and self.protected.protection_of(parent) is None:
+        is_hidden_by_parent = self.protected.protection_of(parent) and self.protected.protection_of(path)
+        if is_plain_path(parent) and not is_hidden_by_parent:
             self.stage.add(path, self.treatment_of)
 
     def _add_manifest(self, path: str) -> None:
