@@ -3,6 +3,7 @@
 Whoever made the checkout chose those links. A link anywhere else is the user's own.
 """
 
+import errno
 import os
 from collections.abc import Collection, Mapping
 
@@ -14,6 +15,7 @@ BEHAVIOUR_LOCK = "safeinstall.lock"
 
 _MARKS = (".git", "package.json")
 _MOST_LINKS = 40  # The kernel gives up after as many.
+_LONGEST_PATH = 4096
 
 
 def checkout_around(folder: str) -> str | None:
@@ -51,13 +53,19 @@ def _is_marked(folder: str) -> bool:
 
 
 def links_on_the_way(path: str) -> list[str]:
-    """Return each link that opening `path` would follow, in order, by the real place of the link itself."""
+    """Return each link that opening `path` would follow, in order, by the real place of the link itself.
+
+    Raises OSError for a loop, or a way too long to look at. `os.path.realpath` would give a wrong answer for those,
+    so call this before trusting its answer for a path that a checkout has shaped.
+    """
     links: list[str] = []
     resolved = "" if os.path.isabs(path) else os.getcwd().rstrip("/")
     ahead = list(reversed(path.split("/")))
-    while ahead and len(links) <= _MOST_LINKS:
+    while ahead:
         name = ahead.pop()
         step = f"{resolved}/{name}"
+        if len(links) > _MOST_LINKS or len(os.fsencode(step)) >= _LONGEST_PATH:
+            raise OSError(errno.ELOOP, "Its links form a loop, or lead too far to be followed", path)
         if name in ("", "."):
             continue
         if name == "..":

@@ -48,9 +48,17 @@ def test_a_checkout_is_the_outermost_repository_or_package_below_the_home(home):
 def test_links_are_followed_as_the_kernel_does(home):
     (home / "repo/deep").symlink_to("web/.././web")
     (home / "short").symlink_to(home / "repo/deep")
-    (home / "repo/loop").symlink_to("loop")
     assert links_on_the_way("../../short/../deep/x") == [f"{home}/short", f"{home}/repo/deep", f"{home}/repo/deep"]
-    assert set(links_on_the_way("../loop")) == {f"{home}/repo/loop"}
+
+
+@pytest.mark.parametrize("way", ["loop/../out", "far/far/../../out"])
+def test_a_way_that_cannot_be_followed_is_an_error(home, way):
+    Path("loop").symlink_to("loop")
+    Path("out").symlink_to(home)
+    Path("far").symlink_to("/".join(["x" * 200] * 20) + "/" + "y" * 70)
+    with pytest.raises(OSError, match="form a loop, or lead too far"):
+        links_on_the_way(way)
+    assert links_on_the_way("out") == [f"{home}/repo/web/out"]
 
 
 def test_path_loses_what_the_checkout_can_fill(home):

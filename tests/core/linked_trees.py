@@ -73,6 +73,7 @@ class LinkedTree:
             self.write(name, "{}")
         for name in (".git/config", "../other/.git/config"):
             self.write(name, GIT_CONFIG)
+        Path(self.path("node_modules")).mkdir()
         for name, text in USERS_LINKS.items():
             Path(self.path(name)).symlink_to(text)
         for name, target in checkout.links.items():
@@ -90,7 +91,7 @@ class LinkedTree:
 
     def _link(self, link, target):
         """Put a link in place of whatever is there, unless another link is on the way."""
-        if os.path.realpath(link.parent) != str(link.parent):
+        if any(parent.is_symlink() for parent in link.parents):
             return
         link.parent.mkdir(parents=True, exist_ok=True)
         if os.path.lexists(link):
@@ -98,7 +99,7 @@ class LinkedTree:
         link.symlink_to(os.path.relpath(target, link.parent))
 
     def plan(self):
-        """Stage the project, and return the plans of the manager and of the project's own script."""
+        """Stage the project, and return the plans of the manager, the project's own script and a dependency's."""
         checkout, project = self.checkout, str(self.project)
         places = [self.path(name) for name in checkout.sources]
         sources = tuple(Source("file" if place.endswith(".tgz") else "directory", place) for place in places)
@@ -135,12 +136,19 @@ class LinkedTree:
         staging.make_room(rule.path for rule in for_manager.rules.values() if rule.source == rule.path)
         staging.fill_modules(from_nothing=False)
 
-        script = Script(Package("app", "1.0.0", "project", "."), project, "prepare", "make", cwd=project)
-        grants = grants_in_force(script, checkout.grants, layout)
+        dependency = f"{project}/node_modules/pkg"
+        scripts = [Script(Package("app", "1.0.0", "project", "."), project, "prepare", "make", cwd=project)]
+        if not os.path.islink(self.stage.path(f"{project}/node_modules")):
+            os.makedirs(self.stage.path(dependency))
+            scripts.append(Script(Package("pkg", "1.0.0"), dependency, "install", "make", cwd=dependency))
+        return [for_manager, *(self._plan_script(script, staging, layout, packages) for script in scripts)]
+
+    def _plan_script(self, script, staging, layout, packages):
+        grants = grants_in_force(script, self.checkout.grants, layout)
         for_scripts = ScriptStaging(staging, layout, packages, DENY, from_nothing=False)
         for_scripts.add_sources(script)
         facts = Survey(layout, staging, DENY).facts_for(script, grants, checkout=None, git_changes={})
-        for_script = plan_for_script(
+        plan = plan_for_script(
             script,
             grants=grants,
             deny=DENY,
@@ -149,8 +157,8 @@ class LinkedTree:
             decoys=Decoys(),
             redactor=Redactor(()),
         )
-        for_scripts.prepare(script, facts, for_script)
-        return for_manager, for_script
+        for_scripts.prepare(script, facts, plan)
+        return plan
 
     def exposed(self):
         """Return the files with a secret that the plans show, or that a change to a manifest would overwrite."""

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
+from safeinstall.core.access.survey import Survey
 from safeinstall.core.protected import ProtectedPaths
 from safeinstall.core.stage.staging import Staging
-from safeinstall.errors import ManagerError, PolicyError
+from safeinstall.errors import ManagerError, PolicyError, SafeinstallError
 from safeinstall.policy.model import Grants
 from tests.core.linked_trees import MANIFESTS, ORDINARY, PROTECTED, SECRET, linked_tree
 
@@ -18,12 +19,14 @@ FOLDERS = sorted({os.path.dirname(name) or "." for name in FILES} | {"../other",
 FREE_NAMES = ("x.tgz", "dep", "hop", "hop/package.json", "src/data", "cache")
 GIT_PARTS = (".git", ".git/objects", ".git/refs", ".git/packed-refs", ".git/index", ".git/config", ".git/modules")
 LINK_NAMES = (*MANIFESTS, "lib/package.json", "lib/yarn.lock", "node_modules", "node_modules/x", *FREE_NAMES)
+GRANTED = ("cache", "src/data", ".git/info")
 
+link_names = st.sampled_from(LINK_NAMES) | st.sampled_from(GIT_PARTS) | st.sampled_from(GRANTED)
 paths = st.sampled_from((*FILES, *FOLDERS, *FREE_NAMES))
-granted = st.lists(st.sampled_from(("cache", "src/data", ".git/info")), max_size=1).map(tuple)
+granted = st.lists(st.sampled_from(GRANTED), max_size=2, unique=True).map(tuple)
 checkouts = st.fixed_dictionaries(
     {
-        "links": st.dictionaries(st.sampled_from((*LINK_NAMES, *GIT_PARTS, ".git/info")), paths, max_size=3),
+        "links": st.dictionaries(link_names, paths, max_size=3),
         "sources": st.lists(st.sampled_from(("x.tgz", "dep", "lib", "..", "../shared")) | paths, max_size=2),
         "named": st.lists(paths, max_size=3),
         "is_strict": st.booleans(),
@@ -34,8 +37,8 @@ seeded = settings(derandomize=True, max_examples=150, deadline=None, database=No
 
 
 def exposed(choices):
-    """An install that is refused exposes nothing."""
-    with linked_tree(**choices) as tree, suppress(ManagerError, PolicyError):
+    """An install that is refused exposes nothing. A loop of links is refused with an OSError."""
+    with linked_tree(**choices) as tree, suppress(SafeinstallError, OSError):
         return tree.exposed()
     return []
 
@@ -114,7 +117,8 @@ def test_a_manifest_is_no_way_to_write_another_kind_of_file(link, target, reason
 def test_an_honest_link_is_read_and_written_through(target):
     with linked_tree(links={"package.json": target}) as tree:
         assert tree.exposed() == []
-        assert [change.real for change in tree.stage.changes()] == [tree.path(target)]
+        changed = {change.real for change in tree.stage.changes()}
+        assert changed == {tree.path(target), tree.path("node_modules/pkg")}
 
 
 def test_under_strict_a_manifest_stands_for_no_file_of_another_name():
@@ -187,6 +191,23 @@ def test_a_link_does_not_lead_a_grant_to_what_is_protected(kind, link, target):
         assert tree.exposed() == []
 
 
+def test_a_link_does_not_lead_a_read_grant_to_a_folder_with_secrets_in_it(monkeypatch):
+    choices = {"links": {"cache": "lib"}, "grants": Grants(read=("cache",))}
+    with linked_tree(**choices) as tree, pytest.raises(PolicyError, match="through a link"):
+        tree.plan()
+    monkeypatch.setattr(Survey, "_holds_protected", lambda self, folder: False)
+    assert exposed(choices)
+
+
+@pytest.mark.parametrize("choices", [{"sources": ["x.tgz"]}, {"grants": Grants(read=("x.tgz",))}])
+def test_a_loop_does_not_hide_the_links_behind_it(choices):
+    with linked_tree(links={"loop": "loop", "out": "../.ssh"}, **choices) as tree:
+        os.symlink("loop/../out/id_ed25519", tree.path("x.tgz"))
+        assert os.path.realpath(tree.path("x.tgz")) in (tree.path("out/id_ed25519"), tree.path("../.ssh/id_ed25519"))
+        with pytest.raises(OSError, match="form a loop"):
+            tree.plan()
+
+
 @pytest.mark.parametrize("part", ["objects", "refs", "packed-refs", "index", "config"])
 def test_a_part_of_the_git_folder_that_is_a_link_is_not_shown(part):
     target = "../other/.git/objects" if part == "refs" else f"../other/.git/{part}"
@@ -195,6 +216,6 @@ def test_a_part_of_the_git_folder_that_is_a_link_is_not_shown(part):
             tree.write(".git/config", "")
         assert tree.exposed() == []
     with linked_tree(grants=Grants(read=(".git/config",))) as tree:
-        _, plan = tree.plan()
+        plan = tree.plan()[1]
         assert plan.access_to(tree.path(".git/objects")) == "readable"
         assert SECRET.encode() in plan.content_of(tree.path(".git/config"))

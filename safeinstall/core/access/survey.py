@@ -13,7 +13,7 @@ from safeinstall.core.manifest import read_manifest
 from safeinstall.core.repository import Repository, read_settings
 from safeinstall.core.script import Script
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.tree import is_plain_file, is_plain_folder, is_plain_path
+from safeinstall.core.tree import is_plain_file, is_plain_folder, is_plain_path, walk
 from safeinstall.dirs import our_folders
 from safeinstall.files import is_within
 from safeinstall.policy.model import Deny, Grants
@@ -41,7 +41,7 @@ class Survey:
         writes = _resolve_grants(grants.write, places)
         misleading_links = {}
         for grant in (*reads, *writes):
-            problem = self._problem_with_link(grant)
+            problem = self._problem_with_link(grant, is_read=grant in reads)
             if problem:
                 misleading_links[grant.path] = problem
         return ProjectFacts(
@@ -63,7 +63,7 @@ class Survey:
             our_folders=self._our_folders,
         )
 
-    def _problem_with_link(self, grant: ResolvedPath) -> LinkProblem | None:
+    def _problem_with_link(self, grant: ResolvedPath, *, is_read: bool) -> LinkProblem | None:
         """Return what is wrong with the checkout's link on the way to a granted path, if it has one."""
         layout = self._layout
         if grant.real == grant.path or layout.project is None or not layout.own_folders:
@@ -75,8 +75,17 @@ class Survey:
             return "above the project"
         protected = self._staging.protected
         protection = protected.protection_of(grant.real)
-        is_told_by_name = protection != "git" and protection == protected.protection_of(grant.path)
-        return "to a protected path" if protection and not is_told_by_name else None
+        if protection:
+            is_told_by_name = protection != "git" and protection == protected.protection_of(grant.path)
+            return None if is_told_by_name else "to a protected path"
+        # What is read is shown as it is on the disk. What is written goes through the stage, which has no secrets.
+        if is_read and layout.is_in_project(grant.real) and self._holds_protected(grant.real):
+            return "to a protected path"
+        return None
+
+    def _holds_protected(self, folder: str) -> bool:
+        protected = self._staging.protected
+        return is_plain_folder(folder) and any(protected.protection_of(entry.path) for entry in walk(folder))
 
     def _existing(self, folders: Iterable[str]) -> frozenset[str]:
         """Return those that are real folders in the stage. Scripts shape it, so no link there is followed."""
