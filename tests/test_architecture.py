@@ -122,6 +122,7 @@ MANAGERS_WORDS = re.compile(
 MAY_KNOW_A_MANAGER = ("safeinstall/managers/npm/", "safeinstall/managers/known.py", "safeinstall/demo/")
 # Names in released formats, and OSV's name for the registry.
 FIXED_NAMES = {
+    "safeinstall/core/manifest.py": {"npm:"},  # An alias in a package.json, under every package manager.
     "safeinstall/report/document.py": {"npm_version", "npm_exit"},
     "safeinstall/report/summary.py": {"allowScripts", "ignore-scripts"},
     "safeinstall/rules/catalogue.py": {"npm-account"},

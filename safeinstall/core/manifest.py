@@ -9,12 +9,15 @@ from collections.abc import Mapping
 from typing import Any
 
 INSTALL_EVENTS = ("preinstall", "install", "postinstall")
+IMPLIED_BUILD = "node-gyp rebuild"  # The install script of a package that has a binding.gyp, and none of its own.
+ALIAS_PREFIX = "npm:"  # Starts a dependency's spec that names another registry package.
 
 Manifest = Mapping[str, Any]
 
 _LARGEST = 256 << 20
 _SHELL_WORD = re.compile(r"[;&|]|[^\s;&|(){}'\"\\]+")
 _BEFORE_A_SCRIPT = (";", "&", "|", "node", "sh", "bash", "python", "python3", "require", "import")
+_BIN_PREFIX = re.compile(r"\A(\.[/\\])?node_modules[/\\]\.bin[/\\]")
 _SCRIPT_ENDINGS = ("", ".js", ".cjs", ".mjs")
 
 
@@ -23,6 +26,10 @@ def read_json(path: str, *, follow: bool = True) -> dict[str, Any]:
 
     Turn `follow` off for a file that a script could have swapped for a link.
     """
+    return _try_read_json(path, follow=follow) or {}
+
+
+def _try_read_json(path: str, *, follow: bool) -> dict[str, Any] | None:
     flags = os.O_RDONLY | os.O_NONBLOCK  # Opening a pipe must not hang.
     if not follow:
         flags |= os.O_NOFOLLOW
@@ -30,16 +37,21 @@ def read_json(path: str, *, follow: bool = True) -> dict[str, Any]:
         with open(os.open(path, flags), "rb") as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST:
-                return {}
+                return None
             data = json.loads(file.read().decode("utf-8-sig", errors="replace"))
     except (OSError, ValueError, RecursionError):
-        return {}
-    return data if isinstance(data, dict) else {}
+        return None
+    return data if isinstance(data, dict) else None
 
 
 def read_manifest(folder: str) -> Manifest:
     """Return the package.json of a package that a script may have changed."""
-    return read_json(f"{folder}/package.json", follow=False)
+    return try_read_manifest(folder) or {}
+
+
+def try_read_manifest(folder: str) -> Manifest | None:
+    """Like `read_manifest`, but return None for one that is missing, or that we cannot read."""
+    return _try_read_json(f"{folder}/package.json", follow=False)
 
 
 def table(manifest: Manifest, field: str) -> dict[str, Any]:
@@ -57,6 +69,11 @@ def install_scripts(manifest: Manifest) -> dict[str, str]:
         if command and isinstance(command, str):
             commands[event] = command
     return commands
+
+
+def plain_command(command: str) -> str:
+    """Return a script's command in the one spelling that package managers and registries reduce it to."""
+    return _BIN_PREFIX.sub("", command.strip())
 
 
 def builds_addon(folder: str) -> bool:

@@ -18,6 +18,16 @@ class OfferedVariables:
 
 
 @dataclass(frozen=True)
+class VisiblePackages:
+    """All of node_modules that a script with a grant gets to see, so that no stranger's code runs with that grant."""
+
+    folders: frozenset[str]  # Its own package, and those that it depends on.
+    links: Mapping[str, str] = field(default_factory=dict)  # The bins and other links to those, each with its text.
+    shared_modules: frozenset[str] = frozenset()  # The node_modules within them that hold other packages too.
+    granted_files: frozenset[str] = frozenset()  # The granted paths that are files.
+
+
+@dataclass(frozen=True)
 class Script:
     """A command that a package, identified by the gate, wants run."""
 
@@ -27,6 +37,7 @@ class Script:
     command: str
     cwd: str
     variables: OfferedVariables = field(default_factory=OfferedVariables)
+    visible: VisiblePackages | None = None  # None shows it every package.
 
     @property
     def is_project(self) -> bool:

@@ -8,16 +8,19 @@ from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.approval import SourceChecks
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.naming import Planned
+from safeinstall.core.identity.proofs import Proofs
 from safeinstall.core.identity.sources import Source
+from safeinstall.core.identity.standing import Standing
+from safeinstall.core.identity.tarballs import Tarball, TarballAnswer
 from safeinstall.core.stage.staging import Staging
 from safeinstall.errors import ManagerError, Refused
 from safeinstall.install.checked_trees import CheckedTrees, finished_unchecked
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.script_gate import ScriptGate
-from safeinstall.managers.interface import Build, Inputs, ScriptRequest
+from safeinstall.managers.interface import Build, BuildQuery, Inputs, ScriptRequest
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
-from safeinstall.releases.checks import ReleaseChecks, ReleaseQuery, forbidden, too_young
+from safeinstall.releases.checks import ReleaseChecks, ReleaseQuery, forbidden, too_young, unchecked_tarballs
 from safeinstall.releases.history import History
 from safeinstall.scripts.results import ScriptResult
 
@@ -31,6 +34,8 @@ class InstallGate:
         inputs: Inputs,
         policy: Policy,
         packages: PackageIndex,
+        proofs: Proofs,
+        standing: Standing,
         staging: Staging,
         scripts: ScriptGate,
         mirrors: GitMirrors,
@@ -40,6 +45,8 @@ class InstallGate:
         self._inputs = inputs
         self._policy = policy
         self._packages = packages
+        self._proofs = proofs
+        self._standing = standing
         self._scripts = scripts
         self._mirrors = mirrors
         self._ledger = ledger
@@ -67,17 +74,24 @@ class InstallGate:
         self._checked.note_plan(tree)
         return [package.path for package in planned if self._sources.undeclared_source(package)]
 
-    def check_build(self, build: Build) -> ReleaseQuery:
-        self._packages.add_unpacked(build.unpacked)
+    def check_build(self, build: Build) -> BuildQuery:
         self._identify(build.found, from_disk=True)
+        self._identify_unpacked(build.unpacked)
         self._scripts.expect(build.building)
         if not self._screens_packages:
-            return ReleaseQuery()
+            return BuildQuery(ReleaseQuery(), ())
+        to_prove = [tarball.folder for tarball in build.unpacked]
+        to_prove += self._standing.to_prove(build.building)
         self._ledger.add(self._releases.deferred(build.resolved))
-        return self._releases.query(build.resolved)
+        return BuildQuery(self._releases.query(build.resolved), self._proofs.questions_about(to_prove))
 
-    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History], *, tree: str) -> None:
-        self._ledger.add(self._releases.judge(query, fetched))
+    def check_releases(
+        self, query: BuildQuery, histories: Iterable[History], answers: Iterable[TarballAnswer], *, tree: str
+    ) -> None:
+        self._ledger.add(self._proofs.settle(query.tarballs, answers))
+        self._screen(self._proofs.suspects(query.tarballs))
+        self._ledger.add(unchecked_tarballs(self._policy, self._proofs.unchecked(query.tarballs)))
+        self._ledger.add(self._releases.judge(query.releases, histories))
         self._checked.note_releases(tree)
 
     def finish_tree(self, tree: str) -> None:
@@ -92,7 +106,29 @@ class InstallGate:
         return too_young(self._policy, name, times, self._inputs.locked().versions)
 
     def _identify(self, planned: Sequence[Planned], *, from_disk: bool) -> None:
-        packages = self._packages.add(planned, from_disk=from_disk)
+        self._screen(self._packages.add(planned, from_disk=from_disk))
+
+    def _identify_unpacked(self, tarballs: Sequence[Tarball]) -> None:
+        """Name each package by its tarball, and check again any that the plan had called something else."""
+        as_planned = self._packages.packages()
+        self._ledger.add(self._proofs.take(tarballs))
+        renamed = []
+        for tarball in tarballs:
+            package = self._packages.at(tarball.folder)
+            if package is not None and package != as_planned.get(tarball.folder):
+                renamed.append(package)
+                self._check_real_source(tarball.folder, package, as_planned.get(tarball.folder))
+        self._screen([*renamed, *self._proofs.copies_in(tarballs)])
+
+    def _check_real_source(self, folder: str, package: Package, as_planned: Package | None) -> None:
+        planned = self._packages.planned_at(folder)
+        if planned is None or package.source == "registry" or (as_planned and as_planned.key == package.key):
+            return
+        finding = self._sources.check_unpacking(planned)
+        if finding:
+            self._ledger.add([finding])
+
+    def _screen(self, packages: Sequence[Package]) -> None:
         if self._screens_packages:
             self._ledger.add(forbidden(self._policy, packages))
 

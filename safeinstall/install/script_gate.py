@@ -3,24 +3,30 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.access.grants import may_write_elsewhere
 from safeinstall.core.identity.index import PackageIndex
-from safeinstall.core.identity.scripts import identify_script
+from safeinstall.core.identity.scripts import check_command, identify_script
+from safeinstall.core.identity.standing import Standing
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
 from safeinstall.core.script import Script
 from safeinstall.core.stage.staging import Staging
+from safeinstall.install.ledger import Ledger
 from safeinstall.install.outcome import SkippedScript
 from safeinstall.managers.interface import Exit, ScriptRequest
-from safeinstall.policy.findings import Package
+from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
 from safeinstall.scripts.results import ScriptResult
 
 if TYPE_CHECKING:
     from safeinstall.scripts.runner import ScriptRunner
+
+_REINSTALL = "Install afresh from the lockfile, with the registry in reach."
 
 
 class ScriptGate:
@@ -35,7 +41,9 @@ class ScriptGate:
         layout: Layout,
         policy: Policy,
         packages: PackageIndex,
+        standing: Standing,
         staging: Staging,
+        ledger: Ledger,
         runner: Callable[[], "ScriptRunner"],
         leave_out: Callable[[Package], bool] | None,
         cancel: Cancel,
@@ -43,7 +51,9 @@ class ScriptGate:
         self._layout = layout
         self._policy = policy
         self._packages = packages
+        self._standing = standing
         self._staging = staging
+        self._ledger = ledger
         self._runner = runner
         self._leave_out = leave_out
         self._cancel = cancel
@@ -69,18 +79,39 @@ class ScriptGate:
 
     def run(self, request: ScriptRequest) -> ScriptResult:
         package, folder = identify_script(request.folder, self._layout, self._packages, self._staging.on_host)
-        grants = self._policy.grants_for(package)
-        is_left_out = grants.skip or (self._leave_out and self._leave_out(package))
+        is_left_out = self._policy.grants_for(package).skip or (self._leave_out and self._leave_out(package))
         with self._lock:
             self._asked.add(folder)
             if is_left_out:
                 self._left_out[folder] = package
                 return ScriptResult()
-        script = Script(package, folder, request.event, request.command, cwd=folder, variables=request.variables)
-        result = self._runner().run(script, self._cancel, is_alone=may_write_elsewhere(package, folder, grants))
+        if package.source != "project":
+            objection = check_command(package, self._staging.on_host(folder), request.event, request.command)
+            if objection:
+                self._ledger.add([objection])
+                return ScriptResult()
+        package, visible = self._standing.of(package, folder)
+        script = Script(package, folder, request.event, request.command, folder, request.variables, visible)
+        is_alone = may_write_elsewhere(package, folder, self._policy.grants_for(package))
+        result = self._runner().run(script, self._cancel, is_alone=is_alone, sift=partial(self._explain_doubt, package))
         if self._cancel.is_set():
             self.was_cut_short = True
         return result
+
+    def _explain_doubt(self, package: Package, findings: list[Finding]) -> list[Finding]:
+        """Say why a package went without its grants, and offer it none that would not count."""
+        if package.doubt is None:
+            return findings
+        cause = f"gets no grant, since {package.doubt}"
+        explained = []
+        for finding in findings:
+            if finding.grant:
+                explained.append(replace(finding, grant=None, remedy=f"{package} {cause}. {_REINSTALL}"))
+            else:
+                explained.append(finding)
+        if self._standing.loses_a_grant(package):
+            explained.append(Finding("unproved-identity", "warn", cause, package, remedy=_REINSTALL))
+        return explained
 
     def skipped(self, ended: Exit) -> list[SkippedScript]:
         """Return the packages whose scripts did not run, so that an empty trace is not mistaken for a clean one."""

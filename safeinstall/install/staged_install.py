@@ -10,6 +10,8 @@ from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.proofs import Proofs
+from safeinstall.core.identity.standing import Standing
 from safeinstall.core.key import load_key
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.repository import apply_settings
@@ -64,6 +66,8 @@ class StagedInstall:
 
         self._packages = packages = PackageIndex(layout, inputs.registries, policy.fetch.hosts)
         self._staging = staging = Staging(workspace.stage, layout, inputs.files, policy, packages)
+        proofs = Proofs(packages, inputs.registries, staging.on_host)
+        self._standing = Standing(layout, policy, packages, proofs, staging.on_host, vouched=lambda: ())
         self._behaviour_lock = self._read_behaviour_lock()
         self._runner: ScriptRunner | None = None
         self._making_runner = threading.Lock()
@@ -83,7 +87,9 @@ class StagedInstall:
             layout=layout,
             policy=policy,
             packages=packages,
+            standing=self._standing,
             staging=staging,
+            ledger=ledger,
             runner=self._script_runner,
             leave_out=options.leave_out,
             cancel=self._sandbox.cancel,
@@ -92,6 +98,8 @@ class StagedInstall:
             inputs=inputs,
             policy=policy,
             packages=packages,
+            proofs=proofs,
+            standing=self._standing,
             staging=staging,
             scripts=self._scripts,
             mirrors=GitMirrors(self._sandbox.mirrors, inputs.scripts.user_variables, self._sandbox.cancel),

@@ -17,6 +17,7 @@ from safeinstall.core.gateway.access import HostAccess
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Locked, Registries, Source
+from safeinstall.core.identity.tarballs import Tarball, TarballAnswer, TarballQuestion
 from safeinstall.core.layout import Layout
 from safeinstall.core.script import OfferedVariables
 from safeinstall.core.stage.record import Difference, Record
@@ -69,10 +70,17 @@ class ScriptRequest(NamedTuple):
 class Build(NamedTuple):
     """What the manager has done since it last asked, and which packages' scripts are next."""
 
-    unpacked: Sequence[str]
+    unpacked: Sequence[Tarball]
     found: Sequence[Planned]  # Packages that were not in the plan, such as bundled ones.
     resolved: Sequence[Resolved]
     building: Sequence[str]
+
+
+class BuildQuery(NamedTuple):
+    """What the manager is to find out before scripts run, so that its tokens, proxies and cache apply."""
+
+    releases: ReleaseQuery
+    tarballs: Sequence[TarballQuestion]
 
 
 class Gate(Protocol):
@@ -104,11 +112,13 @@ class Gate(Protocol):
     def too_young(self, name: str, times: Mapping[str, float]) -> list[str]:
         """Return those of these versions that resolution should pass over."""
 
-    def check_build(self, build: Build) -> ReleaseQuery:
+    def check_build(self, build: Build) -> BuildQuery:
         """Check the tree before scripts run. The manager fetches what the query wants, and calls `check_releases`."""
 
-    def check_releases(self, query: ReleaseQuery, fetched: Iterable[History], *, tree: str) -> None:
-        """Check the age and history of those releases. Without this, too, nothing is committed."""
+    def check_releases(
+        self, query: BuildQuery, histories: Iterable[History], answers: Iterable[TarballAnswer], *, tree: str
+    ) -> None:
+        """Check the bytes, age and history of those releases. Without this, too, nothing is committed."""
 
     def finish_tree(self, tree: str) -> None:
         """Note that the tree in this folder is built. The install ends if its plan or releases were not checked."""

@@ -1,6 +1,6 @@
 """What is judged, and what a judgement says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Action = Literal["warn", "hold", "block", "error"]
@@ -20,6 +20,8 @@ class Package:
     # `bundler>name` for a bundled package, and PROJECT_KEY for the root and its workspaces.
     origin: str = ""
     location: str = ""  # Its key in the lockfile's `packages`, such as `node_modules/a`.
+    # Why its files cannot be taken for that package's, if they cannot. It then gets no grant.
+    doubt: str | None = field(default=None, compare=False)
 
     @property
     def key(self) -> str:

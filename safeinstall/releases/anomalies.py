@@ -1,16 +1,13 @@
 """Ways in which a release breaks with its package's habits, as hijacked releases have."""
 
-import re
 from collections.abc import Mapping
 
-from safeinstall.core.manifest import INSTALL_EVENTS
+from safeinstall.core.manifest import IMPLIED_BUILD, INSTALL_EVENTS, plain_command
 from safeinstall.policy.findings import Action, Finding, Grant, Package
 from safeinstall.releases.cooldown import DAY, describe_duration
 from safeinstall.releases.history import History, Release
 
 YOUNG = 7 * DAY  # A new dependency that was first published more recently than this is a signal.
-_GYP_BUILD = "node-gyp rebuild"
-_BIN_PREFIX = re.compile(r"\A(\.[/\\])?node_modules[/\\]\.bin[/\\]")  # `npm publish` drops it from metadata.
 
 
 def check_release(
@@ -31,7 +28,7 @@ def check_release(
         scripts = _with_implied_build(listed, has_gyp=history.release.gypfile)
     else:
         packed = _install_scripts(tarball_scripts)
-        if listed.get("install") == _GYP_BUILD and "install" not in packed:
+        if listed.get("install") == IMPLIED_BUILD and "install" not in packed:
             del listed["install"]  # npm adds it for a binding.gyp, even one that is left out of the tarball.
         differing_events = [event for event in INSTALL_EVENTS if listed.get(event) != packed.get(event)]
         scripts = listed | _with_implied_build(packed, has_gyp=tarball_gyp)
@@ -95,8 +92,7 @@ def _install_scripts(scripts: Mapping[str, str]) -> dict[str, str]:
     """Return the commands that run at install, by event, spelled so that metadata and tarball can be compared."""
     commands = {}
     for event in INSTALL_EVENTS:
-        command = scripts.get(event, "").strip()
-        command = _BIN_PREFIX.sub("", command)
+        command = plain_command(scripts.get(event, ""))
         if command:
             commands[event] = command
     return commands
@@ -106,7 +102,7 @@ def _with_implied_build(scripts: dict[str, str], *, has_gyp: bool) -> dict[str, 
     """Return the scripts that really run: a binding.gyp is built unless the package has its own way to install."""
     has_own_install = "install" in scripts or "preinstall" in scripts
     if has_gyp and not has_own_install:
-        return scripts | {"install": _GYP_BUILD}
+        return scripts | {"install": IMPLIED_BUILD}
     return scripts
 
 
@@ -121,7 +117,7 @@ def _scripts_added_since(previous: Release, scripts: Mapping[str, str]) -> dict[
 
 
 def _describe_script(event: str, command: str) -> str:
-    if command == _GYP_BUILD:
+    if command == IMPLIED_BUILD:
         return "a native build (binding.gyp)"
     if event == "install":
         return "an install script"

@@ -10,7 +10,7 @@ from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.sources import Locked, Registries
 from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
 from safeinstall.core.redactor import scrub
-from safeinstall.policy.findings import Finding, Grant, Package
+from safeinstall.policy.findings import Action, Finding, Grant, Package
 from safeinstall.policy.model import Policy
 from safeinstall.releases.advisories import Advisories
 from safeinstall.releases.anomalies import check_release
@@ -33,6 +33,7 @@ class WantedHistory(NamedTuple):
 
     name: str
     version: str
+    registry: str
     thorough: bool  # Also find out how old its new dependencies are.
 
 
@@ -42,7 +43,8 @@ class _Subject:
 
     folder: str
     package: Package
-    is_new: bool  # The lockfile did not have this version.
+    registry: str
+    is_new: bool  # The project's lockfile did not have this version.
     is_unpacked: bool
     has_scripts: bool
 
@@ -62,7 +64,7 @@ class ReleaseQuery:
         missing = {}
         for subject in self.subjects:
             if subject.release not in (self.known or {}):
-                missing[subject.release] = WantedHistory(*subject.release, thorough=subject.has_scripts)
+                missing[subject.release] = WantedHistory(*subject.release, subject.registry, subject.has_scripts)
         return list(missing.values())
 
 
@@ -93,6 +95,18 @@ def forbidden(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
             if not (finding.package and "advisories" in policy.grants_for(finding.package).trust):
                 findings.append(finding)
     return findings
+
+
+def unchecked_tarballs(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
+    """Return one finding for all the packages whose tarballs could not be compared with their registry's."""
+    if not packages:
+        return []
+    first, *others = packages
+    message = "could not be checked against the hash in its registry, so is known only by what it calls itself"
+    if others:
+        message += f", as are {len(others):,} more"
+    action: Action = "warn" if policy.trust_project else "hold"
+    return [Finding("unproved-identity", action, message, first, remedy="Install once with the registry in reach.")]
 
 
 class ReleaseChecks:
@@ -126,11 +140,9 @@ class ReleaseChecks:
 
     def query(self, resolved: Iterable[Resolved]) -> ReleaseQuery:
         """Return the releases that are yet to be checked."""
-        new = {(choice.name, choice.version) for choice in resolved}
-        if new:
-            new -= self._locked().versions
+        chosen = {(choice.name, choice.version) for choice in resolved}
         with self._lock:
-            subjects = [subject for subject in self._subjects(new) if subject not in self._asked_about]
+            subjects = [subject for subject in self._subjects(chosen) if subject not in self._asked_about]
             self._asked_about.update(subjects)
         # For a new version, the manager has just fetched the metadata, which is fresher than ours.
         keys = [self._cache_key(subject.release) for subject in subjects if not subject.is_new]
@@ -150,17 +162,24 @@ class ReleaseChecks:
                     findings.append(finding)
         return findings
 
-    def _subjects(self, new: Collection[NameAndVersion]) -> Iterator[_Subject]:
+    def _subjects(self, chosen: Collection[NameAndVersion]) -> Iterator[_Subject]:
         for folder, package in self._packages.packages().items():
             planned = self._packages.planned_at(folder)
             if package.source != "registry" or planned is None:
                 continue
             is_unpacked = self._packages.is_unpacked(folder)
             has_scripts = planned.has_scripts or (is_unpacked and builds_addon(self._on_host(folder)))
-            is_new = (package.name, package.version) in new
+            release = (package.name, package.version)
+            # A dependency's own lockfile brings in versions that the manager never chose.
+            is_arriving = release in chosen or planned.is_shrinkwrapped
+            if is_unpacked and not self._packages.checkout_of(folder):
+                is_arriving = True
+            is_new = is_arriving and release not in self._locked().versions
             age_matters = self._policy.cooldown and (has_scripts or self._policy.cooldown_locked == "all")
             if is_new or (has_scripts and is_unpacked) or age_matters:
-                yield _Subject(folder, package, is_new, is_unpacked, has_scripts)
+                yield _Subject(
+                    folder, package, self._registries.for_package(package.name), is_new, is_unpacked, has_scripts
+                )
 
     def _remember(self, query: ReleaseQuery, fresh: Mapping[NameAndVersion, History]) -> None:
         """Cache the histories that a later install will ask for again."""

@@ -21,7 +21,11 @@ NODE = {
     "wanted": [SOURCE],
     "bundler": None,
     "scripts": True,
+    "shrinkwrapped": False,
+    "patched": False,
 }
+TARBALL = {"folder": "/a", "source": SOURCE, "downloaded": True, "hashes": ["sha1-a"], "nested": ["/a/node_modules/b"]}
+ANSWER = {"folder": "/a", "served": [], "listed": ["sha1-a"], "listedAddress": None, "isUnlisted": False}
 PLAN = {"op": "plan", "tree": "/app", "nodes": [NODE]}
 SCRIPT = {"op": "script", "cwd": "/app", "event": "prepare", "command": "make", "env": {"A": "b"}}
 MESSAGES = [
@@ -30,8 +34,14 @@ MESSAGES = [
     {"op": "ready", "workspaces": ["/app/web"]},
     {"op": "young", "name": "lib", "times": {"1.0.0": 5}},
     {"op": "clone", "url": "https://git.test/lib", "source": SOURCE, "checkout": "/cache/x"},
-    {"op": "build", "nodes": [NODE], "building": ["/a"], "unpacked": ["/a"], "picked": [{"name": "a", "version": "1"}]},
-    {"op": "releases", "tree": "/app", "round": 1, "histories": [{"name": "lib"}]},
+    {
+        "op": "build",
+        "nodes": [NODE],
+        "building": ["/a"],
+        "unpacked": [TARBALL],
+        "picked": [{"name": "a", "version": "1"}],
+    },
+    {"op": "releases", "tree": "/app", "round": 1, "histories": [{"name": "lib"}], "answers": [ANSWER]},
 ]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from safeinstall.core.access.facts import MachineFacts, ProjectFacts
 from safeinstall.core.access.git import add_git_folder
 from safeinstall.core.access.grants import DeniedPaths, add_read_grants, add_write_grants
+from safeinstall.core.access.packages import add_places_for_rules, hide_other_packages
 from safeinstall.core.access.plan import AccessPlan, PathRule, PlanDraft, StandIn
 from safeinstall.core.access.tools import add_tools
 from safeinstall.core.access.variables import decoy_variables, script_variables
@@ -43,12 +44,16 @@ def plan_for_script(
     draft = PlanDraft()
     _add_throwaways(draft, layout)
     _add_packages(draft, script, project)
+    if script.visible:
+        hide_other_packages(draft, script, script.visible, project)
     add_git_folder(draft, project, with_history=script.is_project, whole_config=whole_config)
     modules = visible_modules(script, project)
     add_write_grants(draft, project, denied, own_folder=own_folder(script, layout), modules=modules)
     add_tools(draft, grants, deny, layout, machine)
     add_read_grants(draft, project, denied, hidden)
     _add_decoys(draft, grants, layout.places, decoys)
+    if script.visible:
+        add_places_for_rules(draft, script.visible)
 
     hosts = HostAccess(allow=grants.hosts, deny=deny.hosts, upstream=machine.upstream)
     return AccessPlan(

@@ -3,11 +3,13 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from safeinstall.core.identity.naming import Planned, folder_name, identify, is_package_folder
+from safeinstall.core.identity.naming import Planned, folder_name, identify, identify_unpacked, is_package_folder
 from safeinstall.core.identity.sources import Registries, endpoint_of
+from safeinstall.core.identity.tarballs import Tarball
 from safeinstall.core.layout import Layout
-from safeinstall.core.manifest import read_json
+from safeinstall.core.manifest import Manifest, install_scripts, read_json
 from safeinstall.files import is_within
 from safeinstall.policy.findings import PROJECT_KEY, Package
 from safeinstall.policy.match import host_matches, split_host
@@ -28,6 +30,10 @@ class PackageIndex:
         self._packages: dict[str, Package] = {}
         self._checkouts: dict[str, Package] = {}  # Git dependencies that are being prepared.
         self._unpacked: set[str] = set()
+        self._bundled: dict[
+            str, set[str]
+        ] = {}  # By a package's folder, those of the packages that are said to be in it.
+        self._asked_addresses: set[str] = set()  # Those that a manifest asks for, as opposed to a lockfile.
         self._registry_origins: dict[str, bool] = {}
 
     # Learning of packages
@@ -39,16 +45,46 @@ class PackageIndex:
         outermost_first = sorted(described, key=lambda planned: len(planned.path))
         with self._lock:
             for planned in outermost_first:
-                package = self._identify(planned, from_disk=from_disk and planned.path not in self._unpacked)
+                if planned.path in self._unpacked:
+                    continue  # Its tarball has said who it is.
+                self._asked_addresses.update(wanted.place for wanted in planned.wanted if wanted.is_remote)
+                package = self._identify(planned, from_disk=from_disk)
                 self._planned[planned.path] = planned
                 self._packages[planned.path] = package
                 packages.append(package)
         return packages
 
-    def add_unpacked(self, folders: Iterable[str]) -> None:
-        """Note that this install has unpacked a tarball into each of these folders."""
+    def add_unpacked(self, tarball: Tarball, manifest: Manifest) -> Package:
+        """Identify a package by the tarball that this install has unpacked, whatever the plan said of its folder."""
+        folder = tarball.folder
         with self._lock:
-            self._unpacked.update(folders)
+            claimed = self._planned.get(folder) or Planned(folder, "", "", "", None, (), None, has_scripts=False)
+            planned = replace(
+                claimed,
+                source=tarball.source,
+                bundler=None,
+                integrity=" ".join(sorted(tarball.hashes)),
+                has_scripts=claimed.has_scripts or bool(install_scripts(manifest)),
+            )
+            package = identify_unpacked(
+                planned, manifest, root=self._layout.root, is_registry=self.is_registry, asked=self._asked_addresses
+            )
+            self._unpacked.add(folder)
+            self._planned[folder] = planned
+            self._packages[folder] = package
+            self._rename_bundled(folder)
+        return package
+
+    def cast_doubt(self, folder: str, doubt: str) -> None:
+        """Note that the files in this folder cannot be taken for those of the package that they are named after."""
+        with self._lock:
+            self._packages[folder] = replace(self._packages[folder], doubt=doubt)
+
+    def _rename_bundled(self, carrier: str) -> None:
+        for folder in sorted(self._bundled.get(carrier, ())):
+            if folder not in self._unpacked:
+                self._packages[folder] = self._identify_bundled(self._planned[folder])
+                self._rename_bundled(folder)
 
     def add_checkout(self, folder: str, package: Package) -> None:
         with self._lock:
@@ -64,8 +100,11 @@ class PackageIndex:
 
     def _identify_bundled(self, planned: Planned) -> Package:
         """Name a package that came inside another's tarball after that one, which is who vouches for it."""
-        carrier = self.owner(planned.bundler or os.path.dirname(planned.path))
-        carrier_key = carrier.key if carrier else "?"
+        carrier = self.folder_of(planned.bundler or os.path.dirname(planned.path))
+        carrier_key = "?"
+        if carrier:
+            carrier_key = self._packages[carrier].key
+            self._bundled.setdefault(carrier, set()).add(planned.path)
         name = folder_name(planned.path)
         location = os.path.relpath(planned.path, self._layout.root)
         return Package(name, planned.version, "bundled", f"{carrier_key}>{name}", location)
@@ -81,11 +120,28 @@ class PackageIndex:
 
     def owner(self, path: str) -> Package | None:
         """Return the innermost package of the tree that holds `path`."""
+        folder = self.folder_of(path)
+        return self._packages[folder] if folder else None
+
+    def folder_of(self, path: str) -> str | None:
+        """Return the folder of the innermost package of the tree that holds `path`."""
         while len(path) > 1:
             if path in self._packages:
-                return self._packages[path]
+                return path
             path = os.path.dirname(path)
         return None
+
+    def bundler_of(self, folder: str) -> str | None:
+        """Return the folder of the package that the one in `folder` is said to have come inside."""
+        package, planned = self._packages.get(folder), self._planned.get(folder)
+        if package is None or planned is None or package.source != "bundled":
+            return None
+        return self.folder_of(planned.bundler or os.path.dirname(folder))
+
+    def bundled_in(self, folder: str) -> list[str]:
+        """Return the folders of the packages that came inside the one in `folder`."""
+        with self._lock:
+            return [each for each in self._bundled.get(folder, ()) if self._packages[each].source == "bundled"]
 
     def local(self, folder: str) -> Package | None:
         """Return the project, workspace, `file:` folder or git checkout that is in this folder."""

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
 from safeinstall.core.identity.sources import Source
+from safeinstall.core.manifest import Manifest
 from safeinstall.policy.findings import Package
 
 # <registry>/<name>/-/<file>-<version>.tgz, where some registries repeat the scope before the file.
@@ -27,6 +28,8 @@ class Planned:
     wanted: tuple[Source, ...]  # What its dependents asked for.
     bundler: str | None  # The folder of the package in whose tarball it came.
     has_scripts: bool
+    is_shrinkwrapped: bool = False  # A dependency's own lockfile chose it.
+    is_patched: bool = False  # The project has the manager change its files.
 
 
 def folder_name(path: str) -> str:
@@ -67,6 +70,31 @@ def identify(planned: Planned, *, root: str, is_registry: Callable[[str], bool],
     return Package(alias, planned.version, "file", f"file:{package.location}", package.location)
 
 
+def identify_unpacked(
+    planned: Planned, manifest: Manifest, *, root: str, is_registry: Callable[[str], bool], asked: Container[str]
+) -> Package:
+    """Return the name of a package whose tarball is at hand, and whose `source` is what was really fetched.
+
+    Where that source does not tell which release it is, the tarball's manifest says which to check it against.
+    `asked` are the addresses that some manifest asks for.
+    """
+    own = self_named(manifest, _location_of(planned.path, root))
+    package = identify(replace(planned, version=own.version or planned.version), root=root, is_registry=is_registry)
+    is_odd_address_on_a_registry = package.source == "url" and is_registry(package.origin)
+    if is_odd_address_on_a_registry and package.origin not in asked:
+        return replace(own, name=own.name or package.name)
+    return package
+
+
+def self_named(manifest: Manifest, location: str) -> Package:
+    """Return the release that a manifest says it is. That may count against a package, but never for it."""
+    name, version = manifest.get("name"), manifest.get("version")
+    if not isinstance(name, str) or not isinstance(version, str):
+        return Package("", "", location=location)
+    as_published = version.lstrip("=v \t").partition("+")[0].strip()
+    return Package(name.strip(), as_published, location=location)
+
+
 def _source_of(planned: Planned) -> Source | None:
     """Return its address or, where the lockfile has none, the git, URL or file source that was asked for."""
     if planned.source or not planned.wanted:
@@ -78,8 +106,10 @@ def _source_of(planned: Planned) -> Source | None:
 
 def _name_by_source(planned: Planned, source: Source | None, root: str, is_registry: Callable[[str], bool]) -> Package:
     location = _location_of(planned.path, root)
-    if source is None or source.type == "registry":
+    if source is None:
         return Package(planned.name, planned.version, location=location)
+    if source.type == "registry":
+        return Package(source.place, source.ref or planned.version, location=location)
     if source.type == "url" and is_registry(source.place):
         release = _release_at(source.place, planned, location)
         if release:

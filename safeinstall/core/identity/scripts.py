@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable
 
 from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.proofs import unreadable_manifest
 from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import IMPLIED_BUILD, plain_command, table, try_read_manifest
 from safeinstall.core.tree import is_plain_folder
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
-from safeinstall.policy.findings import Package
+from safeinstall.policy.findings import Finding, Package
 
 
 def identify_script(
@@ -33,3 +35,20 @@ def _is_within_install(folder: str, layout: Layout, packages: PackageIndex) -> b
     if packages.checkout_of(folder):
         return True
     return any(is_within(folder, top) for top in (*layout.install_folders, *layout.local_folders))
+
+
+def check_command(package: Package, on_host: str, event: str, command: str) -> Finding | None:
+    """Return a hold unless the command is what the manifest in the dependency's own folder has for that event."""
+    manifest = try_read_manifest(on_host)
+    if manifest is None:
+        return unreadable_manifest(package)
+    scripts = table(manifest, "scripts")
+    own = scripts.get(event)
+    if isinstance(own, str) and plain_command(own) == plain_command(command):
+        return None
+    if (event, command) == ("install", IMPLIED_BUILD) and os.path.isfile(f"{on_host}/binding.gyp"):
+        return None
+    message = f"would run a {event} command that is not the one in its own package.json"
+    return Finding(
+        "false-identity", "hold", message, package, event=event, command=command, remedy="Please report this."
+    )

@@ -17,7 +17,7 @@ class Source(NamedTuple):
     type: SourceType
     # A registry package's name, an address without its login, `github:team/lib`, or an absolute path.
     place: str
-    ref: str = ""  # The commit, branch or range of a git repository.
+    ref: str = ""  # The commit, branch or range of a git repository, or the exact version of a registry package.
 
     @property
     def is_remote(self) -> bool:
@@ -93,6 +93,10 @@ def endpoint_of(url: str) -> str | None:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def without_login(url: str) -> str:
+    return re.sub(r"^(https?://)[^/?#\\]*@", r"\1", url)
+
+
 def forge_of(place: str) -> Forge | None:
     return _FORGES.get(place.partition(":")[0])
 
@@ -112,8 +116,7 @@ def leads_to(url: str, source: Source) -> bool:
     """Whether git, given `url`, would go to the repository that `source` names."""
     forge = forge_of(source.place)
     if forge is None:
-        without_login = re.sub(r"^(https?://)[^/]*@", r"\1", url)
-        return source.place == f"git+{without_login}"
+        return source.place == f"git+{without_login(url)}"
     shorthand, _, path = source.place.partition(":")
     if shorthand == "gist":
         path = path.rpartition("/")[2]  # A gist's address leaves its owner out.

@@ -4,15 +4,15 @@ import itertools
 import os
 from typing import assert_never
 
+from safeinstall.core.identity.tarballs import TarballQuestion
 from safeinstall.core.tree import is_plain_path
 from safeinstall.errors import ManagerError, StorageError
 from safeinstall.files import is_within
-from safeinstall.managers.interface import Build, Gate, ScriptRequest, StagedProject
+from safeinstall.managers.interface import Build, BuildQuery, Gate, ScriptRequest, StagedProject
 from safeinstall.managers.line_server import Answer
 from safeinstall.managers.npm import messages
 from safeinstall.managers.npm.environment import sort_offered
 from safeinstall.managers.npm.invocation import Invocation
-from safeinstall.releases.checks import ReleaseQuery
 
 BROKER_PORT = 29518
 
@@ -28,7 +28,7 @@ class Broker:
         self._gate = gate
         self._checkouts = checkouts
         self._rounds = itertools.count(1)
-        self._queries: dict[int, ReleaseQuery] = {}  # By round, those whose histories npm is fetching.
+        self._queries: dict[int, BuildQuery] = {}  # By round, those whose histories npm is fetching.
 
     def answer(self, line: bytes) -> Answer:
         """Answer one question. Each arrives on a thread of its own."""
@@ -56,7 +56,8 @@ class Broker:
             case Build():
                 return self._before_scripts(message)
             case messages.Histories():
-                gate.check_releases(self._queries.pop(message.round), message.histories, tree=message.tree)
+                query = self._queries.pop(message.round)
+                gate.check_releases(query, message.histories, message.answers, tree=message.tree)
             case messages.RunScript():
                 return self._run_script(message)
             case messages.Reified():
@@ -96,7 +97,8 @@ class Broker:
         self._queries[number] = query
         return {
             "round": number,
-            "wanted": [wanted._asdict() for wanted in query.wanted()],
+            "wanted": [wanted._asdict() for wanted in query.releases.wanted()],
+            "questions": [_question_json(question) for question in query.tarballs],
             "alone": [folder for folder in build.building if self._gate.runs_alone(folder)],
         }
 
@@ -104,3 +106,13 @@ class Broker:
         variables = sort_offered(message.variables, self._invocation.config)
         result = self._gate.run_script(ScriptRequest(message.folder, message.event, message.command, variables))
         return {"code": result.code, "signal": result.signal, "stdout": result.stdout, "stderr": result.stderr}
+
+
+def _question_json(question: TarballQuestion) -> Answer:
+    return {
+        "folder": question.folder,
+        "hashes": sorted(question.hashes),
+        "address": question.address,
+        "addressSettles": question.address_settles,
+        "release": question.release._asdict() if question.release else None,
+    }

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Source, SourceType
+from safeinstall.core.identity.tarballs import Tarball, TarballAnswer
 from safeinstall.errors import ManagerError
 from safeinstall.managers.fields import Fields, checked
 from safeinstall.managers.interface import Build
@@ -79,6 +80,7 @@ class Histories(NamedTuple):
     tree: str
     round: int
     histories: list[History]
+    answers: list[TarballAnswer]
 
 
 class RunScript(NamedTuple):
@@ -129,6 +131,30 @@ def _planned(fields: Fields) -> Planned:
         wanted=tuple(fields.each("wanted", _source)),
         bundler=fields.optional("bundler", str),
         has_scripts=fields.get("scripts", bool),
+        is_shrinkwrapped=fields.get("shrinkwrapped", bool),
+        is_patched=fields.get("patched", bool),
+    )
+
+
+def _tarball(fields: Fields) -> Tarball:
+    return Tarball(
+        folder=os.path.normpath(fields.get("folder", str)),
+        source=fields.one("source", _source),
+        address=fields.optional("address", str),
+        registry=fields.optional("registry", str),
+        was_downloaded=fields.get("downloaded", bool),
+        hashes=frozenset(fields.texts("hashes")),
+        nested_files=tuple(fields.texts("nested")),
+    )
+
+
+def _answer(fields: Fields) -> TarballAnswer:
+    return TarballAnswer(
+        folder=fields.get("folder", str),
+        served=frozenset(fields.texts("served")),
+        listed=frozenset(fields.texts("listed")),
+        listed_address=fields.optional("listedAddress", str),
+        is_unlisted=fields.get("isUnlisted", bool),
     )
 
 
@@ -170,14 +196,15 @@ def _parse(fields: Fields) -> Message:
             return Pack(fields.get("path", str))
         case "build":
             return Build(
-                unpacked=fields.texts("unpacked"),
+                unpacked=fields.each("unpacked", _tarball),
                 found=fields.each("nodes", _planned),
                 resolved=fields.each("picked", _resolved),
                 building=fields.texts("building"),
             )
         case "releases":
             histories = [history_from_json(history) for history in fields.get("histories", list)]
-            return Histories(fields.get("tree", str), fields.get("round", int), histories)
+            answers = fields.each("answers", _answer)
+            return Histories(fields.get("tree", str), fields.get("round", int), histories, answers)
         case "script":
             variables = _variables(fields.get("env", dict))
             return RunScript(fields.get("cwd", str), fields.get("event", str), fields.get("command", str), variables)

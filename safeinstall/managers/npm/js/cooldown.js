@@ -9,7 +9,7 @@ const RESOLVING = 'safeinstallResolving'
 //
 //   cutoff                     only a version published after this time, in seconds, can be too young
 //   findTooYoung(name, times)  gets the publishing time of each such version, and returns the versions to hide
-//   onPick(pick)               hears of every choice, as {name, version, packument, passedOver}
+//   onPick(pick)               hears of every choice, as {name, version, registry, packument, passedOver}
 function enforceCooldown ({ cutoff, findTooYoung, onPick }) {
   patchModule('pacote/lib/index.js', (pacote) => {
     wrap(pacote, 'manifest', (original, spec, options) => {
@@ -31,7 +31,7 @@ function enforceCooldown ({ cutoff, findTooYoung, onPick }) {
       const { offered, passedOver } = await chooseOffer(this, packument, libraries)
       this.packument = async () => offered
       const manifest = await original()
-      onPick({ name: this.spec.name, version: manifest.version, packument, passedOver })
+      onPick({ name: this.spec.name, version: manifest.version, registry: this.registry, packument, passedOver })
       return manifest
     })
   })

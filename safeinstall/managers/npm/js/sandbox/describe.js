@@ -1,34 +1,37 @@
 'use strict'
 // Describes a node of npm's tree to the broker, which works out from that who the package is.
 const { INSTALL_EVENTS } = require('../manifests.js')
-const { sourceOf, parseSource, registrySource } = require('../specs.js')
+const { lockedSource, parseSource, registrySource } = require('../specs.js')
 const { requireFromNpm } = require('./job.js')
 
 // A spec without any of these is a version, a range or a tag.
 const SIGNS_OF_A_PLACE = /[/:]|^\.|\.(tgz|tar|gz)$/
+
+const integrities = new Map() // Of the packages described so far, by `name@version address`.
 
 function describe (node) {
   return {
     path: node.path,
     name: node.packageName || node.name,
     version: node.version ?? '',
-    integrity: String(node.integrity ?? ''),
-    source: resolvedSource(node),
+    integrity: integrityOf(node),
+    source: lockedSource(() => requireFromNpm('npm-package-arg'), node),
     wanted: wantedSources(node),
     bundler: node.inDepBundle ? node.getBundler().path : null,
     scripts: hasInstallScripts(node),
+    shrinkwrapped: Boolean(node.inShrinkwrap),
+    patched: Boolean(node.patched),
   }
 }
 
-// Returns where npm means to fetch the package from, or null if the tree does not say.
-function resolvedSource (node) {
-  if (!node.resolved) {
-    return null
+// Returns the hash that the lockfile has for a package. The linked strategy's store leaves it out, but the plan had it.
+function integrityOf (node) {
+  const key = `${node.package.name}@${node.version} ${node.resolved}`
+  if (node.integrity) {
+    integrities.set(key, String(node.integrity))
+    return String(node.integrity)
   }
-  if (/^https?:/.test(node.resolved)) {
-    return sourceOf({ type: 'remote', fetchSpec: node.resolved })
-  }
-  return parseSource(requireFromNpm('npm-package-arg'), node.name, node.resolved, node.root?.path)
+  return node.isInStore ? integrities.get(key) ?? '' : ''
 }
 
 // Returns each source that the package's dependents ask for, once.

@@ -1,56 +1,41 @@
 'use strict'
-// Gathers the release histories that the broker asks for. npm does the fetching, so its registries, tokens,
-// proxies and cache all apply.
-const { requireFromNpm } = require('./job.js')
+// Gathers the release histories that the broker asks for.
+
 const { historyOf, firstPublished } = require('./packuments.js')
+const { askRegistry, mapFewAtOnce } = require('./registry.js')
 
-const AT_ONCE = 12
-const PATIENCE_MS = 15_000
-const PACKAGE_NAME = /^(@[\w.~-]+\/)?\w[\w.~-]*$/
-
-const histories = new Map() // By name@version.
+const histories = new Map() // By `releaseKey`.
 const createdAt = new Map() // By name: when the package first appeared, or null if that is unknown.
-let hasTimedOut = false // After one request has, the rest ask only npm's cache.
 
 // Keeps a release's history from a packument that is at hand, which saves fetching it later.
-function rememberRelease (name, version, packument) {
-  const id = `${name}@${version}`
-  if (histories.has(id) || !packument.versions?.[version]) {
+function rememberRelease (release, packument) {
+  const { name, version } = release
+  if (histories.has(releaseKey(release)) || !packument.versions?.[version]) {
     return
   }
-  histories.set(id, historyOf(name, version, packument))
+  histories.set(releaseKey(release), historyOf(name, version, packument))
   createdAt.set(name, firstPublished(packument))
 }
 
-// Returns the history of each wanted `{name, version, thorough}` that can be had.
+// Returns the history of each wanted `{name, version, registry, thorough}` that can be had.
 // A registry that is down, or an npm that is offline, leaves a gap that the broker reports.
 async function gatherHistories (wanted, npmOptions) {
-  const queue = [...wanted]
-  const found = []
-  async function work () {
-    while (queue.length > 0) {
-      const history = await findHistory(queue.pop(), npmOptions)
-      if (history) {
-        found.push(history)
-      }
-    }
-  }
-  await Promise.all(Array.from({ length: AT_ONCE }, work))
-  return found
+  const found = await mapFewAtOnce(wanted, (release) => findHistory(release, npmOptions))
+  return found.filter((history) => history !== null)
 }
 
-async function findHistory ({ name, version, thorough }, npmOptions) {
-  const id = `${name}@${version}`
-  if (!histories.has(id)) {
-    rememberRelease(name, version, await fetchPackument(name, version, npmOptions))
+async function findHistory (release, npmOptions) {
+  if (!histories.has(releaseKey(release))) {
+    rememberRelease(release, await fetchPackument(release, npmOptions))
   }
-  const history = histories.get(id)
+  const history = histories.get(releaseKey(release))
   if (!history) {
     return null
   }
+
   const created = {}
   for (const dependency of addedDependencies(history)) {
-    if (thorough) {
+    if (release.thorough) {
       await learnCreationTime(dependency, npmOptions)
     }
     if (createdAt.get(dependency)) {
@@ -58,6 +43,10 @@ async function findHistory ({ name, version, thorough }, npmOptions) {
     }
   }
   return { ...history, young_dependencies: created }
+}
+
+function releaseKey ({ name, version, registry }) {
+  return `${registry.replace(/\/+$/, '')} ${name}@${version}`
 }
 
 // Returns the dependencies that a release has and the previous one lacked.
@@ -69,35 +58,21 @@ function addedDependencies ({ release, previous }) {
 }
 
 async function learnCreationTime (name, npmOptions) {
-  // The name comes from a stranger's manifest, and pacote would take a URL or a path in its place.
-  if (!createdAt.has(name) && PACKAGE_NAME.test(name)) {
-    createdAt.set(name, firstPublished(await fetchPackument(name, null, npmOptions)))
+  if (!createdAt.has(name)) {
+    const [scope] = name.split('/')
+    const registry = npmOptions[`${scope}:registry`] || npmOptions.registry
+    createdAt.set(name, firstPublished(await fetchPackument({ name, registry }, npmOptions)))
   }
 }
 
-// Returns a packument, which is empty if it cannot be had. The cached one will do, unless it lacks `version`.
-async function fetchPackument (name, version, npmOptions) {
-  const pacote = requireFromNpm('pacote')
-  const options = {
-    ...npmOptions,
-    fullMetadata: true,
-    packumentCache: null,
-    retry: { retries: 0 },
-    timeout: PATIENCE_MS,
-    offline: npmOptions.offline || hasTimedOut,
+// Returns a packument, which is empty if it cannot be had. The cached one will do, unless it lacks the version.
+async function fetchPackument (release, npmOptions) {
+  const cached = await askRegistry(release, npmOptions, { fullMetadata: true, preferOffline: true })
+  if (!release.version || !cached.packument.versions || cached.packument.versions[release.version]) {
+    return cached.packument
   }
-  try {
-    const cached = await pacote.packument(name, { ...options, preferOffline: true, preferOnline: false })
-    if (!version || cached.versions?.[version]) {
-      return cached
-    }
-    return await pacote.packument(name, { ...options, preferOnline: true })
-  } catch (error) {
-    if (/TIMEOUT|TIMEDOUT/i.test(`${error.code} ${error.type}`)) {
-      hasTimedOut = true
-    }
-    return {}
-  }
+  const fresh = await askRegistry(release, npmOptions, { fullMetadata: true, preferOnline: true })
+  return fresh.packument
 }
 
 module.exports = { rememberRelease, gatherHistories }

@@ -1,14 +1,18 @@
 'use strict'
 // Tells the broker what npm means to install, before it is fetched and again before any script runs.
+const path = require('node:path')
+
 const { enforceCooldown } = require('../cooldown.js')
 const { patchModule, wrap } = require('../patch.js')
 const { ask } = require('./broker.js')
 const { describe } = require('./describe.js')
 const { job } = require('./job.js')
 const { withOverlap } = require('./overlap.js')
+const { findPublished } = require('./published.js')
 const { gatherHistories, rememberRelease } = require('./releases.js')
+const { watchExtraction } = require('./tarballs.js')
 
-const described = new Set() // The folders that the broker has heard of.
+const described = new Map() // By folder, the node that the broker has heard of. A shrinkwrap may replace one.
 const foreign = new Map() // By folder, the address of each package that needs leave to be fetched.
 let installer = null // The Arborist whose plan the broker has seen.
 let latePlans = null // Settles once the broker has seen all that was added to that plan.
@@ -56,8 +60,8 @@ patchModule('pacote/lib/index.js', (pacote) => {
     if (installer) {
       await beforeUnpacking(folder, options?.resolved)
     }
-    const result = await original(spec, folder, options)
-    unpacked.push(folder)
+    const { result, tarball } = await watchExtraction((watching) => original(spec, folder, watching), options)
+    unpacked.push({ folder, ...tarball })
     return result
   })
 })
@@ -68,15 +72,15 @@ enforceCooldown({
     const answer = await ask('young', { name, times })
     return answer.versions
   },
-  onPick ({ name, version, packument, passedOver }) {
+  onPick ({ name, version, registry, packument, passedOver }) {
     picked.push({ name, version, passedOver })
-    rememberRelease(name, version, packument)
+    rememberRelease({ name, version, registry }, packument)
   },
 })
 
 // Has the broker check these nodes of the Arborist's tree, and notes which of them need leave to be fetched.
-async function sendPlan (arborist, nodes) {
-  const answer = await ask('plan', { tree: arborist.path, nodes: describePackages(nodes) })
+async function sendPlan (arborist, nodes, descriptions = describePackages(nodes)) {
+  const answer = await ask('plan', { tree: arborist.path, nodes: descriptions })
   const foreignFolders = new Set(answer.foreign)
   for (const node of nodes) {
     if (foreignFolders.has(node.path)) {
@@ -89,12 +93,16 @@ async function sendPlan (arborist, nodes) {
 async function beforeUnpacking (folder, address) {
   // The linked strategy unpacks into a store, and not where the plan said.
   const isLinked = installer.options.installStrategy === 'linked'
-  if (!isLinked && !described.has(folder)) {
+  const node = installer.idealTree.inventory.get(path.relative(installer.idealTree.path, folder))
+  if (!isLinked && (!node || described.get(folder) !== node)) {
     // A package's own npm-shrinkwrap.json adds to the tree once that package is unpacked.
     const added = notYetDescribed(installer.idealTree.inventory.values())
     latePlans = Promise.all([latePlans, sendPlan(installer, added)])
   }
   await latePlans
+  if (!isLinked && node?.inDepBundle) {
+    await sendPlan(installer, [node], [{ ...describe(node), bundler: null }]) // It is fetched, so it is no part of a bundle.
+  }
   const plannedFolder = isLinked ? foreignFolderFor(address) : folder
   if (foreign.has(plannedFolder)) {
     await ask('unpack', { path: plannedFolder })
@@ -126,17 +134,20 @@ async function beforeScripts (arborist, nodes) {
   for (const node of nodes) {
     building.push(...withBundled(node.target ?? node))
   }
+  // The rest of the tree is news under `rebuild`, which has no plan, and in the linked strategy's store.
+  const wholeTree = nodes[0]?.root?.inventory?.values() ?? []
   const request = {
-    nodes: describePackages(notYetDescribed(building)),
+    nodes: describePackages(notYetDescribed(new Set([...building, ...wholeTree]))),
     building: building.map((node) => node.path),
     unpacked,
     picked,
   }
   unpacked = []
   picked = []
-  const { round, wanted, alone } = await ask('build', request)
+  const { round, wanted, questions, alone } = await ask('build', request)
   const histories = await gatherHistories(wanted, arborist.options)
-  await ask('releases', { tree: arborist.path, round, histories })
+  const answers = await findPublished(questions, arborist.options)
+  await ask('releases', { tree: arborist.path, round, histories, answers })
   return alone
 }
 
@@ -152,7 +163,7 @@ function withBundled (node) {
 }
 
 function notYetDescribed (nodes) {
-  return [...nodes].filter((node) => !described.has(node.path))
+  return [...nodes].filter((node) => !node.isLink && described.get(node.path) !== node)
 }
 
 // Returns descriptions of the nodes that are not links, and notes that the broker has heard of them.
@@ -160,7 +171,7 @@ function describePackages (nodes) {
   const descriptions = []
   for (const node of nodes) {
     if (!node.isLink && node.path) {
-      described.add(node.path)
+      described.set(node.path, node)
       descriptions.push(describe(node))
     }
   }

@@ -1,0 +1,37 @@
+"""The node_modules of a script that has a grant: only its own package, and those that it depends on."""
+
+import os
+
+from safeinstall.core.access.facts import ProjectFacts
+from safeinstall.core.access.plan import PathRule, PlanDraft, StandIn
+from safeinstall.core.script import Script, VisiblePackages
+from safeinstall.files import is_within
+
+
+def hide_other_packages(draft: PlanDraft, script: Script, visible: VisiblePackages, project: ProjectFacts) -> None:
+    """Empty each node_modules that holds strangers, and put the visible packages and their links back in."""
+    around = {folder for folder in project.module_folders if not is_within(folder, script.folder)}
+    emptied = around | visible.shared_modules
+    for path in sorted(emptied | visible.folders):  # Outermost first, since each may lie in the one before.
+        if path in emptied:
+            if draft.around(path) and not draft.is_throwaway(path):
+                draft.add(PathRule(path, "readable"))
+        elif path != script.folder and _is_in_emptied(draft, path):
+            draft.add(PathRule(path, "readable", project.on_host(path)))
+    for path, text in sorted(visible.links.items()):
+        if _is_in_emptied(draft, path):
+            draft.stand_ins.append(StandIn(path, "link", origin=text))
+
+
+def add_places_for_rules(draft: PlanDraft, visible: VisiblePackages) -> None:
+    """Give each path that is shown inside an emptied node_modules an entry there. Call this once all rules are in."""
+    for path in draft.rules:
+        if _is_in_emptied(draft, path):
+            draft.stand_ins.append(StandIn(path, "file" if path in visible.granted_files else "folder"))
+
+
+def _is_in_emptied(draft: PlanDraft, path: str) -> bool:
+    rule = draft.around(os.path.dirname(path))
+    return (
+        rule is not None and rule.access == "readable" and rule.source is None and rule.path.endswith("/node_modules")
+    )

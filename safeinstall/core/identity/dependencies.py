@@ -1,0 +1,161 @@
+"""The packages that one package depends on, by its own manifest and by who the others really are.
+
+A lockfile can put any package under any name, so neither its edges nor a folder's name count.
+"""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.naming import is_package_folder
+from safeinstall.core.manifest import ALIAS_PREFIX, Manifest, read_manifest, table
+from safeinstall.core.script import VisiblePackages
+from safeinstall.core.stage.record import package_of
+from safeinstall.core.tree import is_plain_folder
+from safeinstall.files import is_within
+from safeinstall.policy.findings import Package
+
+_FIELDS = ("peerDependencies", "dependencies", "optionalDependencies")  # A later one wins.
+_FIELDS_OF_A_WORKING_TREE = (*_FIELDS, "devDependencies")
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """Looks through the stage as Node would."""
+
+    packages: PackageIndex
+    on_host: Callable[[str], str]
+    # By name, the specs that a trusted project has asked for. It may put a fork in the place of a dependency.
+    chosen: Mapping[str, Collection[str]]
+
+    def visible_to(self, folder: str, granted_paths: Collection[str]) -> VisiblePackages:
+        """Return the package in `folder`, those that `granted_paths` name, and all that they depend on."""
+        installed = self.packages.packages()
+        found = {folder}
+        links: dict[str, str] = {}
+        for path in granted_paths:
+            found.update(self._named_by(path, installed, links))
+        pending = list(found)
+        while pending:
+            for dependency in self._needed_by(pending.pop(), installed, links):
+                if dependency not in found:
+                    found.add(dependency)
+                    pending.append(dependency)
+
+        folders = frozenset(each for each in found if is_plain_folder(self.on_host(each)))
+        shared = self._module_folders_with_strangers(folders, installed)
+        for modules in {*shared, *_module_folders_above(folder)}:
+            links |= self._bins_in(modules, folders)
+        files = frozenset(path for path in granted_paths if os.path.isfile(self.on_host(path)))
+        return VisiblePackages(folders, links, frozenset(shared), files)
+
+    def _named_by(self, path: str, installed: Mapping[str, Package], links: dict[str, str]) -> Iterator[str]:
+        """Yield the packages that a granted path holds, lies in or is a link to."""
+        real = self._follow(path, links)
+        yield from (folder for folder in installed if is_within(folder, real))
+        holder = self.packages.folder_of(real)
+        if holder and "/node_modules/" in holder:
+            yield holder
+
+    def _needed_by(self, folder: str, installed: Mapping[str, Package], links: dict[str, str]) -> Iterator[str]:
+        """Yield the packages that came in one tarball with this one, and each of its direct dependencies."""
+        manifest = read_manifest(self.on_host(folder))
+        bundler = self.packages.bundler_of(folder)
+        if bundler:
+            yield bundler
+        has_bundles = manifest.get("bundleDependencies") or manifest.get("bundledDependencies")
+        for bundled in self.packages.bundled_in(folder):
+            if has_bundles or not is_package_folder(bundled):
+                yield bundled
+        for name, spec in _specs_in(manifest, is_working_tree=self.packages.local(folder) is not None).items():
+            for modules in _module_folders_above(folder):
+                new_links: dict[str, str] = {}
+                candidate = self._follow(f"{modules}/{name}", new_links)
+                if "/node_modules/" in candidate and self._fits(installed.get(candidate), name, spec):
+                    links |= new_links
+                    yield candidate
+                    break
+
+    def _module_folders_with_strangers(self, visible: Collection[str], installed: Collection[str]) -> set[str]:
+        """Return each node_modules, within a visible package, that holds a package which is not visible."""
+        shared = set()
+        for folder in installed:
+            holder, in_modules, _ = folder.rpartition("/node_modules/")
+            if in_modules and folder not in visible and self.packages.folder_of(holder) in visible:
+                shared.add(f"{holder}/node_modules")
+        return {folder for folder in shared if is_plain_folder(self.on_host(folder))}
+
+    def _follow(self, path: str, links: dict[str, str]) -> str:
+        """Return where `path` leads if it is a link, which is then added to `links`, and otherwise `path`."""
+        on_host = self.on_host(path)
+        if not os.path.islink(on_host):
+            return path
+        links[path] = os.readlink(on_host)
+        return os.path.normpath(os.path.join(os.path.dirname(path), links[path]))
+
+    def _fits(self, package: Package | None, name: str, spec: str) -> bool:
+        if package is None:
+            return False
+        return any(is_what_was_asked_for(package, name, each) for each in (spec, *self.chosen.get(name, ())))
+
+    def _bins_in(self, modules: str, visible: Collection[str]) -> dict[str, str]:
+        """Return the text of each link in the `.bin` of `modules` that leads into a visible package."""
+        bins = f"{modules}/.bin"
+        if not is_plain_folder(self.on_host(bins)):
+            return {}
+        links: dict[str, str] = {}
+        for name in os.listdir(self.on_host(bins)):
+            new_links: dict[str, str] = {}
+            target = self._follow(f"{bins}/{name}", new_links)
+            if not new_links:
+                continue
+            provider = self._follow(package_of(target), new_links)  # In a store, the package is a link in turn.
+            if provider in visible:
+                links |= new_links
+        return links
+
+
+def _specs_in(manifest: Manifest, *, is_working_tree: bool) -> dict[str, str]:
+    """Return what a package asks for, by the name that it imports."""
+    specs = dict.fromkeys(table(manifest, "peerDependenciesMeta"), "*")
+    for field in _FIELDS_OF_A_WORKING_TREE if is_working_tree else _FIELDS:
+        for name, spec in table(manifest, field).items():
+            specs[name] = str(spec)
+    return specs
+
+
+def is_what_was_asked_for(package: Package, name: str, spec: str) -> bool:
+    """Whether a manifest that has `"name": "spec"` among its dependencies means this package."""
+    if spec.startswith(ALIAS_PREFIX):
+        return package.source == "registry" and package.name == _name_in(spec.removeprefix(ALIAS_PREFIX))
+    if package.source == "registry":
+        return package.name == name
+    if spec.startswith(("file:", ".", "/")):
+        return package.source == "file"
+    # Which repository or address it is, `approval` has checked.
+    return package.source in ("git", "url") and (":" in spec or "/" in spec)
+
+
+def specs_chosen_in(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    """Yield each name and spec among a project's dependencies and overrides."""
+    pending = [(field, manifest.get(field)) for field in (*_FIELDS_OF_A_WORKING_TREE, "overrides")]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, str):
+            yield _name_in(key), value
+        elif isinstance(value, dict):
+            pending += [(key if inner == "." else inner, spec) for inner, spec in value.items()]
+
+
+def _name_in(text: str) -> str:
+    """Return the name in `name` or `name@range`."""
+    return text[:1] + text[1:].partition("@")[0]
+
+
+def _module_folders_above(folder: str) -> Iterator[str]:
+    """Yield each node_modules that Node searches from `folder`, nearest first."""
+    while len(folder) > 1:
+        if not folder.endswith("/node_modules"):
+            yield f"{folder}/node_modules"
+        folder = os.path.dirname(folder)

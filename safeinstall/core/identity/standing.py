@@ -1,0 +1,138 @@
+"""Whether a script gets its package's grants: only if all the code that it can run is whose it is said to be."""
+
+import os
+from collections.abc import Callable, Collection, Container, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from safeinstall.core.identity.dependencies import Dependencies, specs_chosen_in
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.naming import is_package_folder
+from safeinstall.core.identity.proofs import UNPROVED, Proofs
+from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import builds_addon, read_manifest
+from safeinstall.core.script import VisiblePackages
+from safeinstall.policy.findings import Package
+from safeinstall.policy.model import Grants, Policy
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Decides for each script of an install, once its packages have been through `Proofs`."""
+
+    layout: Layout
+    policy: Policy
+    packages: PackageIndex
+    proofs: Proofs
+    on_host: Callable[[str], str]
+    # Returns the folders in which an earlier install of ours unpacked a package, and proved it.
+    vouched: Callable[[], Container[str]]
+
+    def to_prove(self, building: Iterable[str]) -> list[str]:
+        """Return the packages that the grants of those in `building` rest on, which may have been installed earlier."""
+        folders: list[str] = []
+        for folder in building:
+            package = self.packages.at(folder)
+            if package and self._has_grant(package) and self._may_run_a_script(folder):
+                folders += sorted(self._visible_to(package, folder).folders)
+        return folders
+
+    def of(self, package: Package, folder: str) -> tuple[Package, VisiblePackages | None]:
+        """Return the package, with any doubt about it, and what its script may see if it has a grant."""
+        if package.source == "project":
+            return package, None  # It depends on every package.
+        own_doubt = self._doubt_about_files(folder, package, trusted=())
+        if own_doubt or not self._has_grant(package):
+            return replace(package, doubt=package.doubt or own_doubt), None
+        visible = self._visible_to(package, folder)
+        doubt = self._first_doubt(folder, visible.folders)
+        if doubt:
+            return replace(package, doubt=doubt), None
+        return package, visible
+
+    def is_vouched_for(self, folder: str) -> bool:
+        """Whether this install has unpacked and proved the package, and no other has put files in it."""
+        return (
+            self.packages.is_unpacked(folder) and self.proofs.is_proved(folder) and not self.proofs.carriers_of(folder)
+        )
+
+    def loses_a_grant(self, package: Package) -> bool:
+        return package.doubt is not None and self._has_grant(replace(package, doubt=None))
+
+    def _has_grant(self, package: Package) -> bool:
+        return package.source != "project" and _opens_something(self.policy.grants_for(package))
+
+    def _may_run_a_script(self, folder: str) -> bool:
+        planned = self.packages.planned_at(folder)
+        if planned is None or planned.has_scripts or not is_package_folder(folder):
+            return True
+        return builds_addon(self.on_host(folder))
+
+    # What it depends on
+
+    def _visible_to(self, package: Package, folder: str) -> VisiblePackages:
+        grants = self.policy.grants_for(package)
+        paths = [self.layout.places.expand(path) for path in (*grants.read, *grants.write)]
+        return self._dependencies.visible_to(folder, [path for path in paths if "/node_modules/" in f"{path}/"])
+
+    @cached_property
+    def _dependencies(self) -> Dependencies:
+        chosen: dict[str, list[str]] = {}
+        if self.policy.trust_project:
+            for folder in self.layout.own_folders:
+                for name, spec in specs_chosen_in(read_manifest(self.on_host(folder))):
+                    chosen.setdefault(name, []).append(spec)
+        return Dependencies(self.packages, self.on_host, chosen)
+
+    # Doubts
+
+    def _first_doubt(self, own_folder: str, visible: Collection[str]) -> str | None:
+        """Return what speaks against the script's own package or, failing that, against one that it depends on."""
+        for folder in (own_folder, *sorted(visible)):
+            package = self.packages.at(folder)
+            if package is None or self.packages.local(folder):
+                continue
+            doubt = self._doubt_about_files(folder, package, visible) or self._doubt_about_origin(
+                folder, package, visible
+            )
+            if doubt:
+                return doubt if folder == own_folder else f"it depends on {package}, and {doubt}"
+        return None
+
+    def _doubt_about_files(self, folder: str, package: Package, trusted: Collection[str]) -> str | None:
+        """Return who else has put files there, if that is neither its bundler nor among the `trusted` folders."""
+        carriers = self.proofs.carriers_of(folder)
+        bundler = self.packages.bundler_of(folder)
+        if bundler and is_package_folder(folder) and self.packages.is_unpacked(bundler) and bundler not in carriers:
+            return "it is not in the tarball that is said to bundle it"
+        for carrier in sorted(carriers):
+            if carrier != bundler and carrier not in trusted:
+                return f"the tarball of {self.packages.at(carrier)} put files into its folder"
+        return None
+
+    def _doubt_about_origin(self, folder: str, package: Package, visible: Collection[str]) -> str | None:
+        planned = self.packages.planned_at(folder)
+        if planned and planned.is_patched and not self.policy.trust_project:
+            return "the project patches it"
+        if package.source == "bundled":
+            return None  # Its bundler is among the visible packages, and answers for it.
+        if not self.packages.is_unpacked(folder):
+            if not self.policy.trust_project:
+                return "it was in node_modules already, which is the project's word"
+            holder = self._stranger_around(folder, visible)
+            if holder and folder not in self.vouched():
+                return f"it lies within {holder}, and safeinstall did not put it there"
+        return None if self.proofs.is_proved(folder) else UNPROVED
+
+    def _stranger_around(self, folder: str, visible: Collection[str]) -> Package | None:
+        """Return a package that holds this one and is not visible. That one may have made the folder."""
+        holder = self.packages.folder_of(os.path.dirname(folder))
+        while holder and "/node_modules/" in holder and holder not in self.layout.own_folders:
+            if holder not in visible:
+                return self.packages.at(holder)
+            holder = self.packages.folder_of(os.path.dirname(holder))
+        return None
+
+
+def _opens_something(grants: Grants) -> bool:
+    return any((grants.hosts, grants.read, grants.write, grants.exec, grants.env, "contents" in grants.trust))
