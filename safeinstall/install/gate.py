@@ -54,6 +54,7 @@ class InstallGate:
         self._sources = SourceChecks(policy, packages, inputs.declared, inputs.locked)
         self._releases = ReleaseChecks(policy, packages, inputs.registries, inputs.locked, staging.on_host)
         self._checked = CheckedTrees()
+        self._planned_sources: set[Source] = set()
 
     # Before and after the manager runs
 
@@ -72,6 +73,7 @@ class InstallGate:
     def check_packages(self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False) -> list[str]:
         self._identify(planned, from_disk=from_disk)
         self._checked.note_plan(tree)
+        self._planned_sources.update(package.source for package in planned if package.source)
         return [package.path for package in planned if self._sources.undeclared_source(package)]
 
     def check_build(self, build: Build) -> BuildQuery:
@@ -117,12 +119,13 @@ class InstallGate:
             package = self._packages.at(tarball.folder)
             if package is not None and package != as_planned.get(tarball.folder):
                 renamed.append(package)
-                self._check_real_source(tarball.folder, package, as_planned.get(tarball.folder))
+                self._check_real_source(tarball, package)
         self._screen([*renamed, *self._proofs.copies_in(tarballs)])
 
-    def _check_real_source(self, folder: str, package: Package, as_planned: Package | None) -> None:
-        planned = self._packages.planned_at(folder)
-        if planned is None or package.source == "registry" or (as_planned and as_planned.key == package.key):
+    def _check_real_source(self, tarball: Tarball, package: Package) -> None:
+        """Hold a package that was fetched from a repository or an address which no plan had shown."""
+        planned = self._packages.planned_at(tarball.folder)
+        if planned is None or package.source == "registry" or tarball.source in self._planned_sources:
             return
         finding = self._sources.check_unpacking(planned)
         if finding:

@@ -171,7 +171,7 @@ class ReleaseChecks:
             has_scripts = planned.has_scripts or (is_unpacked and builds_addon(self._on_host(folder)))
             release = (package.name, package.version)
             # A dependency's own lockfile brings in versions that the manager never chose.
-            is_arriving = release in chosen or planned.is_shrinkwrapped
+            is_arriving = release in chosen or planned.is_pinned_by_a_dependency
             if is_unpacked and not self._packages.checkout_of(folder):
                 is_arriving = True
             is_new = is_arriving and release not in self._locked().versions

@@ -28,7 +28,7 @@ class Planned:
     wanted: tuple[Source, ...]  # What its dependents asked for.
     bundler: str | None  # The folder of the package in whose tarball it came.
     has_scripts: bool
-    is_shrinkwrapped: bool = False  # A dependency's own lockfile chose it.
+    is_pinned_by_a_dependency: bool = False  # A dependency's own lockfile chose it.
     is_patched: bool = False  # The project has the manager change its files.
 
 

@@ -199,7 +199,9 @@ def unreadable_manifest(package: Package) -> Finding:
 
 def _is_own_place(folder: str, on_host: str, plain_parents: set[str]) -> bool:
     """Whether it is a package's folder, reached through no link. `plain_parents` spares looking at one twice."""
-    if not is_package_folder(folder) or folder_name(folder).startswith("."):
+    name = folder_name(folder)
+    is_in_store = name.startswith(".store/")  # Where a package is opened to read its lockfile.
+    if not is_in_store and (name.startswith(".") or not is_package_folder(folder)):
         return False
     parent = os.path.dirname(on_host)
     if parent not in plain_parents and not is_plain_path(parent):

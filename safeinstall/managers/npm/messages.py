@@ -131,7 +131,7 @@ def _planned(fields: Fields) -> Planned:
         wanted=tuple(fields.each("wanted", _source)),
         bundler=fields.optional("bundler", str),
         has_scripts=fields.get("scripts", bool),
-        is_shrinkwrapped=fields.get("shrinkwrapped", bool),
+        is_pinned_by_a_dependency=fields.get("shrinkwrapped", bool),
         is_patched=fields.get("patched", bool),
     )
 
