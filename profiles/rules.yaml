@@ -19,8 +19,19 @@ settings_with_tokens: [.env, .env.*, .envrc, .npmrc, .yarnrc.yml, ~/.env, ~/.npm
 
 # In the project, files of these names read as empty to its own scripts, unless they are examples.
 project_secrets: [
-  .env*, .npmrc, .yarnrc.yml, .netrc, .git-credentials, .dev.vars, .pypirc, id_rsa, id_ecdsa, id_ed25519,
-  .ssh, .aws, .gnupg,
+  .env*, .npmrc, .yarnrc.yml, .netrc, .git-credentials, .dev.vars, .pypirc, .ssh, .aws, .gnupg,
+  id_rsa, id_dsa, id_ecdsa, id_ed25519, id_ecdsa_sk, id_ed25519_sk, secring.gpg,
+  "*.p12", "*.pfx", "*.pkcs12", "*.jks", "*.jceks", "*.bks", "*.keystore", .keystore, "*.ppk", "*.p8", "*.pk8",
+]
+# So do these, unless they hold only certificates or public keys. Any other file does if it is a private key.
+key_names: [
+  "*.key", "*.pem", "*.priv", "*.privkey", id_rsa*, id_dsa*, id_ecdsa*, id_ed25519*, "*_rsa", "*_dsa", "*_ecdsa",
+  "*_ed25519", "ssh_host_*_key", "*deploy_key", "*deploy-key", "*private_key", "*private-key",
+]
+# A file that ends so is no key, and is not looked into.
+source_endings: [
+  js, cjs, mjs, jsx, ts, cts, mts, tsx, vue, svelte, map, css, scss, less, html, md, mdx, c, cc, cpp, h, hpp, rs, go,
+  py, rb, java, kt, swift, php, sh, svg, png, jpg, jpeg, gif, webp, woff, woff2, pub,
 ]
 examples: ["*.example", "*.sample", "*.template", "*.dist", "*.defaults", "*.schema", "*.d.ts"]
 
@@ -135,12 +146,18 @@ decoy_variables:
   OPENAI_API_KEY: sk-{}
   ANTHROPIC_API_KEY: sk-ant-{}
 
-# The user's variables that every script gets, less any login in a URL.
+# The user's variables that every script gets, less any login in a URL. One that has a query or a token needs a grant.
 passed_variables: [
   LANG, LANGUAGE, LC_*, TZ, USER, LOGNAME, CI, NODE_ENV, NO_COLOR, SOURCE_DATE_EPOCH, HUSKY, ADBLOCK,
   CC, CXX, AR, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS, MAKEFLAGS, JOBS, GYP_DEFINES, PKG_CONFIG_PATH,
   "*_MIRROR", "*_CDNURL", "*_DOWNLOAD_HOST", "*_DOWNLOAD_BASE_URL", "*_BINARY_HOST", "*_BINARY_SITE",
   "*_SKIP_*DOWNLOAD", "*_SKIP_*INSTALL*", "SKIP_*_HOOKS",
+  # Those of popular packages.
+  "PUPPETEER_*DOWNLOAD*", "PUPPETEER_*VERSION", "PUPPETEER_*REVISION", PUPPETEER_BROWSER, PUPPETEER_PRODUCT,
+  PUPPETEER_CACHE_DIR, PUPPETEER_EXECUTABLE_PATH, "PLAYWRIGHT_*DOWNLOAD*", PLAYWRIGHT_BROWSERS_PATH,
+  CYPRESS_INSTALL_BINARY, CYPRESS_DOWNLOAD_*, CYPRESS_CACHE_FOLDER, "CHROMEDRIVER_*CDN*URL", CHROMEDRIVER_VERSION,
+  SENTRYCLI_SKIP_*, "ELECTRON_*MIRROR", ELECTRON_CUSTOM_*, FFMPEG_BINARIES_URL, FFMPEG_BINARY_RELEASE,
+  PRISMA_CLI_BINARY_TARGETS, PRISMA_SKIP_*, LEFTHOOK,
 ]
 # Set for every script. Telemetry and funding banners could not connect anyway.
 fixed_variables:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from safeinstall.cli.policies import grants_file, with_policy
 from safeinstall.errors import SafeinstallError
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Outcome
+from safeinstall.install.redaction import RedactedProgress, redacted_outcome, redactor_for
 from safeinstall.install.run import install
+from safeinstall.install.withheld import withheld_variables
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager
 from safeinstall.policy.load import FILE_NAME
@@ -51,10 +54,13 @@ def install_options(options: GlobalOptions) -> InstallOptions:
 
 
 def perform(manager: Manager, command: Command, policy: Policy, how: InstallOptions, options: GlobalOptions) -> Outcome:
-    """Run one install, showing its progress."""
-    with open_progress(silent=command.is_silent) as progress:
+    """Run one install, showing its progress. All that is shown or returned has passed the redactor."""
+    redactor = redactor_for(command, policy)
+    with open_progress(silent=command.is_silent) as shown, closing(RedactedProgress(shown, redactor)) as progress:
         outcome = install(manager, command, policy, how, progress)
-    return replace(outcome, grants_file=grants_file(command, policy, options))
+    findings = (*outcome.findings, *withheld_variables(outcome, command, policy))
+    outcome = replace(outcome, findings=findings, grants_file=grants_file(command, policy, options))
+    return redacted_outcome(outcome, redactor)
 
 
 def _check_reports(options: GlobalOptions) -> None:

@@ -1,12 +1,14 @@
 """Telling the user of an outcome, and writing its reports."""
 
+import os
+import sys
 from collections.abc import Sequence
 
 from safeinstall.cli.options import GlobalOptions
-from safeinstall.core.redactor import Redactor
 from safeinstall.errors import EXIT_ERROR, SafeinstallError
 from safeinstall.install.ledger import finding_for
 from safeinstall.install.outcome import Outcome
+from safeinstall.install.redaction import redacted_outcome, redactor_for_refusal
 from safeinstall.policy.model import Policy
 from safeinstall.report.publish import check_writable, publish
 from safeinstall.report.summary import print_summary
@@ -24,8 +26,8 @@ def write_reports(outcome: Outcome, policy: Policy, options: GlobalOptions) -> N
 def refuse(words: Sequence[str], error: SafeinstallError, options: GlobalOptions, project: str = "") -> int:
     """Report a refusal from before any install, which is a verdict too. Returns the exit code."""
     own_exit_code = 0 if error.exit_code == EXIT_ERROR else error.exit_code
-    finding = Redactor(()).finding(finding_for(error))
-    outcome = Outcome(tuple(words), project, failure_exit=own_exit_code, findings=(finding,))
+    outcome = Outcome(tuple(words), project, failure_exit=own_exit_code, findings=(finding_for(error),))
+    outcome = redacted_outcome(outcome, redactor_for_refusal(sys.argv, os.environ))
     print_summary(outcome, silent=False)
     publish(outcome, report=options.report, sarif=options.sarif, webhook=None)
     return outcome.exit_code

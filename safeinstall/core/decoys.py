@@ -1,14 +1,13 @@
 """Made-up secrets and stand-in programs, which show who goes looking for the real ones."""
 
-import base64
 import os
 import stat
 from collections.abc import Iterable
 
+from safeinstall.core.spellings import Spellings, encoded
 from safeinstall.policy.knowledge import knowledge
 
 _MARK_BYTES = 12
-_BLOCK_BYTES = 1 << 20
 
 
 class Decoys:
@@ -16,7 +15,7 @@ class Decoys:
 
     def __init__(self) -> None:
         self._mark = os.urandom(_MARK_BYTES).hex()
-        self._spellings = _spellings_of(self._mark.encode())
+        self._spellings = Spellings([self._mark])
 
     def fill(self, template: str) -> str:
         """Return `template` with the mark in place of each `{}`."""
@@ -28,35 +27,14 @@ class Decoys:
 
     def in_text(self, text: str) -> bool:
         """Whether `text` holds the mark, plain or encoded."""
-        return self._in_bytes(text.encode(errors="replace"))
+        return self._spellings.are_in(encoded(text))
 
     def in_file(self, path: str) -> bool:
         """Whether `path` is a plain file that holds the mark, plain or encoded."""
         status = os.lstat(path)
         if not stat.S_ISREG(status.st_mode) or status.st_size == 0:
             return False
-        overlap = max(map(len, self._spellings))  # The mark may lie across two blocks.
-        tail = b""
-        with open(path, "rb", buffering=0) as file:
-            while block := file.read(_BLOCK_BYTES):
-                window = tail + block
-                if self._in_bytes(window):
-                    return True
-                tail = window[-overlap:]
-        return False
-
-    def _in_bytes(self, data: bytes) -> bool:
-        return any(spelling in data for spelling in self._spellings)
-
-
-def _spellings_of(mark: bytes) -> list[bytes]:
-    """Return the mark as it is, in upper case, in hexadecimal and in Base64."""
-    spellings = [mark, mark.upper(), mark.hex().encode()]
-    # Base64 spells it three ways, by where it starts. The ends depend on its neighbours, so are left off.
-    for offset in range(3):
-        encoded = base64.b64encode(b"-" * offset + mark)
-        spellings.append(encoded[4:-4])
-    return spellings
+        return self._spellings.are_in_file(path)
 
 
 def write_fake_programs(folder: str, names: Iterable[str]) -> None:

@@ -12,12 +12,13 @@ from safeinstall.dirs import state_dir
 from safeinstall.errors import StorageError
 from safeinstall.files import write_atomically
 
+KEY_VARIABLE = "SAFEINSTALL_KEY"
 _KEY_BYTES = 32
 
 
 def load_key() -> bytes:
     """Return SAFEINSTALL_KEY, for machines that share a cache, or else this user's own key, made on first use."""
-    shared = os.environ.get("SAFEINSTALL_KEY")
+    shared = os.environ.get(KEY_VARIABLE)
     if shared:
         return os.fsencode(shared)
     path = state_dir() / "key"
@@ -33,12 +34,14 @@ def load_key() -> bytes:
 
 def _make_key(path: Path) -> None:
     """Put a random key at `path`, whole or not at all, unless there is one by then."""
-    fresh = path.with_name(f"key.{os.getpid()}")
     key = os.urandom(_KEY_BYTES).hex().encode()
+    fresh = path.with_name(f"key.{os.urandom(8).hex()}")  # Threads share a process id, and so may containers.
     write_atomically(fresh, key, mode=0o600, durable=True)
-    with contextlib.suppress(FileExistsError):  # Of two first runs, one wins.
-        os.link(fresh, path)
-    fresh.unlink()
+    try:
+        with contextlib.suppress(FileExistsError):  # Of all who found no key, one wins.
+            os.link(fresh, path)
+    finally:
+        fresh.unlink()
 
 
 def _signature(key: bytes, purpose: str, body: bytes) -> bytes:

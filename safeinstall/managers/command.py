@@ -57,7 +57,11 @@ class Command(Protocol):
 
     @property
     def secrets(self) -> frozenset[str]:
-        """Every token and password that the manager holds."""
+        """Every token and password that the manager holds: in its settings, its arguments and the manifests."""
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """All that an `env` grant can name: the user's variables, and the manager's settings as it exports them."""
 
     @property
     def ignored_settings(self) -> Mapping[str, Sequence[str]]:

@@ -16,6 +16,8 @@ class Knowledge:
     settings_with_tokens: list[str]
     examples: list[str]
     project_secrets: list[str]
+    key_names: list[str]
+    source_endings: list[str]
     quiet_reads: list[str]
     startup: list[str]
     autorun: list[str]

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.delivery.git_settings import GitChanges, changed_git_settings, review_git_settings
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.gateway.service import PROXY_PORT
-from safeinstall.core.redactor import Redactor
+from safeinstall.core.redactor import Redactor, WholeLines
 from safeinstall.core.sandbox.confine import Sandbox
 from safeinstall.core.sandbox.run import SandboxResult
 from safeinstall.core.tree import copy_file
@@ -115,10 +115,16 @@ class Attempt:
     ) -> SandboxResult:
         if self._script.is_probe:
             limits = replace(limits, time=min(limits.time, _PROBE_SECONDS))
+        streams = {1: WholeLines(), 2: WholeLines()}
+
+        def keep_output(stream: int, data: bytes) -> None:
+            # At once, since only the end of a long output is kept, and that may begin within a secret.
+            output.add(stream, self._redactor.values_from(streams[stream].feed(data)))
+
         with TraceWriter(self._trace) as writer:
 
             def record(events: list[Event]) -> None:
-                redacted = [self._redactor.event(event) for event in events]
+                redacted = self._redactor.events(events)
                 writer.write(redacted)
                 self._held_secret |= redacted != events
                 self._judge.see(events)
@@ -126,9 +132,12 @@ class Attempt:
                 if self._judge.blocked:
                     cancel.set()
 
-            return sandbox.run_traced(
-                self._prepared.argv, self._script.cwd, limits, on_output=output.add, on_events=record, cancel=cancel
+            ended = sandbox.run_traced(
+                self._prepared.argv, self._script.cwd, limits, on_output=keep_output, on_events=record, cancel=cancel
             )
+        for stream, lines in streams.items():
+            output.add(stream, self._redactor.values_from(lines.close()))
+        return ended
 
     def _result_of(self, ended: SandboxResult, output: ScriptOutput) -> ScriptResult:
         # The project's own scripts print as they always do. Anyone else's words are marked as theirs.
@@ -141,6 +150,9 @@ class Attempt:
             self._held_secret = True
             message = "printed a made-up secret from its environment"
             self._judge.add(Finding("decoy-leak", "warn", message, subject="output"))
+        # Again, since dropping a colour can join the halves of a secret.
+        stdout = self._redactor.output(stdout)
+        stderr = self._redactor.output(stderr)
         if ended.signal:
             return ScriptResult(None, ended.signal, stdout, stderr)
         code = 1 if ended.exit_code is None else ended.exit_code
@@ -167,14 +179,14 @@ class Attempt:
             return None
         if self._lock.check(script.package, script.event, script.command, self._judge.behaviour()) is None:
             return None
-        return self._lock.check(script.package, script.event, self._redactor.text(script.command), redacted)
+        package = self._redactor.package(script.package)
+        finding = self._lock.check(package, script.event, self._redactor.text(script.command), redacted)
+        return replace(finding, package=script.package) if finding else None
 
     def _redacted(self, behaviour: Behaviour) -> Behaviour:
         """Return it as the report and the behaviour lock may hold it."""
-        words = self._redactor.words
-        return Behaviour(
-            words(behaviour.programs), words(behaviour.hosts), words(behaviour.reads), words(behaviour.writes)
-        )
+        lists = asdict(behaviour)
+        return Behaviour(**{name: tuple(map(self._redactor.pattern, items)) for name, items in lists.items()})
 
     def _kept_to_itself(self, changes: FileChanges) -> bool:
         """Whether it used no grant and changed only its own folder."""

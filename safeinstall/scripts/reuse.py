@@ -1,7 +1,8 @@
 """When a script's result is taken from the script cache, and when it goes in."""
 
+import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.key import load_key
 from safeinstall.core.redactor import Redactor
+from safeinstall.core.tree import is_plain_file
 from safeinstall.files import is_within
 from safeinstall.policy.model import Policy
 from safeinstall.scripts.attempt import Judgement
@@ -53,17 +55,17 @@ class ScriptReuse:
         return self._cache.find(slot.key, slot.inputs.look)
 
     def store(self, slot: CacheSlot, prepared: PreparedScript, judgement: Judgement, trace: Path) -> None:
-        """Keep the result of a script that passed, if its inputs can be pinned down."""
+        """Keep the result of a script that passed, if its inputs can be pinned down and none of it is secret."""
         script = prepared.script
         try:
             inputs = slot.inputs.inputs(judgement.changes.kept, slot.began)
+            if inputs is None or self._holds_secret(inputs, judgement.changes.kept):
+                return
         except OSError:
             return  # Such as a file that it left unreadable. The script just runs again next time.
-        if inputs is None:
-            return
         self._cache.store(
             slot.key,
-            label=f"{script.package} {script.event}",
+            label=self._redactor.text(f"{script.package} {script.event}"),
             inputs=inputs,
             package=prepared.project.on_host(script.folder),
             changed=[path.removeprefix(f"{script.folder}/") for path in judgement.changes.kept],
@@ -71,6 +73,17 @@ class ScriptReuse:
             stdout=self._redactor.text(judgement.result.stdout),
             stderr=self._redactor.text(judgement.result.stderr),
         )
+
+    def _holds_secret(self, inputs: Mapping[str, str], changed: Mapping[str, str]) -> bool:
+        """Whether a secret is among the inputs, or in the name, content or link text of a path that it changed."""
+        texts = [*inputs, *inputs.values(), *changed]
+        for on_host in changed.values():
+            if os.path.islink(on_host):
+                texts.append(os.readlink(on_host))
+            elif is_plain_file(on_host) and self._redactor.is_in_file(on_host):
+                return True
+        joined = "\n".join(texts)
+        return self._redactor.output(joined) != joined
 
     def trim(self) -> None:
         self._cache.trim(self._policy.cache_size)

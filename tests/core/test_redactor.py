@@ -1,10 +1,14 @@
+import base64
+import json
 import random
 import string
+from itertools import pairwise
+from urllib.parse import quote, quote_plus
 
 import pytest
 
-from safeinstall.core.redactor import Redactor
-from safeinstall.policy.findings import Finding, Grant
+from safeinstall.core.redactor import Redactor, WholeLines
+from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.trace.events import Event
 
 TOKEN = "made-up-token-1234"
@@ -52,3 +56,115 @@ def test_a_login_is_masked_when_it_is_the_word_after_its_flag(flag):
     assert words(["npm", flag, "made-up", "left"]) == ("npm", flag, "***", "left")
     assert words(["npm", flag, "--next"]) == ("npm", flag, "--next")
     assert words(["npm", f"{flag}s", "made-up"]) == ("npm", f"{flag}s", "made-up")
+
+
+ODD = 'Made/up+"token" é&?1234'
+ENCODINGS = {
+    "plain": lambda data: data.decode(),
+    "lower case": lambda data: data.lower().decode(),
+    "address": lambda data: quote(data, safe=""),
+    "form": quote_plus,
+    "JSON": lambda data: json.dumps(data.decode()),
+    "hexadecimal": lambda data: data.hex().upper(),
+    "Base64": lambda data: base64.b64encode(data).decode(),
+    "Base64 for addresses": lambda data: base64.urlsafe_b64encode(data).decode(),
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("before", ["", "a", "me", "me:"])
+def test_a_value_goes_in_its_common_encodings(encoding, before):
+    text = ENCODINGS[encoding](f"{before}{ODD}!".encode())
+    assert Redactor([TOKEN]).text(text) == text
+    assert len(Redactor([ODD]).text(text).replace("***", "")) <= 8
+
+
+def test_secrets_that_overlap_leave_no_part_behind():
+    assert Redactor(["abcdefgh", "efghijkl"]).text("<abcdefghijkl>") == "<***>"
+
+
+def test_each_line_of_a_secret_goes_on_its_own():
+    redactor = Redactor([f"first-line-of-it\n{TOKEN}\n}}"])
+    assert redactor.text(f"[pkg says] {TOKEN}\n[pkg says] }}") == "[pkg says] ***\n[pkg says] }"
+
+
+def test_a_secret_that_was_clipped_goes_too():
+    redactor = Redactor([TOKEN])
+    line = f"tool --with {TOKEN[:-3]}"
+    finding = redactor.finding(Finding("nested-install", "hold", "", chain=(line,), remedy=f"Run `{line}` yourself."))
+    assert (finding.chain, finding.remedy) == (("tool --with ***",), "Run `tool --with ***` yourself.")
+    assert redactor.words([f"x{TOKEN[:9]}…", "made…"]) == ("x***…", "made…")
+
+
+def test_a_secret_that_the_behaviour_has_generalised_goes_too():
+    redactor = Redactor([TOKEN])
+    assert redactor.pattern("~/.cache/made-up-token-<id>/tool-<version>") == "~/.cache/***/tool-<version>"
+    assert redactor.pattern("~/.cache/made-up") == "~/.cache/made-up"
+
+
+def test_a_batch_of_events_is_redacted_like_each_alone():
+    redactor = Redactor([TOKEN])
+    honest = [Event("read", 2, path="/a"), Event("exec", 2, args=("git", "https://me:word@git.test/"))]
+    for events in (honest, [*honest, Event("exec", 2, cwd=f"/tmp/{TOKEN}")]):
+        assert redactor.events(events) == [redactor.event(event) for event in events] != events
+        assert TOKEN not in repr(redactor.events(events))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("GET https://a.test/x.tgz?v=1&access_token=made-up 200", "GET https://a.test/x.tgz?v=1&access_token=*** 200"),
+        ("https://a.test/x?X-Amz-Signature=made-up&v=1", "https://a.test/x?X-Amz-Signature=***&v=1"),
+        ("https://made-up@a.test/x", "https://a.test/x"),
+        ("curl https://a.test/?token=$TOKEN", None),
+        ("https://a.test/?sponsor=1&keyword=x", None),
+        ("checking has_password = yes", None),
+    ],
+)
+def test_output_loses_the_logins_of_addresses_and_nothing_else(text, expected):
+    assert Redactor([]).output(text) == (expected or text)
+
+
+def test_a_grant_is_dropped_rather_than_turned_into_a_wildcard():
+    def grant_after(value):
+        return Redactor([]).finding(Finding("source", "hold", "", grant=Grant("fetch-source", value))).grant
+
+    assert grant_after("https://a.test/x.tgz?token=made-up") is None
+    assert grant_after("git+ssh://deploy@a.test/x.git") == Grant("fetch-source", "git+ssh://deploy@a.test/x.git")
+
+
+def test_a_package_keeps_its_key_unless_that_has_a_token():
+    by_ssh = Package("a", "1.0.0", "git", "git+ssh://deploy@a.test/x.git")
+    by_token = Package("a", "1.0.0", "url", "https://a.test/x.tgz?token=made-up")
+    assert Redactor([TOKEN]).package(by_ssh) == by_ssh
+    assert Redactor([]).package(by_token).key == "https://a.test/x.tgz?token=***"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("install --otp=123 a", "install --otp=*** a"),
+        ("install --otp 123 a", "install --otp *** a"),
+        ("install --acme-apiKey x --password=y", "install --acme-apiKey *** --password=***"),
+        ("install --always-auth a --auth-type legacy --@auth:registry=https://a.test/ --otp", None),
+    ],
+)
+def test_the_users_own_flags_lose_a_secret_however_short(words, expected):
+    assert Redactor([]).command_line(words.split()) == tuple((expected or words).split())
+
+
+def test_a_secret_is_found_across_two_blocks_of_a_file(tmp_path):
+    path = tmp_path / "blob"
+    path.write_bytes(bytes((1 << 20) - 5) + TOKEN.encode())
+    assert Redactor([TOKEN]).is_in_file(str(path))
+    assert not Redactor([ODD]).is_in_file(str(path))
+
+
+def test_a_stream_is_redacted_however_it_is_cut():
+    chance = random.Random(2)
+    data = f"one {TOKEN}\n\ntwo\n{TOKEN}".encode()
+    for _ in range(100):
+        cuts = sorted(chance.sample(range(len(data)), 6))
+        lines = WholeLines()
+        parts = [lines.feed(data[start:end]) for start, end in pairwise([0, *cuts, len(data)])] + [lines.close()]
+        assert b"".join(map(Redactor([TOKEN]).values_from, parts)) == b"one ***\n\ntwo\n***"

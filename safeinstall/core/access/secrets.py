@@ -1,13 +1,18 @@
 """Which of the project's files read as empty, even to its own scripts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from safeinstall.core.key_files import KeyContent
 from safeinstall.files import is_within
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.model import Grants, Policy
 from safeinstall.policy.places import Places
+
+
+def _unread(path: str) -> KeyContent:
+    return "unknown"
 
 
 @dataclass(frozen=True)
@@ -18,22 +23,32 @@ class ProjectSecrets:
     policy: Policy
     local_grants: Mapping[str, Grants]  # Those of each `file:` package, by its folder.
     links: Mapping[str, str]  # The dot files beside manifests that are links, each with the path that it leads to.
+    key_content: Callable[[str], KeyContent] = _unread  # Looks into a file. Without it, names alone decide.
 
     def is_blank(self, path: str) -> bool:
         if self.policy.deny.read and path in self.places.patterns(self.policy.deny.read):
             return True
-        if not self._has_secret_name(path) and not self._is_behind_secret_link(path):
-            return False
-        return not self._is_granted(path)
+        is_secret = self._has_secret_name(path) or self._is_behind_secret_link(path) or self._is_private_key(path)
+        return is_secret and not self._is_granted(path)
 
     def _has_secret_name(self, path: str) -> bool:
         known = knowledge()
         if self.places.project == self.places.home and path in self.places.patterns(known.credentials):
             return True
-        name = os.path.basename(path)
-        if not name.startswith((".", "id_")):
-            return False  # A short cut for the bulk of a project: every name on the list starts so.
+        name = os.path.basename(path).lower()
+        if not name.startswith(".") and _is_source(name):
+            return False  # A short cut for the bulk of a project.
         return matches(name, known.project_secrets) and not matches(name, known.examples)
+
+    def _is_private_key(self, path: str) -> bool:
+        """Whether it holds one, under any name, or has a key's name and is not known to hold only public ones."""
+        name = os.path.basename(path).lower()
+        if _is_source(name) or matches(name, knowledge().examples):
+            return False
+        content = self.key_content(path)
+        if content == "unknown":
+            return matches(name, knowledge().key_names)
+        return content == "private"
 
     def _is_behind_secret_link(self, path: str) -> bool:
         """Whether it is, for instance, the file that `.env` is a link to, whatever its own name."""
@@ -49,3 +64,8 @@ class ProjectSecrets:
             if is_within(path, folder):
                 holders.append(grants)
         return any(path in self.places.patterns((*grants.read, *grants.write)) for grants in holders)
+
+
+def _is_source(name: str) -> bool:
+    _, dot, ending = name.rpartition(".")
+    return bool(dot) and ending in knowledge().source_endings

@@ -7,9 +7,11 @@ from safeinstall.core.access.facts import MachineFacts, ProjectFacts
 from safeinstall.core.access.tools import CERTIFICATES_FILE, EXTRA_PROGRAMS_FOLDER, GRANTED_FOLDER, HELPERS_FOLDER
 from safeinstall.core.decoys import Decoys
 from safeinstall.core.gateway.service import PROXY_URL
+from safeinstall.core.key import KEY_VARIABLE
 from safeinstall.core.manifest import table
 from safeinstall.core.redactor import Redactor, scrub
 from safeinstall.core.script import Script
+from safeinstall.core.secret_values import may_hold_secret
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.match import split_host
 from safeinstall.policy.model import Deny, Grants
@@ -22,7 +24,7 @@ def script_variables(
 ) -> dict[str, str]:
     """Return all of a script's variables but the decoys. Each step overrides those before it."""
     inherited = _harmless_variables(script, machine, redactor)
-    inherited |= _granted_variables(script, grants, machine)
+    inherited |= _granted_variables(script, grants, machine, redactor)
 
     variables = {"JOBS": str(machine.jobs), **knowledge().fixed_variables}
     for name, value in inherited.items():
@@ -51,22 +53,36 @@ def decoy_variables(grants: Grants, decoys: Decoys) -> dict[str, str]:
 
 
 def _harmless_variables(script: Script, machine: MachineFacts, redactor: Redactor) -> dict[str, str]:
-    """Return what every script gets of the user's and the manager's variables."""
-    candidates = _matching(machine.user_variables, knowledge().passed_variables)
+    """Return what a script gets of the user's and the manager's variables without a grant."""
+    usually_harmless = _matching(machine.user_variables, knowledge().passed_variables)
+    if script.is_project:  # A project may make up settings for its own scripts.
+        usually_harmless |= script.variables.on_request
+    candidates = {name: value for name, value in usually_harmless.items() if not is_withheld(name, value)}
     candidates |= script.variables.harmless
     variables = {}
     for name, offered in candidates.items():
         may_hold_login = "://" in offered and offered != script.command
         value = scrub(offered) if may_hold_login else offered
-        if not redactor.holds_secret(value):
+        if not redactor.holds_secret(f"{name}={value}"):
             variables[name] = value
     if machine.node_options:
         variables["NODE_OPTIONS"] = machine.node_options
     return variables
 
 
-def _granted_variables(script: Script, grants: Grants, machine: MachineFacts) -> dict[str, str]:
-    return _matching({**script.variables.on_request, **machine.user_variables}, grants.env)
+def is_withheld(name: str, value: str) -> bool:
+    """Whether a variable that is harmless as a rule needs a grant. The login in an address is just left out."""
+    return may_hold_secret(name, scrub(value))
+
+
+def _granted_variables(script: Script, grants: Grants, machine: MachineFacts, redactor: Redactor) -> dict[str, str]:
+    """Return those that the grants name. No wildcard covers a secret of safeinstall's own, under any name."""
+    variables = {}
+    for name, value in _matching({**script.variables.on_request, **machine.user_variables}, grants.env).items():
+        is_our_secret = name == KEY_VARIABLE or redactor.holds_own_secret(value)
+        if name in grants.env or not is_our_secret:
+            variables[name] = value
+    return variables
 
 
 def _matching(variables: Mapping[str, str], patterns: list[str] | tuple[str, ...]) -> dict[str, str]:

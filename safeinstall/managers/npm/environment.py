@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from safeinstall.core.access.variables import is_withheld
 from safeinstall.core.script import OfferedVariables
 from safeinstall.managers.npm.config import NpmConfig
+from safeinstall.managers.npm.settings import as_exported, setting_in
 from safeinstall.policy.knowledge import matches
 
 # How npm was asked, such as `ci` or `install --offline`.
@@ -20,13 +22,10 @@ _FOR_NPM = (
     "CI", "GITHUB_ACTIONS", "GITLAB_CI", "UV_THREADPOOL_SIZE",
 )  # fmt: skip
 _SET_BY_NPM = ("npm_package_*", "npm_lifecycle_*", "npm_command", "INIT_CWD", "NODE_PATH", "npm_execpath", "COLOR")
-_SECRET_NAME = re.compile(
-    r"auth|token|passw|secret|credential|(^|_)(key|otp|cert|ca|cafile|username|email)($|_)|proxy|[/:]"
-)
 _HARMLESS_NODE_OPTION = re.compile(
     r"--(max[-_](old|semi)[-_]space[-_]size=\d+|use-(openssl|system)-ca|dns-result-order=\w+)"
 )
-_SETTING_PREFIX = "npm_config_"
+_SWITCHES = ("true", "false", "")  # npm exports a false setting as an empty variable.
 # In npm's sandbox these have our values (see `sandboxed`), which mean nothing in a script's.
 _OUR_SETTINGS = (
     "script_shell", "git", "userconfig", "globalconfig", "cache", "logs_dir", "logs_max", "proxy", "https_proxy",
@@ -36,7 +35,7 @@ _OUR_SETTINGS = (
 
 def for_npm(user: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that npm gets in its sandbox."""
-    variables = {name: value for name, value in user.items() if _setting_in(name) or matches(name, _FOR_NPM)}
+    variables = {name: value for name, value in user.items() if setting_in(name) or matches(name, _FOR_NPM)}
     variables["NODE_DISABLE_COMPILE_CACHE"] = "1"  # npm would fill it on every run, in a /tmp that is thrown away.
     return variables
 
@@ -48,29 +47,20 @@ def node_flags(user: Mapping[str, str]) -> list[str]:
 
 def sort_offered(offered: Mapping[str, str], config: NpmConfig) -> OfferedVariables:
     """Sort the environment that npm would have given a script. What is in neither group is dropped."""
-    from_variables = {_as_exported(key) for key in config.from_variables}
+    from_variables = {as_exported(key) for key in config.from_variables}
     harmless = {}
     on_request = {}
-    for name, value in offered.items():
-        setting = _setting_in(name)
+    for name, value in {**config.kept_from_npm(), **offered}.items():
+        setting = setting_in(name)
         if not setting:
-            if matches(name, _SET_BY_NPM):
+            has_query = name == "npm_package_resolved" and "?" in value
+            if matches(name, _SET_BY_NPM) and not has_query:
                 harmless[name] = value
         elif setting not in _OUR_SETTINGS:
             on_request[name] = value
-            if setting not in from_variables and not _SECRET_NAME.search(setting):
+            is_known = value in _SWITCHES or config.is_harmless(setting)
+            if is_known and setting not in from_variables and not is_withheld(setting, value):
                 harmless[name] = value
     path = offered.get("PATH", "").split(":")
     added_by_npm = [folder for folder in path if folder.endswith(("/node_modules/.bin", "/node-gyp-bin"))]
     return OfferedVariables(harmless, on_request, tuple(added_by_npm))
-
-
-def _setting_in(variable: str) -> str | None:
-    """Return the setting that a variable names, in the form that npm exports."""
-    if not variable.lower().startswith(_SETTING_PREFIX):
-        return None
-    return _as_exported(variable[len(_SETTING_PREFIX) :])
-
-
-def _as_exported(key: str) -> str:
-    return key.lower().replace("-", "_")

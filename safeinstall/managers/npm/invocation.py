@@ -1,12 +1,16 @@
 """One npm command line, as npm itself understands it."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from safeinstall.core.identity.sources import Source
+from safeinstall.core.manifest import read_json
 from safeinstall.core.sandbox.spec import Node
+from safeinstall.core.secret_values import argument_secrets, logins_in, tokens_in
 from safeinstall.errors import ManagerError
 from safeinstall.managers.npm.config import NpmConfig
 from safeinstall.managers.npm.locate import Npm
@@ -76,6 +80,11 @@ class Invocation:
             default_registry=data["defaultRegistry"],
             npmrc=data["npmrc"]["lines"],
             from_variables=frozenset(data["npmrc"]["fromVariables"]),
+            bare_keys=frozenset(data["npmrc"]["bareKeys"]),
+            variables_used=frozenset(data["npmrc"]["variablesUsed"]),
+            given=data["given"],
+            exported=data["exported"],
+            options=frozenset(data["options"]),
             env=npm.env,
         )
         return cls(
@@ -120,13 +129,28 @@ class Invocation:
     def forces_colour(self) -> bool:
         return bool(self.settings["color"] == "always")
 
-    @property
+    @cached_property
     def secrets(self) -> frozenset[str]:
-        return self.config.secrets()
+        return self.config.secrets() | argument_secrets(self.args) | self._manifest_tokens()
+
+    def _manifest_tokens(self) -> set[str]:
+        """Return the tokens in the manifests' addresses. A plainer login is known only by its place in an address.
+
+        Otherwise a checkout could have any word masked in our reports, such as the name of a file that it changes.
+        """
+        logins: set[str] = set()
+        if any(source.is_remote for source in self.sources):
+            for folder in self.folders:
+                logins |= logins_in(json.dumps(read_json(f"{folder}/package.json")))
+        return set(filter(tokens_in, logins))
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        return {**self.config.exported, **self.npm.env}
 
     @property
     def ignored_settings(self) -> Mapping[str, Sequence[str]]:
-        return {".npmrc": self.ignored} if self.ignored else {}
+        return {".npmrc": self.config.names_to_show(self.ignored)} if self.ignored else {}
 
     # What only npm has
 

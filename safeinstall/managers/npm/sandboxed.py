@@ -19,6 +19,7 @@ from safeinstall.managers.npm.broker import BROKER_PORT, Broker
 from safeinstall.managers.npm.downloads import Downloads
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.npm.locate import JS_DIR
+from safeinstall.managers.npm.logs import redacting_new_logs
 
 _HOOK_FOLDER = "/run/safeinstall/hook"
 _USER_CACHE = "/run/safeinstall/cache/user"
@@ -40,7 +41,10 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
     with Downloads(stage.layout.root) as downloads:
         broker = Broker(invocation, stage, gate, downloads.temporary)
         needs = _needs(invocation, stage, downloads, gate.cooldown_cutoff())
-        with LineServer(broker.answer, gate.fail, stage.cancel) as server:
+        with (
+            redacting_new_logs(f"{downloads.own}/_logs", Redactor(invocation.secrets)),
+            LineServer(broker.answer, gate.fail, stage.cancel) as server,
+        ):
             code, stdout = stage.run_node(args, needs, server.serve)
     if not broker.was_greeted:
         _refuse_without_hook(invocation, code, stdout)
@@ -137,6 +141,6 @@ def _pins(invocation: Invocation, cache: str, *, wants_colour: bool) -> dict[str
         pins["ignore-extension"] = True
     if wants_colour and invocation.settings["color"] is True:
         pins["color"] = "always"
-    if Redactor(invocation.secrets).holds_secret(" ".join(invocation.args)):
-        pins["logs-max"] = 0  # npm logs its command line.
+    if Redactor(invocation.secrets).command_line(invocation.args) != invocation.args:
+        pins["logs-max"] = 0  # npm logs its command line at once, and a kill would leave that unredacted.
     return pins

@@ -17,25 +17,41 @@ function usesVariable (text) {
 // `isDistrusted` may be slow, so it is asked only if there are any. Call this once the project's file is loaded,
 // and before the user's, whose path it could name.
 function dropUntrusted (config, isDistrusted) {
-  const { data, raw } = config.data.get('project') // `raw` is as written, and `data` has its variables filled in.
+  const project = config.data.get('project')
+  const raw = project.raw ?? {} // As written.
+  const data = project.data // With its variables filled in.
   const risky = []
   for (const key of Object.keys(data)) {
-    if (!HARMLESS.has(key) || usesVariable(raw[key])) {
+    if (!HARMLESS.has(key) || !Object.hasOwn(raw, key) || usesVariable(raw[key])) {
       risky.push(key)
     }
   }
-  if (risky.length === 0 || !isDistrusted()) {
+  const hasVariableInKey = Object.keys(raw).some(usesVariable)
+  if ((risky.length === 0 && !hasVariableInKey) || !isDistrusted()) {
     return []
   }
   for (const key of risky) {
     delete data[key]
   }
   for (const key of Object.keys(raw)) {
-    if (!Object.hasOwn(data, key)) {
+    if (Object.hasOwn(data, key)) {
+      data[key] = config.parseField(raw[key], key) // A key with a variable in it may have come to the same name.
+    } else {
       delete raw[key]
+      config.removeWarning?.(key.split(':').pop())
     }
   }
+  forgetUnknownKeys(config)
   return risky
+}
+
+// npm would print each key that it does not know, and any line of text makes a key. npm 11 has queued a warning for
+// each, which `removeWarning` takes back. npm 12 asks for them later.
+function forgetUnknownKeys (config) {
+  const getUnknownConfigs = config.getUnknownConfigs?.bind(config)
+  if (getUnknownConfigs) {
+    config.getUnknownConfigs = (where) => getUnknownConfigs(where).filter((entry) => entry.where !== 'project')
+  }
 }
 
 module.exports = { dropUntrusted, usesVariable }

@@ -1,5 +1,6 @@
 'use strict'
 // Loads the command line, the variables and the .npmrc files with npm's own loader.
+const fs = require('node:fs')
 const path = require('node:path')
 const { dropUntrusted, usesVariable } = require('../distrust.js')
 const { request, requireFromNpm } = require('./request.js')
@@ -15,6 +16,9 @@ const SETTINGS = [
 ]
 const FILE_LAYERS = ['global', 'user', 'project'] // The last one wins.
 const SCOPED_KEY = /^(\/\/|@.*:registry$|_)/ // Such as `//host/:_authToken`, `@scope:registry` and `_auth`.
+const VARIABLE = /\$\{([^${}?]+)\??\}/g
+const HAS_VALUE = /=\s*[^=\s]/ // Base64 ends in `=` too.
+const SHORTEST_SECRET = 6
 
 // npm's configuration, less what a distrusted project may not set.
 class ProjectConfig extends Config {
@@ -28,10 +32,32 @@ class ProjectConfig extends Config {
 
 async function loadConfig () {
   const argv = [process.execPath, path.join(request.npm, 'bin/npm-cli.js'), ...request.args]
+  delete process.env.SAFEINSTALL_KEY // So that no .npmrc can name it.
   const env = { ...process.env }
   const config = new ProjectConfig({ npmPath: request.npm, definitions, shorthands, flatten, nerfDarts, argv, env })
-  await config.load()
+  try {
+    await config.load()
+  } catch (error) {
+    throw new Error(withVariablesUnfilled(error.message, config))
+  }
   return config
+}
+
+// Returns one of npm's messages with `${NAME}` in place of each value that a config file took from a variable.
+function withVariablesUnfilled (message, config) {
+  for (const name of variablesUsed(config)) {
+    const value = process.env[name] ?? ''
+    if (value.length >= SHORTEST_SECRET) {
+      message = message.replaceAll(value, () => '${' + name + '}')
+    }
+  }
+  return message
+}
+
+// Returns the names of the variables that the config files use.
+function variablesUsed (config) {
+  const written = JSON.stringify(FILE_LAYERS.map((layer) => config.data.get(layer).raw))
+  return Array.from(written.matchAll(VARIABLE), (match) => match[1])
 }
 
 // Returns the values that safeinstall needs from a loaded configuration.
@@ -44,7 +70,9 @@ function describeSettings (config) {
     settings,
     scoped: scopedSettings(config),
     defaultRegistry: definitions.registry.default,
-    npmrc: mergeFiles(config),
+    npmrc: { ...mergeFiles(config), bareKeys: bareKeys(config), variablesUsed: variablesUsed(config) },
+    given: givenValues(config),
+    exported: Object.fromEntries(Object.entries(config.env).filter(([name]) => name.startsWith('npm_config_'))),
     ignored: config.ignored,
   }
 }
@@ -74,6 +102,36 @@ function scopedSettings (config) {
     }
   }
   return scoped
+}
+
+// Returns each key and text that the user or the project has set, also where a later layer overrides it.
+function givenValues (config) {
+  const given = []
+  for (const layer of ['builtin', ...FILE_LAYERS, 'env', 'cli']) {
+    for (const [key, values] of Object.entries(config.data.get(layer).data)) {
+      for (const value of [values].flat()) {
+        if (typeof value === 'string') {
+          given.push([key, value])
+        }
+      }
+    }
+  }
+  return given
+}
+
+// Returns the keys that stand alone on their line. npm reads such a line as `key=true`, whatever it holds.
+function bareKeys (config) {
+  const bare = []
+  for (const layer of FILE_LAYERS) {
+    const { source, raw } = config.data.get(layer)
+    const hasUndefinedKey = Object.keys(raw ?? {}).some((key) => !definitions[key])
+    if (hasUndefinedKey && fs.statSync(source).isFile()) { // A pipe cannot be read a second time.
+      const lines = fs.readFileSync(source, 'utf8').split(/[\r\n]+/)
+      const withoutValue = lines.filter((line) => !HAS_VALUE.test(line))
+      bare.push(...Object.keys(requireFromNpm('ini').parse(withoutValue.join('\n'))).map(fillVariables))
+    }
+  }
+  return bare
 }
 
 // Returns the three config files as one, with variables filled in, so that npm's sandbox needs none of them.

@@ -1,0 +1,117 @@
+"""Finding known values in text and files, however a program has spelled them."""
+
+import base64
+import json
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+SHORTEST = 6  # Anything shorter would match by chance.
+_SHORTEST_LINE = 12  # Of a value that has several.
+_BLOCK_BYTES = 1 << 20
+
+
+def encoded(text: str) -> bytes:
+    """Return any text as bytes, from which `decoded` makes the same text."""
+    return text.encode(errors="surrogatepass")
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
+
+
+class Spellings:
+    """Some values, each in its common encodings. Case is ignored, since host names are lower-cased."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._spellings: set[bytes] = set()
+        for value in values:
+            if len(value) >= SHORTEST:
+                self._spellings.update(spelling.lower() for spelling in _spellings_of(value))
+
+    def __bool__(self) -> bool:
+        return bool(self._spellings)
+
+    def are_in(self, data: bytes) -> bool:
+        """Whether any of them stands in `data`."""
+        lowered = data.lower()
+        return any(spelling in lowered for spelling in self._spellings)
+
+    def are_in_file(self, path: str) -> bool:
+        """Whether any of them stands in the plain file at `path`."""
+        if not self._spellings:
+            return False
+        overlap = max(map(len, self._spellings))  # One may lie across two blocks.
+        tail = b""
+        with open(path, "rb", buffering=0) as file:
+            while block := file.read(_BLOCK_BYTES):
+                window = tail + block
+                if self.are_in(window):
+                    return True
+                tail = window[-overlap:]
+        return False
+
+    def share_a_part_with(self, data: bytes) -> bool:
+        """Whether `data` has a stretch of one of them that is too long to be chance."""
+        lowered = data.lower()
+        everything = b"\0".join(self._spellings)
+        starts = range(len(lowered) - SHORTEST + 1)
+        return any(lowered[start : start + SHORTEST] in everything for start in starts)
+
+    def replaced(self, data: bytes, mask: bytes) -> bytes:
+        """Return `data` with `mask` in place of each. Those that overlap share one."""
+        parts = []
+        done = 0
+        for start, end in sorted(self._places_in(data.lower())):
+            if start >= done:
+                parts += [data[done:start], mask]
+            done = max(done, end)
+        parts.append(data[done:])
+        return b"".join(parts)
+
+    def _places_in(self, lowered: bytes) -> list[tuple[int, int]]:
+        places = []
+        for spelling in self._spellings:
+            start = lowered.find(spelling)
+            while start >= 0:
+                places.append((start, start + len(spelling)))
+                start = lowered.find(spelling, start + len(spelling))
+        return places
+
+    def unfinished_at_end(self, data: bytes) -> int:
+        """Return how many bytes at the end of `data` are the start of one, or 0 if so few may be chance."""
+        lowered = data.lower()
+        return max((_overlap(lowered, spelling) for spelling in self._spellings), default=0)
+
+
+def _overlap(data: bytes, spelling: bytes) -> int:
+    tail = data[-len(spelling) :]
+    start = tail.find(spelling[:SHORTEST])
+    while start >= 0:
+        if spelling.startswith(tail[start:]):
+            return len(tail) - start
+        start = tail.find(spelling[:SHORTEST], start + 1)
+    return 0
+
+
+def _spellings_of(value: str) -> set[bytes]:
+    """Return the value as it is, as an address and JSON spell it, in hexadecimal and Base64, and line by line."""
+    raw = encoded(value)
+    texts = {
+        quote(raw),
+        quote(raw, safe=""),
+        quote(raw, safe="!*'()"),  # As JavaScript has it.
+        quote_plus(raw),
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        raw.hex(),
+    }
+    for line in value.splitlines():
+        if len(line.strip()) >= _SHORTEST_LINE:
+            texts.add(line.strip())
+    spellings = {raw, *map(encoded, texts)}
+    # Base64 spells it three ways, by where it starts. A letter that its neighbours have a part in is left off.
+    for offset, first_letter in enumerate((0, 2, 3)):
+        whole_letters = (offset + len(raw)) * 4 // 3
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            spellings.add(encode(bytes(offset) + raw)[first_letter:whole_letters])
+    return spellings
