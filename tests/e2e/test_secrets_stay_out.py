@@ -31,7 +31,7 @@ def told(world, package):
     return dict(line.split("=", 1) for line in lines if "=" in line)
 
 
-def test_a_granted_variable_is_in_nothing_that_a_held_install_writes(world):
+def test_a_granted_variable_is_in_nothing_that_a_blocked_install_writes(world):
     script = """
     const fs = require('fs'), value = process.env.ACME_DB_URL
     fs.mkdirSync(value); fs.writeFileSync(`${value}/a`, '')

@@ -19,10 +19,12 @@ def hide_logins(draft: PlanDraft, manifests: Mapping[str, bytes], redactor: Reda
         shown = without_logins(content, redactor)
         if shown == content:
             continue
-        others = [stand_in for stand_in in draft.stand_ins if stand_in.path != path]
-        draft.stand_ins = [*others, StandIn(path, "file", shown)]
+        copy = StandIn(path, "file", shown)
         if rule.source:
             draft.add(PathRule(path, "readable"))  # It covers the real one.
+            draft.stand_ins.append(copy)
+        else:
+            draft.stand_ins = [copy if stand_in.path == path else stand_in for stand_in in draft.stand_ins]
 
 
 @lru_cache(maxsize=8)  # Every script of an install is shown the same few files, and a lockfile is large.
