@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 
-from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backends import choose
 from safeinstall.core.stage.workspace import Workspace, locked, open_workspace
 from safeinstall.errors import EXIT_POLICY, PolicyError
@@ -11,6 +10,7 @@ from safeinstall.install.interrupts import Interrupts
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Outcome, Progress
+from safeinstall.install.redaction import redactor_for
 from safeinstall.install.staged_install import StagedInstall
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager
@@ -33,7 +33,7 @@ class _Install:
         self._policy = policy
         self._options = options
         self._progress = progress
-        redactor = Redactor(command.secrets)
+        redactor = redactor_for(command, policy)
         self._ledger = Ledger(redactor, progress, keep_going=options.keep_going)
         self._interrupts = Interrupts()
         self._outcome = Outcome(

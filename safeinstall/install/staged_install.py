@@ -13,7 +13,6 @@ from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.proofs import Proofs
 from safeinstall.core.identity.standing import Standing
 from safeinstall.core.key import load_key
-from safeinstall.core.redactor import Redactor
 from safeinstall.core.repository import apply_settings
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.stage.record import RECORD_PATH, Record, read_record
@@ -26,6 +25,7 @@ from safeinstall.install.ledger import Ledger
 from safeinstall.install.manager_sandbox import ManagerSandbox
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Progress, SkippedScript
+from safeinstall.install.redaction import redactor_for
 from safeinstall.install.script_gate import ScriptGate
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Exit, Inputs, Installed, Manager
@@ -132,7 +132,7 @@ class StagedInstall:
         from safeinstall.scripts.runner import ScriptRunner
 
         layout, policy, packages = self._layout, self._policy, self._packages
-        redactor = Redactor(self._command.secrets)
+        redactor = redactor_for(self._command, policy)
         toolchain = Toolchain(self._backend, self._inputs.scripts, layout.places, Path(self._workspace.scratch))
         planner = Planner(
             layout=layout,

@@ -153,7 +153,8 @@ class ScriptRunner:
 
     def _next_trace(self, script: Script) -> tuple[int, Path]:
         """Return a number for the script, and the path for its trace."""
-        label = re.sub(r"[^\w.@-]+", "_", f"{script.package.name}-{script.event}", flags=re.ASCII)
+        name = self._redactor.text(script.package.name)
+        label = re.sub(r"[^\w.@-]+", "_", f"{name}-{script.event}", flags=re.ASCII)
         with self._state_lock:
             number = next(self._numbers)
             return number, self._traces / f"{number:03}-{label[:_LONGEST_LABEL]}.jsonl"

@@ -34,7 +34,7 @@ class PathRule:
 
     path: str  # As the sandbox sees it.
     access: Literal["readable", "writable", "throwaway"]
-    source: str | None = None  # Where the content is on the host. None is an empty folder.
+    source: str | None = None  # Where the content is on the host. None is an empty folder, or the stand-in there.
     granted: GrantedPath | None = None
 
 

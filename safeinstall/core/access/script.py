@@ -9,6 +9,7 @@ from pathlib import Path
 from safeinstall.core.access.facts import MachineFacts, ProjectFacts
 from safeinstall.core.access.git import add_git_folder
 from safeinstall.core.access.grants import DeniedPaths, add_read_grants, add_write_grants
+from safeinstall.core.access.manifests import hide_logins
 from safeinstall.core.access.packages import add_places_for_rules, hide_other_packages
 from safeinstall.core.access.plan import AccessPlan, PathRule, PlanDraft, StandIn
 from safeinstall.core.access.tools import add_tools
@@ -51,6 +52,7 @@ def plan_for_script(
     add_write_grants(draft, project, denied, own_folder=own_folder(script, layout), modules=modules)
     add_tools(draft, grants, deny, layout, machine)
     add_read_grants(draft, project, denied, hidden)
+    hide_logins(draft, project.manifests, redactor)
     _add_decoys(draft, grants, layout.places, decoys)
     if script.visible:
         add_places_for_rules(draft, script.visible)

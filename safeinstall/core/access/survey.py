@@ -9,6 +9,7 @@ from safeinstall.core.access.facts import GitFacts, ProjectFacts, ResolvedPath
 from safeinstall.core.access.script import searched_modules
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import read_manifest
+from safeinstall.core.readable_manifests import read_manifests
 from safeinstall.core.repository import Repository, read_settings
 from safeinstall.core.script import Script
 from safeinstall.core.stage.staging import Staging
@@ -37,13 +38,15 @@ class Survey:
         """Return the project as this script will find it."""
         places = self._layout.places
         reads = _resolve_grants(grants.read, places)
+        modules = self._existing(searched_modules(script, self._layout, checkout))
         return ProjectFacts(
             layout=self._layout,
             stage_prefix=self._staging.stage.path(""),
             manifest=read_manifest(self._staging.on_host(script.folder)),
             checkout=checkout,
-            module_folders=self._existing(searched_modules(script, self._layout, checkout)),
+            module_folders=modules,
             has_manifest=self._has_manifest(),
+            manifests={} if script.is_project else read_manifests(self._layout.project, modules, self._staging.on_host),
             withheld=frozenset(self._staging.stage.withheld),
             git=self._git,
             submodules=self._submodules if script.is_project else (),

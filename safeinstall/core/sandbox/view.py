@@ -54,8 +54,13 @@ class MountedView:
                 self._show_read_grant(rule.path, rule.granted)
 
     def _mount(self, rule: PathRule) -> None:
-        source = rule.source or self._make_folder(rule.path)
+        source = rule.source or self._make_source(rule.path)
         self._mounts[rule.path] = Mount(Path(source), rule.path, writable=rule.access != "readable")
+
+    def _make_source(self, path: str) -> str:
+        """Return where the content is of a rule that has no source: a stand-in file, or else an empty folder."""
+        is_file = any(stand_in.path == path and stand_in.kind == "file" for stand_in in self._plan.stand_ins)
+        return self._place_for(path) if is_file else self._make_folder(path)
 
     def _make_folder(self, path: str) -> str:
         """Make the folder that the sandbox is to see at `path`, and return where it is."""

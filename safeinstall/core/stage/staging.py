@@ -11,6 +11,7 @@ from safeinstall.core.access.plan import PathRule
 from safeinstall.core.access.secrets import ProjectSecrets
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.sources import Source
+from safeinstall.core.key_files import key_content
 from safeinstall.core.layout import Layout
 from safeinstall.core.stage.global_links import GlobalLinks
 from safeinstall.core.stage.modules import Modules
@@ -196,7 +197,7 @@ class Staging:
             for path in Path(folder).glob(".*"):
                 if path.is_symlink():
                     links[str(path)] = os.path.realpath(path)
-        return ProjectSecrets(self._layout.places, self._policy, local_grants, links)
+        return ProjectSecrets(self._layout.places, self._policy, local_grants, links, key_content)
 
 
 def _links_on_the_way(path: str) -> list[str]:
