@@ -11,6 +11,7 @@ from typing import Literal
 
 from safeinstall.checkout import links_on_the_way
 from safeinstall.core.access.secrets import ProjectSecrets
+from safeinstall.core.key_files import key_content
 from safeinstall.dirs import our_folders
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
@@ -55,7 +56,7 @@ class ProtectedPaths:
         self._local_grants = local_grants
         self._our_folders = our_folders()
         self._denied = places.patterns(policy.deny.read)
-        self._secrets = ProjectSecrets(places, replace(policy, deny=Deny()), local_grants, links)
+        self._secrets = ProjectSecrets(places, replace(policy, deny=Deny()), local_grants, links, key_content)
         self._answers: dict[str, Protection | None] = {"/": None}
 
     def protection_of(self, path: str) -> Protection | None:

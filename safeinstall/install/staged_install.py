@@ -10,8 +10,9 @@ from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.proofs import Proofs
+from safeinstall.core.identity.standing import Standing
 from safeinstall.core.key import load_key
-from safeinstall.core.redactor import Redactor
 from safeinstall.core.repository import apply_settings
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.stage.record import RECORD_PATH, Record, read_record
@@ -24,6 +25,7 @@ from safeinstall.install.ledger import Ledger
 from safeinstall.install.manager_sandbox import ManagerSandbox
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Progress, SkippedScript
+from safeinstall.install.redaction import redactor_for
 from safeinstall.install.script_gate import ScriptGate
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Exit, Inputs, Installed, Manager
@@ -64,6 +66,8 @@ class StagedInstall:
 
         self._packages = packages = PackageIndex(layout, inputs.registries, policy.fetch.hosts)
         self._staging = staging = Staging(workspace.stage, layout, inputs.files, policy, packages)
+        proofs = Proofs(packages, inputs.registries, staging.on_host)
+        self._standing = Standing(layout, policy, packages, proofs, staging.on_host, vouched=lambda: ())
         self._behaviour_lock = self._read_behaviour_lock()
         self._runner: ScriptRunner | None = None
         self._making_runner = threading.Lock()
@@ -83,7 +87,9 @@ class StagedInstall:
             layout=layout,
             policy=policy,
             packages=packages,
+            standing=self._standing,
             staging=staging,
+            ledger=ledger,
             runner=self._script_runner,
             leave_out=options.leave_out,
             cancel=self._sandbox.cancel,
@@ -92,6 +98,8 @@ class StagedInstall:
             inputs=inputs,
             policy=policy,
             packages=packages,
+            proofs=proofs,
+            standing=self._standing,
             staging=staging,
             scripts=self._scripts,
             mirrors=GitMirrors(self._sandbox.mirrors, inputs.scripts.user_variables, self._sandbox.cancel),
@@ -124,7 +132,7 @@ class StagedInstall:
         from safeinstall.scripts.runner import ScriptRunner
 
         layout, policy, packages = self._layout, self._policy, self._packages
-        redactor = Redactor(self._command.secrets)
+        redactor = redactor_for(self._command, policy)
         toolchain = Toolchain(self._backend, self._inputs.scripts, layout.places, Path(self._workspace.scratch))
         planner = Planner(
             layout=layout,
