@@ -12,13 +12,14 @@ import typer
 from safeinstall.cli import shim
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import policy_at
+from safeinstall.cli.trust import manager_for
 from safeinstall.core.sandbox.backends import NAMES, choose
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.demo.replay import prove_gate
 from safeinstall.errors import EXIT_ERROR, SafeinstallError
 from safeinstall.launch import is_shim, on_path
 from safeinstall.managers.interface import Project
-from safeinstall.managers.known import DEFAULT_MANAGER, TOOLS, open_manager
+from safeinstall.managers.known import DEFAULT_MANAGER, TOOLS
 from safeinstall.releases.advisories import Advisories
 from safeinstall.releases.cooldown import DAY
 from safeinstall.report import terminal
@@ -47,7 +48,7 @@ def doctor(context: typer.Context) -> None:
 
 def _diagnose(options: GlobalOptions) -> Iterator[Diagnosis]:
     try:
-        manager = open_manager(os.environ)
+        manager = manager_for(options, os.environ)
         project = manager.project()
     except SafeinstallError as error:
         yield _failure(DEFAULT_MANAGER, error)

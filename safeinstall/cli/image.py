@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from safeinstall.cli.options import GlobalOptions
+from safeinstall.cli.trust import manager_for
 from safeinstall.core.sandbox.backends import build_image
-from safeinstall.managers.known import open_manager
 from safeinstall.report.terminal import shown
 
 app = typer.Typer(help="Manage the image of the Docker and Podman backends.", no_args_is_help=True)
@@ -25,7 +25,7 @@ def image() -> None:
 def build(context: typer.Context, base: Base = None) -> None:
     """Build the image that later runs use, and check that it suits your Node."""
     options: GlobalOptions = context.obj
-    node = open_manager(os.environ).project().command.node
+    node = manager_for(options, os.environ).project().command.node
     engine, name = build_image(options.backend, node, base, _say)
     _say(f"Built {name} in {engine}.")
     if os.environ.get("SAFEINSTALL_IMAGE"):

@@ -12,7 +12,7 @@ from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.outcomes import write_reports
 from safeinstall.cli.policies import grants_file, policy_at
 from safeinstall.cli.trial import require_success, run_trial, trial_options
-from safeinstall.managers.known import open_manager
+from safeinstall.cli.trust import manager_for
 from safeinstall.report.tree import render_run
 
 Spec = Annotated[str, typer.Argument(metavar="SPEC", help="Anything that `npm install` takes, such as esbuild@0.25.")]
@@ -21,7 +21,7 @@ Spec = Annotated[str, typer.Argument(metavar="SPEC", help="Anything that `npm in
 def inspect(context: typer.Context, spec: Spec) -> None:
     """Show what a package does when it is installed and imported, installing nothing."""
     options: GlobalOptions = context.obj
-    manager = open_manager(os.environ)
+    manager = manager_for(options, os.environ)
     around = manager.project()
     policy = policy_at(around.command.root, options)
     how = replace(trial_options(options), keep_going=True, probe_imports=True)

@@ -11,9 +11,9 @@ from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.outcomes import conclude
 from safeinstall.cli.policies import with_policy
 from safeinstall.cli.trial import project_here, require_success, run_trial, trial_options
+from safeinstall.cli.trust import manager_for
 from safeinstall.errors import SafeinstallError, UsageError
 from safeinstall.managers.interface import Manager, Project
-from safeinstall.managers.known import open_manager
 from safeinstall.report import terminal
 from safeinstall.report.history import last_run
 from safeinstall.report.locking import held_by_lock, write_lock
@@ -25,7 +25,7 @@ Accept = Annotated[bool, typer.Option("--accept", help="Add what the last instal
 
 def lock(context: typer.Context, accept: Accept = False) -> None:
     """Write safeinstall.lock: what each install script does today. Anything new is then held."""
-    manager = open_manager(os.environ)
+    manager = manager_for(context.obj, os.environ)
     project = project_here(manager)
     path = Path(project.command.root, FILE_NAME)
     held = _last_held(project.command.root)

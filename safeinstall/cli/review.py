@@ -11,9 +11,9 @@ from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.outcomes import write_reports
 from safeinstall.cli.policies import with_policy
 from safeinstall.cli.trial import project_here, require_success, run_trial, trial_options
+from safeinstall.cli.trust import manager_for
 from safeinstall.install.outcome import Outcome
 from safeinstall.managers.interface import ScriptApprovals
-from safeinstall.managers.known import open_manager
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.report import terminal
 from safeinstall.report.summary import activity, print_summary
@@ -59,7 +59,7 @@ class _PackageReview:
 def review(context: typer.Context, write: Write = False) -> None:
     """Run the scripts that npm's allowScripts has not decided, and show what each did. Installs nothing."""
     options: GlobalOptions = context.obj
-    manager = open_manager(os.environ)
+    manager = manager_for(options, os.environ)
     project = project_here(manager)
     approvals = project.approvals()
 

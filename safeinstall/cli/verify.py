@@ -9,6 +9,7 @@ from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.outcomes import write_reports
 from safeinstall.cli.policies import with_policy
 from safeinstall.cli.trial import project_here, require_success, run_trial, trial_options
+from safeinstall.cli.trust import manager_for
 from safeinstall.core.identity.naming import folder_name
 from safeinstall.core.key import load_key
 from safeinstall.core.stage.record import Difference, Record, package_of, read_record
@@ -16,7 +17,6 @@ from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager, Project
-from safeinstall.managers.known import open_manager
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
 from safeinstall.report import terminal
@@ -33,7 +33,7 @@ _NO_RECORD = (
 def verify(context: typer.Context) -> None:
     """Prove that node_modules is what passed: the lockfile's tarballs, and what their scripts made."""
     options: GlobalOptions = context.obj
-    manager = open_manager(os.environ)
+    manager = manager_for(options, os.environ)
     project = project_here(manager)
     root = project.command.root
     if not project.has_lockfile():

@@ -30,7 +30,7 @@ RULES = {
     "escaping-link": "A symbolic link leads out of the project.",
     "special-file": "A package left a device, pipe, socket or setuid file.",
     "shadowed-program": "A package's bin would take the place of node, npm, git or the shell.",
-    "outside-source": "Under strict, the project names a folder or tarball outside itself.",
+    "outside-source": "Under strict, the project names a folder or tarball outside itself, or a local repository.",
     "undeclared-source": "A dependency brings in a git or URL dependency that the project did not declare.",
     "false-identity": "A lockfile gives a package the name of another, or a place that is not its own.",
     "unproved-identity": "A package could not be shown to be what it is called, so it gets no grant.",

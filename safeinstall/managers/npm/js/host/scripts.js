@@ -4,7 +4,7 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { patchFunction, patchModule, wrap } = require('../patch.js')
 const { refuseOnHost } = require('./callbacks.js')
-const { current } = require('./job.js')
+const { job, current } = require('./job.js')
 
 const LIFECYCLE_EVENT = /^(pre|post)?(install|prepare|pack|publish)(Only)?$/
 const GIT_CHECKOUT = /\/_cacache\/tmp\/git-clone/
@@ -42,7 +42,9 @@ patchFunction('@npmcli/run-script/lib/run-script-pkg.js', async (original, optio
 })
 
 // Every git command of npm's starts here.
-patchFunction('@npmcli/git/lib/spawn.js', (original, args, options) => {
+patchFunction('@npmcli/git/lib/spawn.js', (original, args, given) => {
+  // In the project, git would heed its .git/config, which an archive can ship and which can name programs.
+  const options = job.program && args[0] === 'ls-remote' ? { ...given, cwd: '/' } : given
   if (current.config?.find('git') === 'project') {
     return original(args, { ...options, git: 'git' })
   }
