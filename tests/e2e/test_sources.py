@@ -185,3 +185,22 @@ def test_a_commit_passes_as_pinned_only_if_the_lockfile_pins_it(world):
     world.write("package-lock.json", lockfile)
     result = assert_held(world, "install", "parent", "--package-lock-only")
     assert other in result.findings[0]["subject"]
+
+
+@local
+def test_a_dependencys_shrinkwrap_cannot_pick_another_commit_of_a_declared_repository(world):
+    spec = repository(world, "lib")
+    world.git("checkout", "-qb", "fork", cwd="~/repos/lib")
+    world.write("~/repos/lib/forked.txt", "")
+    assert (
+        world.run("sh", "-c", "git add -A && git commit -qm fork && git checkout -q main", cwd="~/repos/lib").code == 0
+    )
+    fork = world.git("rev-parse", "fork", cwd="~/repos/lib")
+    needs = {"dependencies": {"lib": spec}}
+    packages = {"": needs, "node_modules/lib": {"version": "1.0.0", "resolved": f"{spec}#{fork}"}}
+    files = {"npm-shrinkwrap.json": json.dumps({"lockfileVersion": 3, "packages": packages})}
+    world.publish("parent", manifest=needs, files=files, metadata={"_hasShrinkwrap": True})
+    world.manifest({"lib": spec, "parent": "1"})
+    assert_held(world, "install")
+    assert world.npm("install").code == 0
+    assert world.path("node_modules/parent/node_modules/lib/forked.txt").exists()

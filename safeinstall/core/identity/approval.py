@@ -37,9 +37,7 @@ class SourceChecks:
 
         A declared repository does not vouch for its other commits, since a forge serves those of any fork.
         """
-        if source in self._declared or self._is_granted(source):
-            return None
-        if source.place in self._declared_places and self._locked().pins_commit(source):
+        if self._is_projects_commit(source) or self._is_granted(source):
             return None
         if self._is_locked_release(source):
             return None
@@ -81,10 +79,18 @@ class SourceChecks:
         asked_for = [wanted for wanted in planned.wanted if wanted.is_remote]
         if not asked_for and source.type == "url" and self._packages.is_registry(source.place):
             return None
+        if source.type == "git" and planned.is_pinned_by_a_dependency and not self._is_projects_commit(source):
+            return source
         for wanted in asked_for:
             if wanted in self._declared and wanted.place == source.place:
                 return None
         return source
+
+    def _is_projects_commit(self, source: Source) -> bool:
+        """Whether the project itself names or locks this commit. A forge serves those of any fork."""
+        return source in self._declared or (
+            source.place in self._declared_places and self._locked().pins_commit(source)
+        )
 
     def _is_stray_path(self, source: Source, planned: Planned) -> bool:
         """Whether a lockfile or a dependency leads a project that is not trusted to a path outside its tree."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from safeinstall.core.identity.sources import Locked
-from safeinstall.core.manifest import read_json, table
+from safeinstall.core.manifest import ALIAS_PREFIX, read_json, table
 from safeinstall.policy.findings import Package
 
 LOCKFILES = ("npm-shrinkwrap.json", "package-lock.json")  # In npm's order of preference.
@@ -34,7 +34,7 @@ def parse_locked(lockfile: Mapping[str, Any]) -> Locked:
     commits = set()
     tarballs = set()
     for name, entry in _version_1_entries(lockfile) if is_version_1 else _entries(lockfile):
-        versions.add((name, str(entry.get("version"))))
+        versions.add(_release_of(name, str(entry.get("version"))))
         resolved = str(entry.get("resolved", ""))
         # Version 1 keeps a git dependency's address where the version would be.
         addresses = (resolved, str(entry.get("version"))) if is_version_1 else (resolved,)
@@ -45,6 +45,14 @@ def parse_locked(lockfile: Mapping[str, Any]) -> Locked:
         if is_version_1:
             tarballs.add(resolved)  # npm asks for each tarball's manifest when it upgrades such a lockfile.
     return Locked(frozenset(versions), frozenset(commits), frozenset(tarballs))
+
+
+def _release_of(name: str, version: str) -> tuple[str, str]:
+    """Return an entry's real name and version. Version 1 keeps an alias where the version would be."""
+    if not version.startswith(ALIAS_PREFIX):
+        return name, version
+    real_name, _, real_version = version.removeprefix(ALIAS_PREFIX).rpartition("@")
+    return real_name, real_version
 
 
 def _entries(lockfile: Mapping[str, Any]) -> Iterator[tuple[str, Entry]]:
