@@ -130,7 +130,9 @@ def _add_missing(path: Path, real_path: Path, additions: list[_Addition]) -> lis
     if not missing:
         return []
 
-    data = parse_document(path, text).data or {"version": VERSION}
+    data = parse_document(path, text).data
+    if not isinstance(data, dict):  # The file is empty, or holds only `null` or `[]`.
+        data = {"version": VERSION}
     for addition in missing:
         data = _with_item(data, addition.keys, addition.item)
         text = splice(text, addition.keys, data)

@@ -15,6 +15,8 @@ from safeinstall.policy.document import LOADER
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
+# >- # why
+_COMMENT_IN_VALUE = re.compile(r"(?:[&!|>]\S*[ \t]+)+(?P<comment>#[^\r\n]*)")
 _USUAL_INDENT_STEP = 2
 
 
@@ -176,6 +178,9 @@ class _YamlEditor:
         written = _as_flow(value)
         if not self._text[span.start - 1].isspace():
             written = " " + written
+        inside = _COMMENT_IN_VALUE.match(self._text, span.start, span.end)
+        if inside:
+            written += " " + inside["comment"]
         return self._replace(span.start, span.end, written)
 
     def _replace_with_block(self, pair: _KeyedSpan, mapping: dict[str, Any]) -> str:

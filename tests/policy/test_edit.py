@@ -44,6 +44,8 @@ def test_creates_the_file_and_adds_nothing_twice(policies):
         "packages:\n  'a':⟦ null⟧«\n    hosts: [n.test]»",
         "packages:\n  a: {skip: true«, hosts: [n.test]»}\n",
         '{"packages": {"b": {}«, a: {hosts: [n.test]}»}}',
+        "{«packages: {a: {hosts: [n.test]}}»}\n",
+        "packages:\n  a:\n    hosts: ⟦>-⟧«[o.test, n.test]» # why⟦\n      o.test⟧\n",
         "packages:\n  a:\n    read: >\n      x\n«    hosts: [n.test]\n»deny:\n",
         "packages:\n  b: &b {hosts: o.test}\n  a:⟦ *b⟧\n«    hosts: [o.test, n.test]\n»",
         "packages:\n  b: &b {hosts: o.test}\n  a:\n    <<: *b\n«    hosts: [o.test, n.test]\n»",

@@ -148,6 +148,9 @@ def test_damage_raises_nothing_but_trace_errors(start, length, junk):
         "1 connect(3, 0x7f00, 16) = -1 ENETUNREACH (Network is unreachable)",
         "1 fork() = 2",
         '1 rename("x") = 0',
+        '1 mkdir("a\\0b", 0777) = 0',
+        '1 mkdir("a\0b", 0777) = 0',
+        '1 open("a", O_RDONLY) = 3</a\\0b>',
         "1 fork() = 2\n2 +++ killed by SIGNOTHING +++",
     ],
 )
@@ -251,6 +254,7 @@ def test_paths(parse, call, path):
     ("address", "expected"),
     [
         ('AF_UNIX, sun_path=@"bus"', ("@bus", "", 0)),
+        ('AF_UNIX, sun_path=@"bus\\0\\0"', ("@bus\0\0", "", 0)),
         ('AF_UNIX, sun_path="@file"', ("/w/@file", "", 0)),
         (
             'AF_INET6, sin6_port=htons(443), sin6_flowinfo=htonl(0), inet_pton(AF_INET6, "2001:db8::1", &sin6_addr)',

@@ -92,7 +92,7 @@ class StraceParser:
         lines = text.split("\n")
         if len(text) > MAX_LINE:
             _require_length_in_bounds(max(map(len, lines)))
-        if not text.isascii():
+        if not text.isascii() or "\0" in text:
             raise unreadable("it holds bytes that strace never writes")
         return lines
 

@@ -84,9 +84,17 @@ def unreadable(what: str) -> TraceError:
 
 
 def unescape(text: str) -> str:
-    """Return the string that strace wrote as `text`, with bytes that are not UTF-8 as surrogates."""
+    """Return the path or argument that strace wrote as `text`. Raise ValueError if it cannot be one."""
     if "\\" not in text:
         return text
+    string = _unescape_bytes(text)
+    if "\0" in string:
+        raise ValueError("a zero byte inside a string")
+    return string
+
+
+def _unescape_bytes(text: str) -> str:
+    """Return the bytes that strace wrote as `text`, with those that are not UTF-8 as surrogates."""
     raw = text.encode().decode("unicode_escape").encode("latin-1")
     return raw.decode("utf-8", "surrogateescape")
 
@@ -166,10 +174,9 @@ def socket_addresses(text: str) -> list[SocketAddress | None]:
 def _unix_address(match: re.Match[str]) -> SocketAddress:
     if not match["path"]:  # Binding to no name makes the kernel choose an abstract one.
         return SocketAddress("@", abstract=True)
-    name = unescape(match["path"])
-    if match["abstract"]:
-        return SocketAddress(f"@{name}", abstract=True)
-    return SocketAddress(name)
+    if match["abstract"]:  # Only such a name may hold a zero byte.
+        return SocketAddress("@" + _unescape_bytes(match["path"]), abstract=True)
+    return SocketAddress(unescape(match["path"]))
 
 
 def signal_number(name: str) -> int:
