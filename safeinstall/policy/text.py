@@ -7,7 +7,8 @@ from pathlib import Path
 
 from safeinstall.errors import PolicyError
 
-_MAX_BYTES = 16 * 2**20
+POLICY_MEGABYTES = 1
+MEGABYTE = 2**20
 _CONFLICT_MARKER = re.compile(r"^(<{7}|={7}|>{7})(\s|$)", re.MULTILINE)
 
 
@@ -28,8 +29,8 @@ def line_of(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
 
-def read_bytes(path: Path, *, chosen: bool = False) -> bytes | None:
-    """Return the file's content, or None if nothing has that name.
+def read_bytes(path: Path, *, chosen: bool = False, megabytes: int = POLICY_MEGABYTES) -> bytes | None:
+    """Return the file's content, or None if nothing has that name. A file of over `megabytes` is an error.
 
     A broken link is an error, since it must not pass for "no policy".
     A pipe or device could hang us, so one is read only where the user has `chosen` it.
@@ -40,11 +41,14 @@ def read_bytes(path: Path, *, chosen: bool = False) -> bytes | None:
         if not chosen and not path.is_file():
             raise error_at(path, None, "this is not a file, or a link to one.", "Replace or remove it.")
         with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
+            data = file.read(megabytes * MEGABYTE + 1)
     except OSError as error:
         raise error_at(path, None, f"cannot be read: {error.strerror}.", "Check its permissions.") from error
-    if len(data) > _MAX_BYTES:
-        raise error_at(path, None, "this is larger than 16 MB.", "Check that it is the right file.")
+    if len(data) > megabytes * MEGABYTE:
+        cause = f"this is larger than {megabytes} MB, which is the limit."
+        raise error_at(
+            path, None, cause, "Check that it is the right file, and remove the entries that are not needed."
+        )
     return data
 
 

@@ -14,3 +14,6 @@ class Behaviour:
     hosts: tuple[str, ...] = ()  # Reached or wanted.
     reads: tuple[str, ...] = ()  # Outside its own folder, other packages and the toolchain.
     writes: tuple[str, ...] = ()  # Outside its own folder and `/tmp`.
+    # The items of those lists that a lock of version 1 never held. Only the check against such a lock needs these.
+    indirect_programs: tuple[str, ...] = ()  # Run only by a build, or through a link or the dynamic loader.
+    hooks: tuple[str, ...] = ()  # Single files that run by themselves, of which it listed only the folder.

@@ -86,6 +86,12 @@ class Judge:
         """
         self._findings.add(finding, program)
 
+    def see_delivered(self, files: Iterable[str]) -> None:
+        """Take the files that the script has left. The trace names only the folder, if it moved one into place."""
+        for path in files:
+            if path in self._facts.writable:
+                self._tally.note_if_hook(path)
+
     def straggler(self) -> Program | None:
         """Return the program of the youngest process that has not ended, if there is one."""
         return self._processes.newest_program()

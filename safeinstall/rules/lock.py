@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from safeinstall.core.redactor import scrub
@@ -11,10 +11,11 @@ from safeinstall.policy.text import decode, error_at, read_bytes
 from safeinstall.rules.behaviour import Behaviour
 
 FILE_NAME = "safeinstall.lock"
-VERSION = 1
+VERSION = 2  # Version 1 has the same fields, but lists neither `indirect_programs` nor `hooks` of a Behaviour in them.
 RULE = "new-behaviour"
+MOST_MEGABYTES = 16  # A script takes a few hundred bytes.
 
-# Each field of a LockedScript, and what a message calls one of its items.
+# Each list of a LockedScript, and what a message calls one of its items.
 _LABELS = {"commands": "command", "programs": "program", "hosts": "host", "reads": "read", "writes": "write"}
 _MOST_SHOWN = 8
 _RESTORE = "Restore it from version control, or delete it and run `safeinstall lock`."
@@ -29,6 +30,10 @@ class LockedScript:
     hosts: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    partial: bool = False  # It comes from a lock of version 1, and has not been locked or accepted since.
+
+    def lists(self) -> dict[str, tuple[str, ...]]:
+        return {field: getattr(self, field) for field in _LABELS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +46,8 @@ class BehaviourLock:
         """Return a hold if the script is new, or did something that the lock does not list."""
         scripts = self.packages.get(package.key, {})
         locked = scripts.get(event, LockedScript())
+        if locked.partial:
+            behaviour = _as_version_1_saw_it(behaviour)
         additions = _additions(locked, _as_locked(package, command, behaviour))
         if event not in scripts:
             what = f"has a new {event} script" if scripts else "has a script, and had none"
@@ -59,6 +66,22 @@ class BehaviourLock:
             remedy=f"If that is expected, run `safeinstall lock --accept` and review the change to {FILE_NAME}.",
         )
 
+    def unchecked(self, package: Package, event: str, behaviour: Behaviour) -> Finding | None:
+        """Return a warning if the script did things of which its partial entry cannot say whether they are new."""
+        locked = self.packages.get(package.key, {}).get(event, LockedScript())
+        unknown = _additions(locked, LockedScript(programs=behaviour.indirect_programs, writes=behaviour.hooks))
+        if not locked.partial or not unknown:
+            return None
+        message = f"did what {FILE_NAME} is too old to list: {_first_few(unknown)}"
+        remedy = f"Run `safeinstall lock`, and review the change to {FILE_NAME}."
+        return Finding("old-lock", "warn", message, package, event, remedy=remedy)
+
+
+def _as_version_1_saw_it(behaviour: Behaviour) -> Behaviour:
+    programs = set(behaviour.programs) - set(behaviour.indirect_programs)
+    writes = set(behaviour.writes) - set(behaviour.hooks)
+    return replace(behaviour, programs=_sorted_once(programs), writes=_sorted_once(writes))
+
 
 def _as_locked(package: Package, command: str, behaviour: Behaviour) -> LockedScript:
     """Return one run of a script as the lock would list it.
@@ -67,14 +90,14 @@ def _as_locked(package: Package, command: str, behaviour: Behaviour) -> LockedSc
     """
     if "." in package.version:
         command = command.replace(package.version, "<version>")
-    return LockedScript(commands=(scrub(command),), **asdict(behaviour))
+    return LockedScript((scrub(command),), behaviour.programs, behaviour.hosts, behaviour.reads, behaviour.writes)
 
 
 def _additions(locked: LockedScript, seen: LockedScript) -> list[str]:
     """Return a line such as `+ host example.org` for each item that was seen and is not locked."""
-    known = asdict(locked)
+    known = locked.lists()
     lines = []
-    for field, items in asdict(seen).items():
+    for field, items in seen.lists().items():
         for item in sorted(set(items) - set(known[field])):
             lines.append(f"+ {_LABELS[field]} {item}")
     return lines
@@ -103,11 +126,12 @@ def lock_of(scripts: Iterable[tuple[Package, str, str, Behaviour]], base: Behavi
     return BehaviourLock(packages)
 
 
-def _merged(first: LockedScript, second: LockedScript) -> LockedScript:
-    lists = asdict(first)
-    for field, items in asdict(second).items():
+def _merged(before: LockedScript, seen: LockedScript) -> LockedScript:
+    """Return all that either lists. It is not partial, since `seen` is the whole of a run."""
+    lists = before.lists()
+    for field, items in seen.lists().items():
         lists[field] = _sorted_once(lists[field] + items)
-    return LockedScript(**lists)
+    return LockedScript(**lists, partial=False)
 
 
 def _sorted_once(items: Iterable[str]) -> tuple[str, ...]:
@@ -120,7 +144,7 @@ def render_lock(lock: BehaviourLock) -> bytes:
     for key, scripts in sorted(lock.packages.items()):
         by_event = {}
         for event, script in sorted(scripts.items()):
-            by_event[event] = {field: items for field, items in asdict(script).items() if items}
+            by_event[event] = {field: value for field, value in asdict(script).items() if value}
         packages[key] = by_event
     text = json.dumps({"version": VERSION, "packages": packages}, indent=2)
     return f"{text}\n".encode()
@@ -134,7 +158,7 @@ def read_lock(path: Path) -> BehaviourLock | None:
 
     An empty file is damaged: it must not switch the lock off.
     """
-    raw = read_bytes(path)
+    raw = read_bytes(path, megabytes=MOST_MEGABYTES)
     if raw is None:
         return None
     try:
@@ -151,27 +175,30 @@ def _parse_lock(path: Path, data: object) -> BehaviourLock:
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise error_at(path, None, f"version {version} is newer than this safeinstall reads.", "Upgrade safeinstall.")
-    if version != VERSION or set(document) != {"version", "packages"}:
+    if version not in (1, VERSION) or set(document) != {"version", "packages"}:
         raise ValueError(f'expected just "version": {VERSION} and "packages"')
 
     packages = {}
     for key, scripts in _as_object(document["packages"], '"packages"').items():
         by_event = {}
         for event, script in _as_object(scripts, repr(key)).items():
-            by_event[event] = _parse_script(script, f"{event!r} of {key!r}")
+            by_event[event] = _parse_script(script, f"{event!r} of {key!r}", partial=version == 1)
         packages[key] = by_event
     return BehaviourLock(packages)
 
 
-def _parse_script(data: object, where: str) -> LockedScript:
+def _parse_script(data: object, where: str, *, partial: bool) -> LockedScript:
     lists = {}
     for field, items in _as_object(data, where).items():
+        if field == "partial" and items is True:
+            partial = True
+            continue
         if field not in _LABELS:
             raise ValueError(f"{where} has the unknown key {field!r}")
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
             raise ValueError(f"{field!r} in {where} is not a list of strings")
         lists[field] = _sorted_once(items)
-    return LockedScript(**lists)
+    return LockedScript(**lists, partial=partial)
 
 
 def _as_object(value: object, what: str) -> dict[str, object]:

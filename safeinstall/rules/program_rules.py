@@ -144,13 +144,18 @@ def _ran_unusual_system_program(facts: ScriptFacts, event: Event, program: Progr
     return not is_ordinary(event) and not facts.is_manager(program)
 
 
-def is_ordinary(event: Event) -> bool:
-    """Whether the exec is of a program that honest installs run."""
+def real_name(event: Event) -> str:
+    """Return the name of the file that an exec runs, with links resolved."""
     name = posixpath.basename(event.path)
     if name in _MULTI_CALL_BINARIES:
         # On a system of one multi-call binary, only the name says which program it is.
-        name = posixpath.basename(event.target)
-    if matches(name, knowledge().programs):
+        return posixpath.basename(event.target)
+    return name
+
+
+def is_ordinary(event: Event) -> bool:
+    """Whether the exec is of a program that honest installs run."""
+    if matches(real_name(event), knowledge().programs):
         return True
     return "/git-core/" in event.path or "/node-gyp" in event.path
 

@@ -5,8 +5,9 @@ import re
 
 from safeinstall.rules.behaviour import Behaviour
 from safeinstall.rules.facts import ScriptFacts
+from safeinstall.rules.helpers import is_routine, usual_name
 from safeinstall.rules.processes import Program, is_loader
-from safeinstall.rules.program_rules import is_ordinary
+from safeinstall.rules.program_rules import is_ordinary, real_name
 from safeinstall.rules.write_rules import group_of
 from safeinstall.trace.events import Event, Op
 
@@ -15,6 +16,10 @@ _VERSION = re.compile(r"(?<![0-9])[0-9]+(\.[0-9]+)+")
 # A UUID, a hash, a time or a process's number.
 _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-z])[0-9a-f]{8,}(?![0-9a-z])|[0-9]{4,}")
 _INTERPRETER_WITH_SUFFIX = re.compile(r"^(python|node)(js|[\d.]*)$")
+# Git may be told to take its hooks from any folder.
+_GIT_HOOK = re.compile(r"(pre|post)-[a-z-]+|[a-z-]+-msg|reference-transaction|fsmonitor-watchman|sendemail-validate")
+# An installer sets the hook that it finds aside under such a name, so these come and go with the machine's state.
+_BACKUP_ENDINGS = (".old", ".orig", ".bak", ".bkp", ".backup", ".sample", ".lock")
 
 
 class BehaviourTally:
@@ -23,6 +28,8 @@ class BehaviourTally:
     def __init__(self, facts: ScriptFacts) -> None:
         self._facts = facts
         self._programs: set[str] = set()
+        self._indirect_programs: set[str] = set()
+        self._hooks: set[str] = set()  # Absolute paths.
         self._hosts: set[str] = set()
         self._reads: set[str] = set()
         self._writes: set[str] = set()
@@ -31,24 +38,36 @@ class BehaviourTally:
         self._lasting: set[str] = set()  # The spellings that stay whatever happens.
 
     def behaviour(self) -> Behaviour:
+        hooks = {self._spelling_of(path) for path in self._hooks}
         return Behaviour(
-            programs=tuple(sorted(self._programs)),
+            programs=tuple(sorted(self._programs | self._indirect_programs)),
             hosts=tuple(sorted(self._hosts)),
             reads=tuple(sorted(self._reads)),
-            writes=tuple(sorted(self._writes)),
+            writes=tuple(sorted(self._writes | hooks)),
+            indirect_programs=tuple(sorted(self._indirect_programs - self._programs)),
+            hooks=tuple(sorted(hooks - self._writes)),
         )
 
     def note_program(self, event: Event, program: Program, *, made_here: bool) -> None:
         """Note an exec that worked. `made_here` says that the script wrote the file."""
         area = self._facts.area(event.path)
+        if area == "system" and is_loader(event.path) and program.script is not None:
+            self._note_indirect(posixpath.basename(program.script), program)
         if area == "system" and self._is_ordinary_helper(event, program):
+            if not is_loader(event.path):
+                self._note_indirect(real_name(event), program)
             return
+        if area == "system" and self._facts.area(posixpath.normpath(event.target)) != "system":
+            self._note_indirect(real_name(event), program)  # The link that led there may have any name.
         is_build_product = made_here and program.building
         if area == "tmp" or (area == "own" and is_build_product):
             _add(self._programs, "<generated>")
             return
-        name = _INTERPRETER_WITH_SUFFIX.sub(r"\1", program.name)
-        _add(self._programs, self._without_varying_parts(name))
+        _add(self._programs, self._spelling_of_program(program.name))
+
+    def _note_indirect(self, name: str, program: Program) -> None:
+        if not is_routine(self._facts, name, program):
+            _add(self._indirect_programs, self._spelling_of_program(usual_name(name)))
 
     def note_host(self, host: str) -> None:
         _add(self._hosts, host)
@@ -58,6 +77,8 @@ class BehaviourTally:
 
     def note_change(self, op: Op, path: str) -> None:
         """Note a change outside the script's own folder, under the path that a grant for it would name."""
+        if op not in ("mkdir", "delete", "rename"):
+            self.note_if_hook(path)
         group = group_of(self._facts, path, is_folder=op == "mkdir")
         if group.endswith("/.husky/_"):
             return  # Built in, and it may lie above the project.
@@ -71,22 +92,41 @@ class BehaviourTally:
         if op == "delete":
             self.note_gone(path)
 
+    def note_if_hook(self, path: str) -> None:
+        """List a file that the script has written by its own name, if it is one that runs by itself."""
+        if not path.endswith(_BACKUP_ENDINGS) and self._runs_by_itself(path):
+            _add(self._hooks, path)
+
     def note_gone(self, path: str) -> None:
         """Forget `path` if the script made it. A temporary file, whose name may be anything, is not behaviour."""
+        self._hooks.discard(path)
         if path not in self._created or path in self._facts.writable:
             return
         spelling = self._created.pop(path)
         if spelling not in self._lasting and spelling not in self._created.values():
             self._writes.discard(spelling)
 
+    def _runs_by_itself(self, path: str) -> bool:
+        facts = self._facts
+        if facts.is_project and facts.writable.root_of(path).endswith("/.husky/_"):
+            return False  # Built in, as in `note_change`.
+        if facts.area(path) == "git" or "/.husky/" in path or _GIT_HOOK.fullmatch(posixpath.basename(path)):
+            return True
+        if facts.is_outside(path):
+            return path in facts.startup
+        return facts.guarded.runs_by_itself(path)
+
     def _is_ordinary_helper(self, event: Event, program: Program) -> bool:
-        """Whether a build or a system program ran it. Which helpers those run depends on the machine."""
+        """Whether it is an ordinary program, and was run by a system program or by what is named like a build."""
         parent = program.parent
         if parent is None:
             return False
         if not parent.building and not self._facts.is_system_program(parent, "git", "ldd", "lsb_release"):
             return False
         return is_ordinary(event) or is_loader(event.path)
+
+    def _spelling_of_program(self, name: str) -> str:
+        return self._without_varying_parts(_INTERPRETER_WITH_SUFFIX.sub(r"\1", name))
 
     def _spelling_of(self, path: str) -> str:
         """Return `path` as it would be spelled on any machine, in any run."""

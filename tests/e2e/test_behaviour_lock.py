@@ -6,7 +6,7 @@ import pytest
 
 BUILD = "uname > built; mkdir -p ~/.cache/tool; test -e ~/.cache/tool/file || node get.js"
 LOCKED = {
-    "version": 1,
+    "version": 2,
     "packages": {
         ".": {"prepare": {"commands": ["touch prepared"], "programs": ["sh", "touch"]}},
         "tool": {

@@ -1,3 +1,6 @@
+import json
+from dataclasses import replace
+
 import pytest
 
 from safeinstall.errors import PolicyError
@@ -59,7 +62,7 @@ def test_anything_new_holds(package, event, behaviour, diff):
         ("", "not valid JSON"),
         ("[]", "not an object"),
         ("{\n<<<<<<< ours\n", "line 2: a merge conflict"),
-        ('{"version": 2, "novel": 1}', "Upgrade"),
+        ('{"version": 3, "novel": 1}', "Upgrade"),
         ('{"version": 1}', "damaged"),
         ('{"version": 1, "packages": {"a": {}, "a": {}}}', "twice"),
         ('{"version": 1, "packages": {"a": {"install": {"hosts": "x"}}}}', "list of strings"),
@@ -70,4 +73,35 @@ def test_damage_is_an_error(tmp_path, text, words):
     path = tmp_path / "safeinstall.lock"
     path.write_text(text)
     with pytest.raises(PolicyError, match=words):
+        read_lock(path)
+
+
+def test_an_old_lock_passes_what_it_could_not_list_until_that_script_is_accepted(tmp_path):
+    path = tmp_path / "safeinstall.lock"
+    entry = {"commands": ["sh configure"], "programs": ["sh"], "writes": [".git/hooks"]}
+    path.write_text(json.dumps({"version": 1, "packages": {"a": {"install": entry, "postinstall": entry}}}))
+    hook = ".git/hooks/pre-push"
+    same = Behaviour(("perl", "sh"), writes=(".git/hooks", hook), indirect_programs=("perl",), hooks=(hook,))
+    with_host = replace(same, hosts=("a.example",))
+    with_git = replace(same, programs=("git", "perl", "sh"), indirect_programs=("git", "perl"))
+
+    old = read_lock(path)
+    assert old.check(NEW, "install", "sh configure", same) is None
+    assert old.unchecked(NEW, "install", same).message.endswith(f": + program perl, + write {hook}")
+    assert old.check(NEW, "install", "sh configure", with_host).message.endswith(": + host a.example")
+
+    path.write_bytes(render_lock(lock_of([(NEW, "install", "sh configure", with_host)], old)))
+    accepted = read_lock(path)
+    assert accepted.check(NEW, "install", "sh configure", with_host) is None
+    assert accepted.unchecked(NEW, "install", with_git) is None
+    assert accepted.check(NEW, "install", "sh configure", with_git).message.endswith(": + program git")
+    assert accepted.check(NEW, "postinstall", "sh configure", with_git) is None
+
+
+def test_a_lock_may_be_larger_than_a_policy_up_to_its_own_limit(tmp_path):
+    path = tmp_path / "safeinstall.lock"
+    path.write_bytes(render_lock(LOCK).ljust(16 * 2**20))
+    assert read_lock(path) == LOCK
+    path.write_bytes(render_lock(LOCK).ljust(16 * 2**20 + 1))
+    with pytest.raises(PolicyError, match="larger than 16 MB"):
         read_lock(path)
