@@ -1,6 +1,9 @@
 """A policy's YAML as plain data, with the line of each part. Importing this imports PyYAML."""
 
+import contextlib
+import gc
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +16,9 @@ from safeinstall.policy.values import KeyPath
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 _MAX_DEPTH = 12
-_MAX_VALUES = 500_000  # Aliases let a small file stand for an enormous one.
+# Aliases let a small file stand for an enormous one.
+_MAX_VALUES = 500_000
+_MAX_CHARACTERS = 16_000_000
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _KEYS_OF_PATHS = frozenset({"read", "write", "ignore"})
 
@@ -32,6 +37,19 @@ class YamlDocument:
         return self.lines.get(where)
 
 
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """Pause the garbage collector. Parsing makes many objects and no garbage, and looking for any triples its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@without_collecting()
 def parse_document(path: Path, text: str) -> YamlDocument:
     """Parse `text`, which came from `path`. Raises PolicyError if it is not YAML that a policy may use."""
     try:
@@ -122,13 +140,14 @@ class _NodeReader:
         self.lines: dict[KeyPath, int] = {}
         self._path = path
         self._values_read = 0
+        self._characters_read = 0
 
     def read(self, node: yaml.Node, where: KeyPath) -> object:
         """Return the data that `node` stands for."""
         self._values_read += 1
         self.lines.setdefault(where, node.start_mark.line + 1)
-        if self._values_read > _MAX_VALUES or len(where) > _MAX_DEPTH:
-            raise self._error(node, "its aliases expand too far.", "Write the values out.")
+        if self._values_read > _MAX_VALUES or self._characters_read > _MAX_CHARACTERS or len(where) > _MAX_DEPTH:
+            raise self._error(node, "it has too many values, or its aliases expand too far.", "Use fewer.")
         if not node.tag.startswith(_STANDARD_TAG) or node.tag.startswith(_STANDARD_TAG + "python"):
             raise self._error(node, "YAML reads a leading ! as a tag.", "Remove it, or quote the value.")
         if isinstance(node, yaml.MappingNode):
@@ -139,6 +158,7 @@ class _NodeReader:
 
     def _read_scalar(self, node: yaml.Node, where: KeyPath) -> object:
         text: str = node.value
+        self._characters_read += len(text)
         tag = node.tag.removeprefix(_STANDARD_TAG)
         if tag == "null":
             if text == "~" and _KEYS_OF_PATHS.intersection(where[-2:]):
@@ -158,8 +178,9 @@ class _NodeReader:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be a single name.", "Give each name its own entry.")
             place = (*where, key.value)
+            self._characters_read += len(key.value)
             if key.tag == _STANDARD_TAG + "merge":
-                inherited = self._read_inherited(value, place) | inherited
+                self._inherit(value, place, inherited)
             elif key.value in own:
                 cause = f"{key.value!r} was already given on line {self.lines[place]}."
                 raise self._error(key, cause, "Merge the two.")
@@ -168,16 +189,15 @@ class _NodeReader:
                 own[key.value] = self.read(value, place)
         return inherited | own
 
-    def _read_inherited(self, node: yaml.Node, where: KeyPath) -> dict[str, object]:
-        """Return the keys that `<<` brings in. Of several mappings, the earlier one wins."""
+    def _inherit(self, node: yaml.Node, where: KeyPath, inherited: dict[str, object]) -> None:
+        """Add the keys that `<<` brings in to `inherited`. Of several mappings, the earlier one wins."""
         value = self.read(node, where)
         mappings = value if isinstance(value, list) else [value]
-        inherited: dict[str, object] = {}
         for mapping in mappings:
             if not isinstance(mapping, dict):
                 raise self._error(node, "<< takes a mapping.", "Give it the alias of one.")
-            inherited = mapping | inherited
-        return inherited
+            for key, item in mapping.items():
+                inherited.setdefault(key, item)
 
     def _error(self, node: yaml.Node, cause: str, remedy: str) -> PolicyError:
         return error_at(self._path, node.start_mark.line + 1, cause, remedy)

@@ -12,14 +12,14 @@ from safeinstall.errors import PolicyError, StorageError, UsageError
 from safeinstall.files import write_atomically
 from safeinstall.locks import FileLock
 from safeinstall.policy import values
-from safeinstall.policy.document import parse_document
+from safeinstall.policy.document import YamlDocument, parse_document
 from safeinstall.policy.findings import PROJECT_KEY, Grant
 from safeinstall.policy.layers import PolicyLayer
 from safeinstall.policy.load import owner_of, refuse_misnamed
 from safeinstall.policy.model import Fetch, Grants
-from safeinstall.policy.schema import VERSION, parse_text
+from safeinstall.policy.schema import VERSION, layer_of
 from safeinstall.policy.splice import splice
-from safeinstall.policy.text import decode, encode_like, error_at, read_bytes
+from safeinstall.policy.text import MEGABYTE, POLICY_MEGABYTES, decode, encode_like, error_at, read_bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,21 +125,25 @@ def _add_missing(path: Path, real_path: Path, additions: list[_Addition]) -> lis
     owner = owner_of(path)
     original = read_bytes(path) or b""
     text = decode(path, original)
-    layer = parse_text(path, text, owner)
+    document = parse_document(path, text)
+    layer = layer_of(path, document, owner)
     missing = [addition for addition in additions if not _is_present(layer, addition)]
     if not missing:
         return []
 
-    data = parse_document(path, text).data
+    data = document.data
     if not isinstance(data, dict):  # The file is empty, or holds only `null` or `[]`.
         data = {"version": VERSION}
     for addition in missing:
         data = _with_item(data, addition.keys, addition.item)
         text = splice(text, addition.keys, data)
-        if not _parses_to(path, text, data):
-            raise _needs_manual_edit(path, addition)
-    parse_text(path, text, owner)  # Never write a policy that would not load.
-    _write_keeping_permissions(real_path, encode_like(original, text), private=owner == "user")
+        document = _parse_edited(path, text, data, addition)
+    layer_of(path, document, owner)  # Never write a policy that would not load.
+    content = encode_like(original, text)
+    if len(content) > POLICY_MEGABYTES * MEGABYTE:
+        cause = f"adding to this would make it larger than {POLICY_MEGABYTES} MB, which is the limit."
+        raise error_at(path, None, cause, "It is unchanged. Remove the entries that are not needed.")
+    _write_keeping_permissions(real_path, content, private=owner == "user")
     return [addition.label for addition in missing]
 
 
@@ -174,11 +178,13 @@ def _with_item(old: Any, keys: tuple[str, ...], item: str | None) -> Any:
     return [*values.as_list(old), item]
 
 
-def _parses_to(path: Path, text: str, data: object) -> bool:
-    try:
-        return parse_document(path, text).data == data
-    except PolicyError:
-        return False
+def _parse_edited(path: Path, text: str, wanted: object, addition: _Addition) -> YamlDocument:
+    """Return the document that `text` is after an addition. Raise unless it means just what was `wanted`."""
+    with contextlib.suppress(PolicyError):
+        document = parse_document(path, text)
+        if document.data == wanted:
+            return document
+    raise _needs_manual_edit(path, addition)
 
 
 def _needs_manual_edit(path: Path, addition: _Addition) -> PolicyError:

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from safeinstall.policy import values
 from safeinstall.policy.layers import PolicyLayer
 from safeinstall.policy.model import Deny, Fetch, Grants, PackageEntry
 from safeinstall.policy.text import error_at
 from safeinstall.policy.values import InvalidValue
+
+if TYPE_CHECKING:
+    from safeinstall.policy.document import YamlDocument
 
 VERSION = 1
 PROFILES = ("standard", "strict")
@@ -23,7 +26,11 @@ def parse_text(path: Path, text: str, owner: LayerOwner) -> PolicyLayer:
     """Return the layer that a policy's text describes. Raises PolicyError, with the line, at a mistake."""
     from safeinstall.policy.document import parse_document
 
-    document = parse_document(path, text)
+    return layer_of(path, parse_document(path, text), owner)
+
+
+def layer_of(path: Path, document: "YamlDocument", owner: LayerOwner) -> PolicyLayer:
+    """Like `parse_text`, for a text that has been parsed as YAML."""
     try:
         return parse_layer(document.data, owner)
     except InvalidValue as error:

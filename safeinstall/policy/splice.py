@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from safeinstall.policy.document import LOADER
+from safeinstall.policy.document import LOADER, without_collecting
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
@@ -47,6 +47,7 @@ class _KeyedSpan(NamedTuple):
     value: _Span
 
 
+@without_collecting()
 def splice(text: str, keys: Sequence[str], data: dict[str, Any]) -> str:
     """Return `text` changed to mean `data`, from which it differs only at `keys`. A list there has only grown."""
     return _YamlEditor(text).change(keys, data)

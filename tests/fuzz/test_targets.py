@@ -8,6 +8,9 @@ from tests.fuzz.targets import TARGETS, check_input
 
 INPUTS = 150
 
+# Python decodes an escape that strace never writes, and warns of it.
+pytestmark = pytest.mark.filterwarnings("ignore:invalid escape", "ignore:invalid octal escape")
+
 
 def check_first_inputs(target):
     for number in range(INPUTS):

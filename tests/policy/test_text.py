@@ -73,3 +73,27 @@ def test_a_markdown_fence_is_named(policies, fence):
     assert policies.load("cooldown: 1h # ```\n").cooldown == 3600
     with pytest.raises(PolicyError, match="Markdown fence"):
         policies.load(f"{fence}\ncooldown: 1h\n```\n")
+
+
+def test_a_policy_of_one_megabyte_opens_but_cannot_grow(policies):
+    full = "cooldown: 1h\n#".ljust(2**20, "#")
+    assert policies.load(full).cooldown == 3600
+    with pytest.raises(PolicyError, match="would make it larger than 1 MB"):
+        add_grants(policies.project, ".", [Grant("read", "b")])
+    assert policies.project.read_text() == full
+    with pytest.raises(PolicyError, match="is larger than 1 MB"):
+        policies.load(full + "#")
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "words"),
+    [
+        ("a, *a", "&a " + "a" * 100_000 + ", *a" * 200, "aliases expand too far"),
+        ("a@1.x 1.x", "a@" + "1.x " * 2000, "range is over 4,096 characters"),
+    ],
+    ids=["aliases", "range"],
+)
+def test_a_small_policy_cannot_stand_for_much_work(policies, small, large, words):
+    assert policies.load(f"deny: {{packages: [&a {small}]}}").deny.packages
+    with pytest.raises(PolicyError, match=words):
+        policies.load(f"deny: {{packages: [{large}]}}")
