@@ -1,13 +1,31 @@
 """Where our own files live."""
 
 import os
+import pwd
 from pathlib import Path
+
+from safeinstall.errors import StorageError
+
+_SET_HOME = "Set HOME to the absolute path of a folder that you can write."
+
+
+def home_dir() -> Path:
+    """Return HOME or, if that is unset or empty, the home folder of the user's account."""
+    home = os.environ.get("HOME")
+    if not home:
+        try:
+            home = pwd.getpwuid(os.getuid()).pw_dir
+        except KeyError:
+            raise StorageError(f"HOME is not set, and user {os.getuid()} has no account here.", _SET_HOME) from None
+    if not os.path.isabs(home):  # It would lie in the project, which could then supply the user's policy.
+        raise StorageError(f"The home folder {home!r} is not an absolute path.", _SET_HOME)
+    return Path(home)
 
 
 def _xdg(variable: str, default: str) -> Path:
     base = os.environ.get(variable, "")
     # The XDG specification says to ignore a relative value.
-    return (Path(base) if os.path.isabs(base) else Path.home() / default) / "safeinstall"
+    return (Path(base) if os.path.isabs(base) else home_dir() / default) / "safeinstall"
 
 
 def config_dir() -> Path:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection
 from typing import get_args
 
+from safeinstall.dirs import home_dir
 from safeinstall.files import is_within
 from safeinstall.policy.findings import PROJECT_KEY
 from safeinstall.policy.match import is_origin, split_host, split_selector
@@ -30,6 +31,7 @@ _DURATION_PART = rf"({_NUMBER}) *([a-z]+) *"
 _WORDS_FOR_ON = ("true", "yes", "on")
 _WORDS_FOR_OFF = ("false", "no", "off")
 _WORDS_FOR_ZERO = ("0", *_WORDS_FOR_OFF)
+_LONGEST_RANGE = 4096
 _TYPOGRAPHIC_QUOTES = "\u201c\u201d\u2018\u2019"
 
 
@@ -217,7 +219,7 @@ def writable_path(value: object) -> str:
 def _covers_home(place: str) -> bool:
     if place in ("/", "~"):
         return True
-    return place.startswith("/") and is_within(os.path.expanduser("~"), place)
+    return place.startswith("/") and is_within(str(home_dir()), place)
 
 
 def program(value: object) -> str:
@@ -263,10 +265,15 @@ def selector(value: object) -> str:
     if not re.fullmatch(r"\*|@[\w.~-]+/\*|(@[\w.~-]+/)?[\w~-][\w.~!'()-]*", name, re.ASCII):
         remedy = "Write name, name@range, @scope/*, or the URL or file: spec that it comes from."
         raise InvalidValue(f"{given!r} does not name a package.", remedy)
-    if version_range is not None and not _is_range(version_range):
+    if version_range is None:
+        return given
+    version_range = " ".join(version_range.split())  # Long runs of blanks stall the library that reads ranges.
+    if len(version_range) > _LONGEST_RANGE:
+        raise InvalidValue(f"this range is over {_LONGEST_RANGE:,} characters long.", "Split it among several items.")
+    if not _is_range(version_range):
         remedy = f"Write {name}, {name}@1.2.3 or {name}@^1.2."
         raise InvalidValue(f"{version_range!r} is not a version range.", remedy)
-    return given
+    return f"{name}@{version_range}"
 
 
 def _is_range(version_range: str) -> bool:
