@@ -9,15 +9,18 @@ import os
 import re
 import stat
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from safeinstall import __version__
 from safeinstall.core.access.toolchain import Toolchain
+from safeinstall.core.access.tools import GRANTED_FOLDER
 from safeinstall.core.sandbox.host import umask
 from safeinstall.core.tree import describe, is_folder, status_of
+from safeinstall.files import is_within
 from safeinstall.policy.knowledge import matches
-from safeinstall.policy.model import Limits
+from safeinstall.policy.model import Deny, Grants, Limits
 from safeinstall.scripts.planner import PreparedScript
 from safeinstall.trace.events import Event
 
@@ -65,11 +68,30 @@ class CacheInputs:
             "user": [os.getuid(), umask()],
             # An incidental variable counts only if the script's command, or a file that it read, names it.
             "environment": {name: value for name, value in variables.items() if not self._is_incidental(name)},
-            # These shape the sandbox, or a check that needs the run itself. The rest of the policy judges the trace.
-            "policy": [grants.hosts, grants.read, grants.write, grants.ignore, "contents" in grants.trust],
+            "grants": _every_field(grants),
+            "deny": _every_field(replace(self._facts.deny, packages=())),  # That list shapes no sandbox.
+            "granted paths": self._granted_paths(),
+            "stand-ins": self._stand_ins(),
             "limits": repr(limits),
         }
         return hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()
+
+    def _granted_paths(self) -> list[object]:
+        """Return where the path grants lead today. A wildcard or a link can change that while the grant stays."""
+        project = self._prepared.project
+        return [project.granted_reads, project.granted_writes, sorted(project.missing_reads)]
+
+    def _stand_ins(self) -> dict[str, str]:
+        """Return what is behind each granted program, and the certificates that come with a host grant."""
+        found = {}
+        for stand_in in self._prepared.plan.stand_ins:
+            if not is_within(stand_in.path, GRANTED_FOLDER):
+                continue
+            if stand_in.kind == "link":
+                found[stand_in.path] = f"{stand_in.origin} {_in_outline(stand_in.origin)}"
+            else:
+                found[stand_in.path] = hashlib.sha256(stand_in.content).hexdigest()
+        return found
 
     # While the script runs
 
@@ -157,6 +179,15 @@ class CacheInputs:
         if area == "project":
             return _in_full("kind", path)  # The script was shown none of its content.
         return _in_outline(path)  # The toolchain is too large to hash.
+
+
+def _every_field(section: Grants | Deny) -> dict[str, object]:
+    """Return a part of the policy as JSON can hold it. No field is named, so that a new one is covered too."""
+    fields = asdict(section)
+    for name, value in fields.items():
+        if isinstance(value, frozenset):
+            fields[name] = sorted(value)
+    return fields
 
 
 def _counts(look: _Look, area: str) -> bool:

@@ -47,15 +47,20 @@ def test_a_hit_restores_exactly_what_the_script_made_and_printed(world):
 
 
 @pytest.mark.local
-def test_a_hit_is_judged_under_todays_policy(world):
+def test_a_hit_is_judged_under_todays_lock_and_any_other_grant_or_denial_is_a_miss(world):
     publish(world, "caller", "getent hosts telemetry.example")
     world.policy({"packages": {"caller": {"offline": True}}})
     hits(world, "npm", "install", "caller")
     assert hits(world) == {"caller"}
 
-    world.policy({})
-
+    world.write("safeinstall.lock", {"version": 2, "packages": {}})
     assert hits(world, code=75) == {"caller"}
+    world.path("safeinstall.lock").unlink()
+
+    world.policy({})
+    assert hits(world, code=75) == set()
+    world.policy({"packages": {"caller": {"offline": True}}, "deny": {"exec": ["other"]}})
+    assert hits(world) == set()
 
 
 @pytest.mark.local
