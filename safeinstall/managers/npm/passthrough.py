@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from safeinstall.errors import ManagerError
-from safeinstall.launch import LAUNCHER
+from safeinstall.launch import LAUNCHER, is_shim, on_path
 from safeinstall.managers.npm.locate import JS_DIR, Npm
 
 TYPE_CHECKING = False
@@ -49,16 +49,53 @@ class GuardedCommand:
     def run(self, options: Sequence[str]) -> NoReturn:
         import json
 
+        from safeinstall.dirs import home_dir
+
+        # An install needs a home folder. With none at all npm fails to load, which would look like an unknown npm.
+        if self.may_install or "HOME" not in self._npm.env:
+            home_dir()
         job = {
             "safeinstall": [*LAUNCHER, "safeinstall", *options],
             "installing": sorted(INSTALLING),
             "program": self.may_install,
             "installed": self._installed,
+            "shims": _shims_folder(self._npm.env),
         }
         npm = self._npm
         tool, *args = self._argv
         argv = [npm.node, f"{JS_DIR}/start.js", "guard.js", npm.cli(tool), *args]
         _become(argv, {**npm.env, "SAFEINSTALL_GUARD": json.dumps(job)})
+
+
+def _shims_folder(env: Mapping[str, str]) -> str | None:
+    """Return a folder that holds the shims which are on PATH, and nothing else, or None if there are none.
+
+    It goes first on a program's PATH, where anything else in it would take the place of the program that was asked for.
+    """
+    shims: dict[str, str] = {}
+    for tool in ("npm", "npx"):
+        for path in on_path(tool, env):
+            if is_shim(path):
+                shims.setdefault(tool, path)
+    for path in shims.values():
+        folder = os.path.dirname(path)
+        if set(os.listdir(folder)) == set(shims):
+            return folder
+    return _copy_of(shims) if shims else None
+
+
+def _copy_of(shims: Mapping[str, str]) -> str:
+    """Return a folder of our own that holds these shims, given by name."""
+    from pathlib import Path
+
+    from safeinstall.dirs import state_dir
+    from safeinstall.files import write_atomically
+
+    folder = state_dir() / "shims"
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for tool, path in shims.items():
+        write_atomically(folder / tool, Path(path).read_bytes(), mode=0o700)
+    return str(folder)
 
 
 def _become(argv: list[str], env: Mapping[str, str]) -> NoReturn:

@@ -6,6 +6,7 @@ const { job, npmRoot } = require('./host/job.js')
 
 require('./host/command.js')
 require('./host/installs.js')
+require('./host/path.js')
 require('./host/scripts.js')
 
 if (job.program) {
