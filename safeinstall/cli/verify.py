@@ -1,5 +1,6 @@
 """`safeinstall verify`."""
 
+import contextlib
 import os
 from dataclasses import replace
 
@@ -11,9 +12,13 @@ from safeinstall.cli.policies import with_policy
 from safeinstall.cli.trial import project_here, require_success, run_trial, trial_options
 from safeinstall.core.identity.naming import folder_name
 from safeinstall.core.key import load_key
-from safeinstall.core.stage.record import Difference, Record, package_of, read_record
+from safeinstall.core.stage.modules import OUR_PREFIX
+from safeinstall.core.stage.provenance import ProjectIdentity
+from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, package_of, read_record
+from safeinstall.core.tree import is_folder
 from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
+from safeinstall.locks import FileLock
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager, Project
 from safeinstall.managers.known import open_manager
@@ -38,11 +43,13 @@ def verify(context: typer.Context) -> None:
     root = project.command.root
     if not project.has_lockfile():
         raise ManagerError("There is no lockfile to check node_modules against.", "Run `safeinstall npm install`.")
-    record = read_record(root, load_key())
+    key = load_key()
+    with _between_installs(root):
+        record = read_record(root, key)
+        objections = _objections(root, record, key)
     command, policy = with_policy(manager, project.pristine_install(record), options)
-    if record is None:
-        finding = Finding("modified", "block", _NO_RECORD, remedy=_REMEDY)
-        outcome = Outcome(_COMMAND, root, profile=policy.profile, findings=(finding,))
+    if record is None or objections:
+        outcome = Outcome(_COMMAND, root, profile=policy.profile, findings=tuple(objections))
     else:
         outcome = _compare(manager, project, command, policy, record, options)
 
@@ -57,6 +64,45 @@ def verify(context: typer.Context) -> None:
         print_summary(outcome, silent=False)
     write_reports(outcome, policy, options)
     raise typer.Exit(outcome.exit_code)
+
+
+def _between_installs(root: str) -> contextlib.AbstractContextManager[object]:
+    """Wait for any install in the project to end, since its stage would look planted."""
+    waiting = ["safeinstall: waiting for another install in this project to end"]
+    try:
+        return FileLock(root, on_wait=lambda: terminal.write_lines(waiting))
+    except OSError:  # NFS cannot lock a folder.
+        return contextlib.nullcontext()
+
+
+def _objections(root: str, record: Record | None, key: bytes) -> list[Finding]:
+    """Return what rules the tree out before anything is unpacked to compare it with."""
+    if record is None:
+        return [_modified(_NO_RECORD)]
+    findings = []
+    for path in _under_our_names(root):
+        findings.append(_modified(f"added {path}, which no finished install leaves: delete it", path))
+    if record.provenance is None:
+        return findings
+    identity = ProjectIdentity(root, key)
+    if not identity.is_named_in(record.provenance):
+        findings.append(_modified(f"the record is that of another project, named {record.provenance.name!r}"))
+    for path in identity.changed_sources(record.provenance):
+        findings.append(_modified(f"changed source {path}, which scripts had otherwise when they made this tree", path))
+    return findings
+
+
+def _under_our_names(root: str) -> list[str]:
+    """Return what node_modules has under our names, bar the record. Unpacking would sweep a stage away unseen."""
+    modules = os.path.dirname(RECORD_PATH)
+    if not is_folder(f"{root}/{modules}"):
+        return []
+    paths = {f"{modules}/{name}" for name in os.listdir(f"{root}/{modules}") if name.startswith(OUR_PREFIX)}
+    return sorted(paths - {RECORD_PATH})
+
+
+def _modified(message: str, subject: str = "") -> Finding:
+    return Finding("modified", "block", message, subject=subject, remedy=_REMEDY)
 
 
 def _compare(

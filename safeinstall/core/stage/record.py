@@ -1,6 +1,7 @@
 """The record, kept in node_modules, of how it differs from the tarballs that the lockfile pins."""
 
 import os
+import stat
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +9,14 @@ from typing import Literal
 
 from safeinstall.core.key import seal, unseal
 from safeinstall.core.stage.modules import OUR_PREFIX
+from safeinstall.core.stage.provenance import Provenance
+from safeinstall.core.tree import describe, status_of
 from safeinstall.errors import StorageError
 
 RECORD_PATH = f"node_modules/{OUR_PREFIX}-record"
-RECORD_VERSION = 1
+RECORD_VERSION = 2  # Version 1 lacks `provenance`.
+FORGED = "changed by a script"  # In `found`, for a file that only the package manager may write.
+SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
 _PURPOSE = "install record"
 
 
@@ -19,7 +24,7 @@ _PURPOSE = "install record"
 class Record:
     """What a passing install left in node_modules. The fields are a stored format.
 
-    Paths are relative to the project, and files are as `tree.describe` puts them.
+    Paths are relative to the project, and files are as `described` puts them.
     """
 
     # Each installed package's folder, and its version.
@@ -39,10 +44,13 @@ class Record:
     found: Mapping[str, str] = field(default_factory=dict)
     # The settings that shape the tree, such as `--install-links`.
     flags: Sequence[str] = ()
+    # The project that it was made for.
+    provenance: Provenance | None = None
 
     def sealed(self, key: bytes) -> bytes:
         """Return the content of the record's file, signed with `key`."""
-        return seal(key, _PURPOSE, {"version": RECORD_VERSION, **vars(self)})
+        provenance = vars(self.provenance) if self.provenance else None
+        return seal(key, _PURPOSE, {"version": RECORD_VERSION, **vars(self), "provenance": provenance})
 
 
 @dataclass(frozen=True, order=True)
@@ -51,7 +59,7 @@ class Difference:
 
     path: str  # Relative to the project.
     how: Literal["changed", "missing", "added", "unrecorded"]
-    kind: Literal["file", "package", "bin link"]
+    kind: Literal["file", "folder", "package", "bin link"]
 
 
 def read_record(project: str, key: bytes) -> Record | None:
@@ -63,9 +71,23 @@ def read_record(project: str, key: bytes) -> Record | None:
     if content is None:
         return None
     version = content.pop("version")
-    if version != RECORD_VERSION:
+    if version > RECORD_VERSION:
         raise StorageError(f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`.")
-    return Record(**content)
+    provenance = content.pop("provenance", None)
+    return Record(**content, provenance=Provenance.from_json(provenance) if provenance else None)
+
+
+def described(path: str) -> str:
+    """Return an entry as `tree.describe` does, followed by its setuid and setgid bits if it has any."""
+    status = status_of(path)
+    bits = status.st_mode & SET_ID_BITS if status else 0
+    if not bits:
+        return describe(path)
+    return f"{describe(path)} {bits:o}"
+
+
+def is_file_or_link(description: str) -> bool:
+    return description.partition(" ")[0] not in ("absent", "folder")
 
 
 def package_of(path: str) -> str:

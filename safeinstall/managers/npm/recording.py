@@ -5,13 +5,13 @@ that installing over a poisoned tree does not vouch for the poison.
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.manifest import table
-from safeinstall.core.stage.record import Record, holder_of, package_of
-from safeinstall.core.tree import describe, is_folder, is_plain_folder, is_plain_path, walk
+from safeinstall.core.stage.record import FORGED, Record, described, holder_of, is_file_or_link, package_of
+from safeinstall.core.tree import is_folder, is_plain_folder, is_plain_path, walk
 from safeinstall.files import is_within
 from safeinstall.managers.interface import Installed
 from safeinstall.managers.npm.invocation import Invocation
@@ -137,16 +137,18 @@ class _RecordUpdate:
 
     # Files
 
-    def _changes(self, touched: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
+    def _changes(self, touched: Collection[str]) -> tuple[dict[str, str], dict[str, str]]:
         """Return the record's `changes` and `found`, with these paths as they are now."""
         changes = self._still_valid(self._earlier.changes)
         found = self._still_valid(self._earlier.found)
         # npm writes its own account of node_modules from the one that it found, so that counts as a change too.
         for path in {*touched, HIDDEN_LOCKFILE}:
             before = _described(self._root, path) if self._is_old(path) else "absent"
-            if before not in ("absent", "folder", changes.get(path)):
+            if is_file_or_link(before) and before != changes.get(path):
                 found.setdefault(path, _TAMPERED if path in changes else before)
             changes[path] = _described(self._staged, path)
+        if HIDDEN_LOCKFILE in touched:  # `verify` learns from it which tarballs were installed.
+            found[HIDDEN_LOCKFILE] = FORGED
         return changes, found
 
     def _still_valid(self, files: Mapping[str, str]) -> dict[str, str]:
@@ -181,4 +183,4 @@ class _RecordUpdate:
 def _described(top: str, path: str) -> str:
     if not is_plain_path(os.path.dirname(f"{top}/{path}")):
         return "absent"
-    return describe(f"{top}/{path}")
+    return described(f"{top}/{path}")

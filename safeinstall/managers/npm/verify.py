@@ -1,17 +1,27 @@
 """Comparing a node_modules with the tarballs that the lockfile pins and with the record of its install."""
 
 import os
-from collections.abc import Collection, Iterable
+import stat
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from safeinstall.core.manifest import read_json, table
-from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, holder_of, package_of
-from safeinstall.core.tree import describe, is_folder, walk
+from safeinstall.core.stage.modules import OUR_PREFIX
+from safeinstall.core.stage.record import (
+    FORGED,
+    RECORD_PATH,
+    SET_ID_BITS,
+    Difference,
+    Record,
+    described,
+    holder_of,
+    is_file_or_link,
+    package_of,
+)
+from safeinstall.core.tree import is_folder, walk
 from safeinstall.files import is_within
 from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, declares_bin
-
-_STAGE = "node_modules/.safeinstall-stage-"  # Ours, since any older one is swept before we look.
 
 
 @dataclass(frozen=True)
@@ -35,9 +45,11 @@ class Comparison:
                 differences.add(difference)
         for package in repinned:
             differences.add(Difference(package, "changed", "package"))
+        for package in self._unlisted_packages():
+            differences.add(Difference(package, "added", "package"))
         for package in self.record.inherited:
             differences.add(Difference(package, "unrecorded", "package"))
-        return sorted(_fold_whole_packages(differences, actual, expected))
+        return sorted({*_fold_whole_packages(differences, actual, expected), *self._folder_differences()})
 
     def _file_differences(self, actual: set[str], expected: set[str]) -> list[Difference]:
         differences = []
@@ -47,23 +59,55 @@ class Comparison:
             if not self._is_as_expected(path):
                 differences.append(Difference(path, "changed", _kind(path)))
         for path in actual - expected:
-            if describe(f"{self.project}/{path}") != self.record.changes.get(path):
+            if described(f"{self.project}/{path}") != self.record.changes.get(path):
                 differences.append(Difference(path, "added", _kind(path)))
         for path, description in self.record.found.items():
             if self._is_checked(path) and not self._was_sound(path, description):
                 differences.append(Difference(path, "changed", _kind(path)))
         return differences
 
+    def _folder_differences(self) -> Iterator[Difference]:
+        """Yield each folder that bears one of our names, or a setuid or setgid bit, and did not when it passed."""
+        handed_down = os.stat(self.project).st_mode & stat.S_ISGID  # Every folder that is made below gets it.
+        for path, is_a_folder in self._entries_in(self.project):
+            if not is_a_folder:
+                continue
+            has_set_id = os.lstat(f"{self.project}/{path}").st_mode & SET_ID_BITS & ~handed_down
+            if not has_set_id and not os.path.basename(path).startswith(OUR_PREFIX):
+                continue
+            expected = self.record.changes.get(path) or described(f"{self.pristine}/{path}")
+            if expected == "absent":
+                yield Difference(path, "added", "folder")
+            elif has_set_id and described(f"{self.project}/{path}") != expected:
+                yield Difference(path, "changed", "folder")
+
     def _files_in(self, root: str) -> set[str]:
-        """Return every file and link in each node_modules, relative to `root`. A folder counts only by its content."""
-        files = set()
-        for top in self.tops:
-            if is_folder(f"{root}/{top}"):
-                files.update(_files_below(root, top))
-            elif os.path.lexists(f"{root}/{top}"):
-                files.add(top)
-        files.discard(RECORD_PATH)
+        """Return every file and link in each node_modules, relative to `root`, bar the record as we write it."""
+        files = {path for path, is_a_folder in self._entries_in(root) if not is_a_folder}
+        if RECORD_PATH in files:
+            mode = os.lstat(f"{root}/{RECORD_PATH}").st_mode
+            if stat.S_ISREG(mode) and not mode & SET_ID_BITS:
+                files.remove(RECORD_PATH)
         return files
+
+    def _entries_in(self, root: str) -> Iterator[tuple[str, bool]]:
+        """Yield each node_modules and all that is in it, relative to `root`, and whether that is a folder."""
+        start = len(root) + 1
+        for top in self.tops:
+            folder = f"{root}/{top}"
+            if is_folder(folder):
+                yield top, True
+                for entry in walk(folder, skip=self._own_stage(folder)):
+                    yield entry.path[start:], entry.is_dir(follow_symlinks=False)
+            elif os.path.lexists(folder):
+                yield top, False
+
+    def _own_stage(self, modules: str) -> set[str]:
+        """Return the entry of this node_modules that holds the pristine packages, if one does."""
+        if not is_within(self.pristine, modules):
+            return set()
+        name = self.pristine.removeprefix(f"{modules}/").partition("/")[0]
+        return {f"{modules}/{name}"}
 
     def _is_checked(self, path: str) -> bool:
         return any(is_within(path, top) for top in self.tops)
@@ -75,7 +119,7 @@ class Comparison:
             if self._is_checked(path):
                 expected.add(path)
         for path, description in self.record.changes.items():
-            if description in ("absent", "folder"):
+            if not is_file_or_link(description):
                 expected.discard(path)
         return expected
 
@@ -99,10 +143,10 @@ class Comparison:
 
     def _is_as_expected(self, path: str) -> bool:
         """Whether a file that should be there is as its script left it, or else as its tarball has it."""
-        description = describe(f"{self.project}/{path}")
+        description = described(f"{self.project}/{path}")
         if path in self.record.changes:
             return description == self.record.changes[path]
-        if description == describe(f"{self.pristine}/{path}"):
+        if description == described(f"{self.pristine}/{path}"):
             return True
         # Of two packages that want one name either may have got it, and a script may have made the file.
         return self._is_declared_bin(path)
@@ -125,8 +169,8 @@ class Comparison:
     def _was_sound(self, path: str, description: str) -> bool:
         """Whether a file that an earlier install left, and that this one built on, was as it should be."""
         if path == HIDDEN_LOCKFILE:
-            return self._hidden_lockfile_fits()
-        return description == describe(f"{self.pristine}/{path}")
+            return description != FORGED and self._hidden_lockfile_fits()
+        return description == described(f"{self.pristine}/{path}")
 
     def _hidden_lockfile_fits(self) -> bool:
         """Whether npm's own account of node_modules, which it built on one that we never saw, fits the lockfile."""
@@ -141,6 +185,9 @@ class Comparison:
         for package, version in self.record.packages.items():
             if package in wanted and wanted[package].get("version", version) != version:
                 repinned.add(package)
+        for package, entry in _installed_entries(self.project).items():
+            if package in wanted and package in self.record.packages and not _is_same_tarball(wanted[package], entry):
+                repinned.add(package)
         for package, commit in self.record.packed.items():
             if package not in wanted:
                 repinned.add(package)
@@ -150,6 +197,12 @@ class Comparison:
                 repinned.add(package)
         return repinned
 
+    def _unlisted_packages(self) -> set[str]:
+        """Return the packages that were installed and that the lockfile lacks, even if they are gone by now."""
+        installed = {*self.record.packages, *_installed_entries(self.project)}
+        unlisted = installed - _installed_entries(self.pristine).keys() - self.record.packed.keys()
+        return {package for package in unlisted if self._is_checked(package)}
+
 
 def _installed_entries(root: str) -> dict[str, dict[str, Any]]:
     """Return the entries of the lockfile that npm keeps in node_modules, by package folder."""
@@ -157,19 +210,11 @@ def _installed_entries(root: str) -> dict[str, dict[str, Any]]:
     return {folder: entry for folder, entry in packages.items() if isinstance(entry, dict)}
 
 
-def _files_below(root: str, top: str) -> list[str]:
-    """Return every file and link below one node_modules, relative to `root`, apart from our own stage."""
-    folder = f"{root}/{top}"
-    stages = set()
-    for name in os.listdir(folder):
-        if f"{top}/{name}".startswith(_STAGE):
-            stages.add(f"{folder}/{name}")
-    start = len(root) + 1
-    files = []
-    for entry in walk(folder, skip=stages):
-        if not entry.is_dir(follow_symlinks=False):
-            files.append(entry.path[start:])
-    return files
+def _is_same_tarball(wanted: dict[str, Any], actual: dict[str, Any]) -> bool:
+    """Whether two lockfile entries pin the same tarball, whichever mirror had it."""
+    if "integrity" not in wanted or str(wanted.get("resolved")).startswith("git"):
+        return True  # A bundled package, a link or a commit, each of which is compared in its own way.
+    return not set(str(wanted["integrity"]).split()).isdisjoint(str(actual.get("integrity")).split())
 
 
 def _owner_of_modules(path: str) -> str:
