@@ -88,7 +88,7 @@ def _objections(root: str, record: Record | None, key: bytes) -> list[Finding]:
     if not identity.is_named_in(record.provenance):
         findings.append(_modified(f"the record is that of another project, named {record.provenance.name!r}"))
     for path in identity.changed_sources(record.provenance):
-        findings.append(_modified(f"changed source {path}, which scripts had otherwise when they made this tree", path))
+        findings.append(_modified(f"changed source {path}, which is not what scripts made this tree from", path))
     return findings
 
 

@@ -51,7 +51,7 @@ class BehaviourTally:
     def note_program(self, event: Event, program: Program, *, made_here: bool) -> None:
         """Note an exec that worked. `made_here` says that the script wrote the file."""
         area = self._facts.area(event.path)
-        if area == "system" and is_loader(event.path) and program.script is not None:
+        if area == "system" and is_loader(event.path) and program.script and program.script != event.path:
             self._note_indirect(posixpath.basename(program.script), program)
         if area == "system" and self._is_ordinary_helper(event, program):
             if not is_loader(event.path):

@@ -201,3 +201,14 @@ def test_installing_over_a_poisoned_tree_does_not_launder_it(world):
     assert "planted" not in world.read(HIDDEN_LOCKFILE), "npm has written that file afresh"
     install(world, "ci")
     assert differences(world) == set()
+
+
+@pytest.mark.local
+def test_a_linked_tree_in_a_folder_that_hands_down_its_group_verifies(world):
+    world.project.chmod(0o2755)
+    small_project(world, scripts={"prepare": "mkdir -p node_modules/.made; echo 1 > node_modules/.made/file"})
+    install(world, "install", "--install-strategy=linked")
+    assert differences(world) == set()
+
+    world.path("node_modules/.made/file").chmod(0o2644)
+    assert differences(world) == {"changed file .made/file"}

@@ -68,10 +68,12 @@ class _RecordUpdate:
         expected = {*self._planned, *self._missing_links()}
         if is_rebuild:
             expected.update(earlier.left_out)
+        # Under the linked strategy, a package's planned place holds only a link to it.
+        left_out = [name for name in expected - self._packages.keys() if not os.path.islink(f"{self._staged}/{name}")]
         still_packed = {name: commit for name, commit in earlier.packed.items() if name in self._kept}
         return Record(
             packages=self._packages,
-            left_out=sorted(expected - self._packages.keys()),
+            left_out=sorted(left_out),
             packed=still_packed | newly_packed,
             inherited=self._inherited(),
             bins=self._bins(),
