@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from safeinstall.policy.document import LOADER
+from safeinstall.policy.document import LOADER, without_collecting
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
+# >- # why
+_COMMENT_IN_VALUE = re.compile(r"(?:[&!|>]\S*[ \t]+)+(?P<comment>#[^\r\n]*)")
 _USUAL_INDENT_STEP = 2
 
 
@@ -45,6 +47,7 @@ class _KeyedSpan(NamedTuple):
     value: _Span
 
 
+@without_collecting()
 def splice(text: str, keys: Sequence[str], data: dict[str, Any]) -> str:
     """Return `text` changed to mean `data`, from which it differs only at `keys`. A list there has only grown."""
     return _YamlEditor(text).change(keys, data)
@@ -176,6 +179,9 @@ class _YamlEditor:
         written = _as_flow(value)
         if not self._text[span.start - 1].isspace():
             written = " " + written
+        inside = _COMMENT_IN_VALUE.match(self._text, span.start, span.end)
+        if inside:
+            written += " " + inside["comment"]
         return self._replace(span.start, span.end, written)
 
     def _replace_with_block(self, pair: _KeyedSpan, mapping: dict[str, Any]) -> str:
