@@ -81,6 +81,7 @@ runs:
         # Only what is checked when it is read: by the key, or by its hash.
         path: |
           ${{ steps.setup.outputs.cache }}/scripts
+          ${{ steps.setup.outputs.cache }}/tarballs-v1
           ${{ steps.setup.outputs.cache }}/npm/shared
         key: safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-${{ hashFiles('**/package-lock.json', '**/npm-shrinkwrap.json', '!**/node_modules/**') }}
         restore-keys: safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-

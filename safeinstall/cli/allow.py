@@ -13,6 +13,7 @@ from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import check_policy_link, policy_at
 from safeinstall.cli.trust import manager_for
 from safeinstall.core.manifest import read_json
+from safeinstall.dirs import home_dir
 from safeinstall.errors import UsageError
 from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import PROJECT_KEY, Grant, GrantKind, Package
@@ -169,7 +170,7 @@ def _portable(path: str, root: Path | None) -> str:
     if not os.path.isabs(path):
         return path
     path = os.path.normpath(path)
-    homes = (str(Path.home()), os.path.realpath(Path.home()))
+    homes = (str(home_dir()), os.path.realpath(home_dir()))
     for folder in map(str, (Path(path), *Path(path).parents[:-1])):  # The innermost match wins.
         if folder in homes:
             return "~" + path.removeprefix(folder)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safeinstall.checkout import BEHAVIOUR_LOCK, checkouts_around, first_link_in
+from safeinstall.dirs import home_dir
 from safeinstall.files import is_within
 from safeinstall.managers.known import SETTINGS_FILES
 from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path
@@ -41,7 +42,7 @@ def _check_link(path: str, project: str, policy: Policy) -> None:
     from safeinstall.core.protected import ProtectedPaths, unfit_link
 
     project = os.path.realpath(project)
-    places = Places(project, os.path.realpath(Path.home()))
+    places = Places(project, os.path.realpath(home_dir()))
     target = ProtectedPaths(places, policy, chosen=[project], local_grants={}, links={}).check_link(path)
     is_in_checkout = any(is_within(target, checkout) for checkout in checkouts_around(project))
     if not policy.trust_project and not is_in_checkout:

@@ -49,6 +49,11 @@ def _signature(key: bytes, purpose: str, body: bytes) -> bytes:
     return hmac.new(key, message, hashlib.sha256).hexdigest().encode()
 
 
+def keyed_name(key: bytes, purpose: str, text: str) -> str:
+    """Return a name for `text` that nobody without the key can work out, or test a guess against."""
+    return _signature(key, purpose, text.encode()).decode()[:32]
+
+
 def seal(key: bytes, purpose: str, content: Any) -> bytes:
     """Return `content` signed: a line with the signature, then a line of JSON.
 

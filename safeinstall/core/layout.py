@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from safeinstall.core.repository import Repository, find_repository
+from safeinstall.dirs import home_dir
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
 from safeinstall.policy.places import Places
@@ -67,7 +67,7 @@ def find_layout(
     repository = find_repository(project) if project and own else None
     if repository and is_system(repository.top):
         repository = None
-    home = os.path.realpath(Path.home())
+    home = os.path.realpath(home_dir())
     if is_system(home):
         home = _STAND_IN_HOME
     layout = Layout(root, project, home, own, frozenset(local_folders), global_lib, repository)

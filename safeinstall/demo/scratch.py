@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safeinstall.demo.registry import Registry
+from safeinstall.dirs import home_dir
 
 # Enough to find Node and a container engine. The user's npm settings, proxies and CI variables stay out.
 _KEPT = ("PATH", "LANG", "LC_", "TERM", "NO_COLOR", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_", "CONTAINER_")
@@ -75,7 +76,7 @@ def demo_project() -> Iterator[DemoProject]:
 def _environment(home: Path) -> dict[str, str]:
     """Return the few of our own variables that an install needs, with `home` as its home."""
     env = {name: value for name, value in os.environ.items() if name.startswith(_KEPT + _KEPT_OURS)}
-    env.setdefault("DOCKER_CONFIG", str(Path.home() / ".docker"))
+    env.setdefault("DOCKER_CONFIG", str(home_dir() / ".docker"))
     # We may be importable only through PYTHONPATH, or from `pip install --user` in the real home.
     env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     env.setdefault("PATH", os.defpath)

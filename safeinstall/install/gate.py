@@ -20,7 +20,14 @@ from safeinstall.install.script_gate import ScriptGate
 from safeinstall.managers.interface import Build, BuildQuery, Inputs, ScriptRequest
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
-from safeinstall.releases.checks import ReleaseChecks, ReleaseQuery, forbidden, too_young, unchecked_tarballs
+from safeinstall.releases.checks import (
+    ReleaseChecks,
+    ReleaseQuery,
+    forbidden,
+    judges_every_name,
+    too_young,
+    unchecked_tarballs,
+)
 from safeinstall.releases.history import History
 from safeinstall.scripts.results import ScriptResult
 
@@ -82,10 +89,13 @@ class InstallGate:
         self._scripts.expect(build.building)
         if not self._screens_packages:
             return BuildQuery(ReleaseQuery(), ())
-        to_prove = [tarball.folder for tarball in build.unpacked]
-        to_prove += self._standing.to_prove(build.building)
+        unpacked = [tarball.folder for tarball in build.unpacked]
+        needed = set(self._standing.to_prove(build.building))
+        if unpacked and judges_every_name(self._policy):
+            needed.update(unpacked)
+        questions = self._proofs.questions_about([*unpacked, *sorted(needed)], needed=needed)
         self._ledger.add(self._releases.deferred(build.resolved))
-        return BuildQuery(self._releases.query(build.resolved), self._proofs.questions_about(to_prove))
+        return BuildQuery(self._releases.query(build.resolved), questions)
 
     def check_releases(
         self, query: BuildQuery, histories: Iterable[History], answers: Iterable[TarballAnswer], *, tree: str

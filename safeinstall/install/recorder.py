@@ -5,9 +5,10 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from safeinstall.core.identity.standing import Standing
 from safeinstall.core.manifest import read_json, table
 from safeinstall.core.stage.provenance import MANIFEST, ProjectIdentity, Provenance, SourceUse
-from safeinstall.core.stage.record import Record, read_record
+from safeinstall.core.stage.record import Record, proved_folders, read_record
 from safeinstall.core.tree import is_folder, walk
 from safeinstall.files import is_within
 from safeinstall.managers.command import Command
@@ -27,10 +28,11 @@ class Recorder:
     `withheld` has the real paths whose content no script was shown.
     """
 
-    def __init__(self, project: str, key: bytes, withheld: Container[str]) -> None:
+    def __init__(self, project: str, key: bytes, withheld: Container[str], standing: Standing) -> None:
         self._project = project
         self._key = key
         self._withheld = withheld
+        self._standing = standing
         self._identity = ProjectIdentity(project, key)
         self._earlier: Record | None = None
 
@@ -54,7 +56,9 @@ class Recorder:
             staged=installed.staged_project,
             touched=use.touched,
         )
-        return replace(record, provenance=provenance)
+        vouched = self._standing.vouched_after(proved_folders(self._project, self._earlier))
+        proved = record.packages.keys() & {folder.removeprefix(f"{self._project}/") for folder in vouched}
+        return replace(record, proved=sorted(proved), provenance=provenance)
 
     def _read_earlier(self) -> Record | None:
         """Return the record that the install found, unless it is another project's, which must not become ours."""

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from functools import cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from safeinstall.core.identity.standing import Standing
 from safeinstall.core.key import load_key
 from safeinstall.core.repository import apply_settings
 from safeinstall.core.sandbox.backend import Backend
-from safeinstall.core.stage.record import RECORD_PATH, Record, read_record
+from safeinstall.core.stage.record import RECORD_PATH, Record, proved_folders, read_record
 from safeinstall.core.stage.stage import Change
 from safeinstall.core.stage.staging import Staging
 from safeinstall.core.stage.workspace import Workspace
@@ -25,6 +25,7 @@ from safeinstall.install.ledger import Ledger
 from safeinstall.install.manager_sandbox import ManagerSandbox
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Progress, SkippedScript
+from safeinstall.install.recorder import Recorder
 from safeinstall.install.redaction import redactor_for
 from safeinstall.install.script_gate import ScriptGate
 from safeinstall.managers.command import Command
@@ -67,7 +68,9 @@ class StagedInstall:
         self._packages = packages = PackageIndex(layout, inputs.registries, policy.fetch.hosts)
         self._staging = staging = Staging(workspace.stage, layout, inputs.files, policy, packages)
         proofs = Proofs(packages, inputs.registries, staging.on_host)
-        self._standing = Standing(layout, policy, packages, proofs, staging.on_host, vouched=lambda: ())
+        self._standing = Standing(
+            layout, policy, packages, proofs, staging.on_host, vouched=cache(self._proved_earlier)
+        )
         self._behaviour_lock = self._read_behaviour_lock()
         self._runner: ScriptRunner | None = None
         self._making_runner = threading.Lock()
@@ -111,6 +114,9 @@ class StagedInstall:
         if not self._options.enforce_lock or not self._command.installs_project:
             return None
         return lock.read_lock(Path(self._layout.root, lock.FILE_NAME))
+
+    def _proved_earlier(self) -> set[str]:
+        return proved_folders(self._layout.root, read_record(self._layout.root, self._key))
 
     def _use_idle_time(self) -> None:
         """Load the code that is needed later, so that the manager did not have to wait for it."""
@@ -204,7 +210,8 @@ class StagedInstall:
         if not is_folder(self._stage.path(f"{project}/node_modules")):
             return
         installed = Installed(self._stage.path(project), self._packages, self._script_runner().changed_modules())
-        record = self._manager.record(self._command, installed, partial(read_record, project, self._key))
+        recorder = Recorder(project, self._key, self._stage.withheld, self._standing)
+        record = recorder.record(self._manager, self._command, installed, self._ledger.scripts())
         if record:
             self._write_record(project, record)
 

@@ -178,11 +178,11 @@ def _read_layer(path: Path, *, chosen: bool = False) -> PolicyLayer | None:
 
 def _index_by_name(entries: Sequence[PackageEntry]) -> dict[str, tuple[PackageEntry, ...]]:
     """Group the entries by their selector less its version range."""
-    index: dict[str, tuple[PackageEntry, ...]] = {}
+    index: dict[str, list[PackageEntry]] = {}
     for entry in entries:
         name, _ = split_selector(entry.selector)
-        index[name] = (*index.get(name, ()), entry)
-    return index
+        index.setdefault(name, []).append(entry)
+    return {name: tuple(group) for name, group in index.items()}
 
 
 def _resolve_webhook(settings: Mapping[str, str] | None, notes: list[str]) -> Webhook | None:

@@ -97,6 +97,13 @@ def forbidden(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
     return findings
 
 
+def judges_every_name(policy: Policy) -> bool:
+    """Whether the verdict can turn on the name of any package, even one that has no script and no grant."""
+    if policy.deny.packages or policy.cooldown_locked == "all" or not policy.trust_project:
+        return True
+    return Advisories.open() is not None
+
+
 def unchecked_tarballs(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
     """Return one finding for all the packages whose tarballs could not be compared with their registry's."""
     if not packages:

@@ -37,6 +37,7 @@ RULES = {
     "unreadable-manifest": "A package's package.json cannot be read.",
     "fetch-host": "npm was sent to a host that is not one of the project's registries.",
     "new-behaviour": "A script does something that the behaviour lock does not list.",
+    "old-lock": "A script does something of a kind that its entry in the behaviour lock is too old to list.",
     "cooldown": "A version is too young, so has had little time to be found out.",
     "cooldown-deferred": "A newer version was passed over because it is too young.",
     "unknown-age": "The registry did not say when a version was published.",

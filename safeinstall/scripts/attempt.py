@@ -166,9 +166,12 @@ class Attempt:
         git = review_git_settings(git_changes, script, prepared.grants, prepared.facts.deny, prepared.project.layout)
         for finding in (*prepared.review.check(changes), *git.findings):
             judge.add(finding)
+        judge.see_delivered(path for path, host in changes.kept.items() if os.path.isfile(host))
         behaviour = self._redacted(judge.behaviour())
         if not script.is_probe and not ended.cancelled:
             judge.add(self._check_lock(behaviour))
+            if self._lock:
+                judge.add(self._lock.unchecked(script.package, script.event, judge.behaviour()))
         findings = judge.findings(succeeded=ended.exit_code == 0, kept_files=bool(changes.kept))
         return Judgement(result, ended.exit_code, findings, behaviour, changes, git.accepted)
 

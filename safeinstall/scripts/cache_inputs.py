@@ -71,6 +71,7 @@ class CacheInputs:
             "grants": _every_field(grants),
             "deny": _every_field(replace(self._facts.deny, packages=())),  # That list shapes no sandbox.
             "granted paths": self._granted_paths(),
+            "visible": [sorted(script.visible.folders), script.visible.links] if script.visible else None,
             "stand-ins": self._stand_ins(),
             "limits": repr(limits),
         }

@@ -43,6 +43,8 @@ class ScriptReuse:
         script = prepared.script
         if script.is_probe or not script.is_in_modules or prepared.project.checkout:
             return None
+        if script.package.doubt:
+            return None
         package = self._packages.planned_at(script.folder)
         if package is None or not package.integrity or not self._packages.is_unpacked(script.folder):
             return None

@@ -53,11 +53,14 @@ def test_a_lockfile_holds_a_tarball_to_a_hash_only_if_it_leaves_no_choice(integr
     assert sole_hash(integrity) == sole
 
 
-def test_a_proof_is_remembered_for_that_registry_alone(tmp_path, monkeypatch):
+def test_a_proof_is_remembered_for_that_registry_and_key_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    ProvedReleases().add(RELEASE, OURS)
-    assert ProvedReleases().hashes_of(RELEASE) == OURS
-    assert ProvedReleases().hashes_of(RELEASE._replace(registry="https://other.test/")) == set()
+    monkeypatch.setenv("SAFEINSTALL_KEY", "one made-up key")
+    ProvedReleases().add(RELEASE, "sha512-a")
+    assert ProvedReleases().among(RELEASE, ["sha512-a", "sha512-b"]) == {"sha512-a"}
+    assert not ProvedReleases().among(RELEASE._replace(registry="https://other.test/"), ["sha512-a"])
+    monkeypatch.setenv("SAFEINSTALL_KEY", "another made-up key")
+    assert not ProvedReleases().among(RELEASE, ["sha512-a"])
 
 
 @pytest.mark.parametrize(

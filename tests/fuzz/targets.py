@@ -9,6 +9,7 @@ from random import Random
 
 TARGETS = {
     "trace": "tests.fuzz.trace",
+    "identity": "tests.fuzz.identity",
     "policy-edit": "tests.fuzz.policy_edit",
 }
 

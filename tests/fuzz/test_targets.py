@@ -2,6 +2,7 @@
 
 import pytest
 
+from safeinstall.core.identity import naming
 from safeinstall.policy import edit
 from safeinstall.trace.strace import current_call
 from tests.fuzz.targets import TARGETS, check_input
@@ -26,6 +27,7 @@ def test_the_parser_agrees_with_its_oracle(target):
     ("target", "module", "name", "fault"),
     [
         ("trace", current_call, "unescape", lambda text: text),
+        ("identity", naming, "unquote", lambda path: path.replace("alpha", "beta")),
         ("policy-edit", edit, "encode_like", lambda _, text: text.replace("# note", "#").encode()),
     ],
 )

@@ -1,7 +1,7 @@
 """Checking each package of an install against what its registry, address or file really holds."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from safeinstall.core.identity.index import PackageIndex
@@ -16,8 +16,9 @@ from safeinstall.core.identity.tarballs import (
     TarballQuestion,
     prove,
     sole_hash,
+    strongest,
 )
-from safeinstall.core.manifest import read_manifest, try_read_manifest
+from safeinstall.core.manifest import builds_addon, read_manifest, try_read_manifest
 from safeinstall.core.tree import is_folder, is_plain_path
 from safeinstall.policy.findings import Finding, Package
 
@@ -94,8 +95,11 @@ class Proofs:
     def is_proved(self, folder: str) -> bool:
         return self._proofs.get(folder) == "proved"
 
-    def questions_about(self, folders: Iterable[str]) -> list[TarballQuestion]:
-        """Return what must be found out to prove these packages. Most need nothing that is not known already."""
+    def questions_about(self, folders: Iterable[str], *, needed: Container[str]) -> list[TarballQuestion]:
+        """Return what must be found out to prove these packages. Most need nothing that is not known already.
+
+        The registry is asked about those in `needed`, and any that has scripts or calls itself something else.
+        """
         questions = []
         for folder in dict.fromkeys(folders):
             if folder in self._proofs:
@@ -104,14 +108,19 @@ class Proofs:
             if question is None:
                 self._proofs[folder] = "proved"
                 continue
-            known = TarballAnswer(folder)
-            if question.release:
-                known = TarballAnswer(folder, listed=self._proved_earlier.hashes_of(question.release))
-            if prove(question, known) == "proved":
+            if question.release and self._proved_earlier.among(question.release, strongest(question.hashes)):
+                self._proofs[folder] = "proved"
+            elif prove(question, TarballAnswer(folder)) == "proved":
                 self._note_proved(question)
             else:
-                questions.append(question)
+                questions.append(question._replace(is_needed=folder in needed or self._is_notable(question)))
         return questions
+
+    def _is_notable(self, question: TarballQuestion) -> bool:
+        planned = self._packages.planned_at(question.folder)
+        if planned is None or planned.has_scripts or builds_addon(self._on_host(question.folder)):
+            return True
+        return question.release is not None and self._names_another(question.folder, question.release)
 
     def _question_about(self, folder: str) -> TarballQuestion | None:
         """Return None for a package that is no tarball of anyone's, or that only the user can vouch for."""
@@ -159,7 +168,8 @@ class Proofs:
     def _note_proved(self, question: TarballQuestion) -> None:
         self._proofs[question.folder] = "proved"
         if question.release:
-            self._proved_earlier.add(question.release, question.hashes)
+            for tarball_hash in strongest(question.hashes):
+                self._proved_earlier.add(question.release, tarball_hash)
 
     def _names_another(self, folder: str, release: RegistryRelease) -> bool:
         own = self._self_named[folder]
@@ -186,7 +196,7 @@ class Proofs:
         packages = []
         for question in questions:
             package = self._packages.at(question.folder)
-            is_unknown = self._proofs[question.folder] == "unknown"
+            is_unknown = question.is_needed and self._proofs[question.folder] == "unknown"
             if package and question.release and is_unknown and question.folder in self._tarballs:
                 packages.append(package)
         return packages

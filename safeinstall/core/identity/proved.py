@@ -1,40 +1,35 @@
-"""The hashes that registries have been seen to publish, kept so that no project has to ask twice."""
+"""The tarballs that have been proved to be a registry's release, kept so that no project has to ask twice."""
 
 import contextlib
-import hashlib
 import json
 import os
+from collections.abc import Iterable
+from functools import cached_property
 
 from safeinstall.core.identity.tarballs import RegistryRelease
+from safeinstall.core.key import keyed_name, load_key
 from safeinstall.dirs import cache_dir
 
 
 class ProvedReleases:
-    """Failing to read or write this only costs time.
-
-    Each release is a symbolic link whose text is its hashes: one system call reads it, and one writes it whole.
-    Its name is a digest, since a registry's address may hold a token.
-    """
+    """Each proof is an empty file, whose name only a holder of our key can work out. Losing one only costs time."""
 
     def __init__(self) -> None:
         self._folder = str(cache_dir() / "tarballs-v1")
 
-    def hashes_of(self, release: RegistryRelease) -> frozenset[str]:
-        try:
-            return frozenset(os.readlink(self._path_of(release)).split())
-        except OSError:
-            return frozenset()
+    def among(self, release: RegistryRelease, hashes: Iterable[str]) -> frozenset[str]:
+        """Return those of the hashes that are known to be the release's."""
+        return frozenset(each for each in hashes if os.path.exists(self._path_of(release, each)))
 
-    def add(self, release: RegistryRelease, hashes: frozenset[str]) -> None:
-        known = self.hashes_of(release)
-        if hashes <= known:
-            return
-        path = self._path_of(release)
+    def add(self, release: RegistryRelease, tarball_hash: str) -> None:
         with contextlib.suppress(OSError):
-            if known:
-                os.unlink(path)
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
-            os.symlink(" ".join(sorted(hashes)), path)
+            os.close(os.open(self._path_of(release, tarball_hash), os.O_CREAT | os.O_EXCL, 0o600))
 
-    def _path_of(self, release: RegistryRelease) -> str:
-        return f"{self._folder}/{hashlib.sha256(json.dumps(release).encode()).hexdigest()[:32]}"
+    def _path_of(self, release: RegistryRelease, tarball_hash: str) -> str:
+        name = keyed_name(self._key, "proved release", json.dumps([*release, tarball_hash]))
+        return f"{self._folder}/{name}"
+
+    @cached_property
+    def _key(self) -> bytes:
+        return load_key()

@@ -50,11 +50,16 @@ class Standing:
             return replace(package, doubt=doubt), None
         return package, visible
 
-    def is_vouched_for(self, folder: str) -> bool:
-        """Whether this install has unpacked and proved the package, and no other has put files in it."""
-        return (
-            self.packages.is_unpacked(folder) and self.proofs.is_proved(folder) and not self.proofs.carriers_of(folder)
-        )
+    def vouched_after(self, before: Container[str]) -> list[str]:
+        """Return the packages within others that we have unpacked and proved: now, or `before` and left alone since."""
+        folders = []
+        for folder in self.packages.packages():
+            if folder.count("/node_modules/") < 2 or self.proofs.carriers_of(folder):
+                continue
+            is_unpacked = self.packages.is_unpacked(folder)
+            if (is_unpacked and self.proofs.is_proved(folder)) or (not is_unpacked and folder in before):
+                folders.append(folder)
+        return folders
 
     def loses_a_grant(self, package: Package) -> bool:
         return package.doubt is not None and self._has_grant(replace(package, doubt=None))

@@ -44,6 +44,7 @@ class TarballQuestion(NamedTuple):
     address: str  # A web address or an absolute path.
     release: RegistryRelease | None  # None for a package that is known by its address.
     was_downloaded: bool = False
+    is_needed: bool = True  # Something hangs on the answer, so it is worth a request.
 
     @property
     def address_settles(self) -> bool:
@@ -79,10 +80,16 @@ def sole_hash(integrity: str) -> frozenset[str]:
     hashes = frozenset(integrity.split())
     if not all(each.startswith(_ALGORITHMS) for each in hashes):
         return frozenset()
+    candidates = strongest(hashes)
+    return candidates if len(candidates) == 1 else frozenset()
+
+
+def strongest(hashes: frozenset[str]) -> frozenset[str]:
+    """Return the hashes of the strongest algorithm among them."""
     for algorithm in _ALGORITHMS:
-        strongest = _only(algorithm, hashes)
-        if strongest:
-            return strongest if len(strongest) == 1 else frozenset()
+        found = _only(algorithm, hashes)
+        if found:
+            return found
     return frozenset()
 
 

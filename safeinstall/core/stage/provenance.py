@@ -4,14 +4,13 @@ A tree may move, and a checkout can copy any name, so neither a path nor a name 
 scripts made, and so it belongs to a project that has the files from which they made it.
 """
 
-import hashlib
-import hmac
 import json
 import os
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from safeinstall.core.key import keyed_name
 from safeinstall.core.manifest import read_json, table
 from safeinstall.core.tree import describe
 from safeinstall.files import is_within
@@ -114,7 +113,7 @@ class ProjectIdentity:
 
     def _hashed(self, value: object) -> str:
         text = json.dumps(["provenance", value], sort_keys=True)
-        return hmac.new(self._key, text.encode(), hashlib.sha256).hexdigest()[:32]
+        return keyed_name(self._key, "provenance", text)
 
 
 def _name_in(root: str) -> str:

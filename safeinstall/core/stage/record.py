@@ -14,7 +14,7 @@ from safeinstall.core.tree import describe, status_of
 from safeinstall.errors import StorageError
 
 RECORD_PATH = f"node_modules/{OUR_PREFIX}-record"
-RECORD_VERSION = 2  # Version 1 lacks `provenance`.
+RECORD_VERSION = 2  # Version 1 lacks `proved` and `provenance`.
 FORGED = "changed by a script"  # In `found`, for a file that only the package manager may write.
 SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
 _PURPOSE = "install record"
@@ -44,6 +44,8 @@ class Record:
     found: Mapping[str, str] = field(default_factory=dict)
     # The settings that shape the tree, such as `--install-links`.
     flags: Sequence[str] = ()
+    # The packages within others that safeinstall itself unpacked and proved. Any other there may be its holder's work.
+    proved: Sequence[str] = ()
     # The project that it was made for.
     provenance: Provenance | None = None
 
@@ -75,6 +77,13 @@ def read_record(project: str, key: bytes) -> Record | None:
         raise StorageError(f"{path} was written by a newer safeinstall.", "Upgrade safeinstall, or run `npm ci`.")
     provenance = content.pop("provenance", None)
     return Record(**content, provenance=Provenance.from_json(provenance) if provenance else None)
+
+
+def proved_folders(project: str, record: Record | None) -> set[str]:
+    """Return the record's `proved` as absolute paths."""
+    if record is None:
+        return set()
+    return {f"{project}/{name}" for name in record.proved}
 
 
 def described(path: str) -> str:

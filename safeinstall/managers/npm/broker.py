@@ -114,5 +114,6 @@ def _question_json(question: TarballQuestion) -> Answer:
         "hashes": sorted(question.hashes),
         "address": question.address,
         "addressSettles": question.address_settles,
+        "isNeeded": question.is_needed,
         "release": question.release._asdict() if question.release else None,
     }

@@ -9,12 +9,9 @@ const { requireFromNpm } = require('./job.js')
 const { askRegistry, mapFewAtOnce } = require('./registry.js')
 const { ALGORITHMS } = require('./tarballs.js')
 
-// The cheapest first. npm caches a package's full metadata and its short form apart.
-const WAYS_TO_ASK = [
-  { offline: true, fullMetadata: true },
-  { offline: true, fullMetadata: false },
-  { preferOnline: true, fullMetadata: false },
-]
+// Ways to ask a registry. npm caches a package's full metadata and its short form apart.
+const CACHED_WAYS = [{ offline: true, fullMetadata: true }, { offline: true, fullMetadata: false }]
+const ONLINE = { preferOnline: true, fullMetadata: false }
 
 // Answers each of the broker's questions. See `TarballQuestion` and `TarballAnswer` in core/identity/tarballs.py.
 function findPublished (questions, npmOptions) {
@@ -43,9 +40,9 @@ async function hashesServedAt (address, npmOptions) {
 }
 
 // Returns what the registry's metadata says of the release. It stops asking once that fits the tarball.
-async function findListing ({ release, hashes }, npmOptions) {
+async function findListing ({ release, hashes, isNeeded }, npmOptions) {
   let listing = {}
-  for (const way of WAYS_TO_ASK) {
+  for (const way of isNeeded ? [...CACHED_WAYS, ONLINE] : CACHED_WAYS) {
     const { packument, isAnswered } = await askRegistry(release, npmOptions, way)
     const dist = packument.versions?.[release.version]?.dist
     if (dist) {
@@ -53,7 +50,7 @@ async function findListing ({ release, hashes }, npmOptions) {
       if (hasAnyOf(listing.listed, hashes)) {
         break
       }
-    } else if (isAnswered && way.preferOnline && !npmOptions.offline) {
+    } else if (isAnswered && way === ONLINE && !npmOptions.offline) {
       listing = { isUnlisted: true }
     }
   }
