@@ -135,6 +135,9 @@ class Policy:
         grants = entries[0].grants
         for entry in entries[1:]:
             grants = merged(grants, entry.grants)
+        if package.doubt:
+            # What is left opens nothing. The checks on a release concern its name, whatever is in the folder.
+            return Grants(skip=grants.skip, trust=grants.trust & {"cooldown", "anomalies", "advisories"})
         return grants
 
     def suggestions_for(self, package: Package) -> tuple[Grant, ...]:

@@ -2,6 +2,7 @@ import pytest
 
 from safeinstall.core.identity.naming import Planned, identify
 from safeinstall.core.identity.sources import Source, git_host_of, leads_to
+from tests.fuzz.identity import check_entry
 
 REGISTRY = "https://registry.test"
 
@@ -27,6 +28,11 @@ def key_of(url, *, asked="tool", from_disk=False):
 )
 def test_a_registry_package_is_named_by_its_address(path, name):
     assert key_of(REGISTRY + path) == (name or REGISTRY + path)
+
+
+def test_a_name_that_ends_like_a_tarball_is_read_as_npm_reads_it():
+    address = f"{REGISTRY}/tool/-/tool-1.0.0.tgz"
+    check_entry({"name": "tool", "packageName": "tool.tgz", "version": "1.0.0", "resolved": address})
 
 
 def test_another_host_cannot_name_a_package():

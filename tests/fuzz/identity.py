@@ -49,6 +49,10 @@ def check(random):
     if random.random() < 0.7:
         target = random.choice([field, field, field, "packageName"])
         entry[target] = damaged(random, entry[target].encode(), PIECES).decode(errors="replace") or name
+    check_entry(entry)
+
+
+def check_entry(entry):
     readings = read_in_node(entry)
     source = Source(**readings["ours"]) if readings["ours"] else None
     package = named(entry, source)

@@ -3,6 +3,7 @@
 // URL or file, or the package on a registry. `ref` is the commit or the exact version asked for, if any.
 
 const PLAIN_NAME = /^(@[a-z0-9][\w.-]*\/)?[a-z0-9][\w.-]*$/i
+const TARBALL_NAME = /\.(tgz|tar|tar.gz)$/i // npm takes it for a file's.
 const PLAIN_VERSION = /^(\d+\.\d+\.\d+(-[a-z0-9-]+(\.\d+)*)?)?$/i
 const PLAIN_ADDRESS = /^https?:\/\/[^/]+\/.*\/-\/.*\.tgz$/
 
@@ -44,7 +45,7 @@ function parseSource (npa, name, text, where) {
 // alias or an address of its own. The first two cases only spare the common packages that parser.
 function lockedSource (loadNpa, node) {
   const name = String(node.packageName || node.name)
-  const hasPlainName = PLAIN_NAME.test(name)
+  const hasPlainName = PLAIN_NAME.test(name) && !TARBALL_NAME.test(name)
   if (hasPlainName && !node.resolved && PLAIN_VERSION.test(node.version ?? '')) {
     return null
   }
