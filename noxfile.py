@@ -74,3 +74,9 @@ def bench(session: nox.Session) -> None:
     """Time safeinstall against plain npm. Arguments: [ROW...] [--pairs N]."""
     with engines(session):
         run_module(session, "tests.bench", *session.posargs)
+
+
+@nox.session
+def crash(session: nox.Session) -> None:
+    """Kill 1,000 installs, a fifth of them in the commit. Arguments: [--kills N] [--seed N] [--workers N]."""
+    run_module(session, "tests.kills", *session.posargs)
