@@ -18,9 +18,10 @@ class LockBusy(OSError):
 class FileLock:
     """A lock that is taken when it is made, and held until `release` or the end of a `with` block.
 
-    `create` makes `path` as a private file if it is missing. Without it, `path` is an existing file or folder.
+    `create` makes `path` as a private file if it is missing, and its holder may delete it. Without `create`, `path`
+    is an existing file or folder.
     `patience` is how many seconds to wait before raising LockBusy; None waits for ever.
-    `on_wait` is called once if the lock is not free.
+    `on_wait` is called before each wait.
     Some network file systems cannot lock a folder, which raises another OSError.
     """
 
@@ -35,12 +36,16 @@ class FileLock:
     ) -> None:
         flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
         self._operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        self.descriptor = os.open(path, flags, 0o600)  # A child process that inherits it holds the lock too.
-        try:
-            self._take(patience, on_wait)
-        except BaseException:
-            self.release()
-            raise
+        while True:
+            self.descriptor = os.open(path, flags, 0o600)  # A child process that inherits it holds the lock too.
+            try:
+                self._take(patience, on_wait)
+                if not create or self._is_named(path):
+                    return
+            except BaseException:
+                self.release()
+                raise
+            self.release()  # The last holder deleted the file, so others will lock a new one.
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +55,13 @@ class FileLock:
 
     def release(self) -> None:
         os.close(self.descriptor)
+
+    def _is_named(self, path: str | Path) -> bool:
+        """Whether `path` still names the file that we have open."""
+        try:
+            return os.path.samestat(os.stat(path), os.fstat(self.descriptor))
+        except FileNotFoundError:
+            return False
 
     def _take(self, patience: float | None, on_wait: Callable[[], None] | None) -> None:
         if self._take_if_free():

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from safeinstall.core.stage.recovery import set_aside_folder
 from safeinstall.core.tree import remove_tree
 from safeinstall.managers.known import download_folders
 from safeinstall.report import terminal
@@ -28,6 +29,8 @@ def show() -> None:
     print(f"{terminal.counted(len(entries), 'script')}, {_megabytes(total)}, in {cache.folder()}")
     for manager, folder in download_folders().items():
         print(f"{manager}'s downloads: {_megabytes(cache.size_of(str(folder)))}, in {folder}")
+    if set_aside_folder().is_dir():
+        print(f"Files set aside after interrupted installs, for you to take or delete: {set_aside_folder()}")
 
 
 @app.command()

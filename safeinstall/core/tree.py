@@ -5,19 +5,47 @@ import errno
 import fcntl
 import hashlib
 import os
+import re
 import signal
 import stat
 import subprocess
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from safeinstall.errors import StorageError
 
+MOST_LEVELS = 256  # Of folders within folders. The work for each path grows with the square of its depth.
+MOST_ENTRIES = 2_000_000  # Files, links and folders in one tree.
+
+_LEVELS_NAMED = 12
+# What comes before a path, as a sandbox sees it, in the name of its twin in a stage.
+_STAGE_PREFIX = re.compile(r".*stage-(alone-)?[0-9a-f]{12}/((box-\d+/)?fs|script-\d+)(?=/)")
 _FICLONE = 0x40049409
 _BYTES_AT_ONCE = 1 << 30
 _devices_without_reflinks: set[int] = set()  # Each has refused one.
 
 # For each path below a folder, a number that changes when the entry does.
 Snapshot = dict[str, int]
+
+
+class TreeTooLarge(StorageError):
+    """A tree is past one of the limits. `path` is the place at which that showed."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        parts = _STAGE_PREFIX.sub("", path).split("/")
+        if len(parts) > _LEVELS_NAMED:
+            parts[_LEVELS_NAMED:] = ["..."]
+        super().__init__(
+            f"{'/'.join(parts)} {problem}.",
+            "If it is yours, delete it or move it out of the project. If a package made it, do without that package.",
+        )
+
+
+def too_deep(path: str) -> TreeTooLarge:
+    return TreeTooLarge(path, f"is nested too deep: the limit is {MOST_LEVELS} levels of folders")
+
+
+def too_many(top: str) -> TreeTooLarge:
+    return TreeTooLarge(top, f"holds too many files and folders: the limit is {MOST_ENTRIES:,}")
 
 
 def status_of(path: str) -> os.stat_result | None:
@@ -50,15 +78,43 @@ def is_plain_file(path: str) -> bool:
 
 
 def walk(top: str, skip: Container[str] = ()) -> Iterator[os.DirEntry[str]]:
-    """Yield everything below `top`, each folder before its content, leaving out the paths in `skip`."""
-    pending = [top]
+    """Yield everything below `top`, each folder before its content, leaving out the paths in `skip`.
+
+    Like every walk here, it raises TreeTooLarge at the first entry that is past a limit.
+    """
+    return _walk(top, lambda entry: entry.path not in skip, passed_over=())
+
+
+def walk_live(top: str, wanted: Callable[[os.DirEntry[str]], bool] | None = None) -> Iterator[os.DirEntry[str]]:
+    """Walk a tree that others may be changing. A folder that has gone counts as empty."""
+    return _walk(top, wanted, passed_over=(FileNotFoundError, NotADirectoryError))
+
+
+def check_size(top: str, wanted: Callable[[os.DirEntry[str]], bool] | None = None) -> None:
+    """Raise TreeTooLarge if what can be read below `top` is past a limit. That is far quicker than to copy it."""
+    for _ in _walk(top, wanted, passed_over=(FileNotFoundError, NotADirectoryError, PermissionError)):
+        pass
+
+
+def _walk(
+    top: str, wanted: Callable[[os.DirEntry[str]], bool] | None, passed_over: tuple[type[OSError], ...]
+) -> Iterator[os.DirEntry[str]]:
+    """Yield the wanted entries below `top`. `passed_over` are the errors that make a folder count as empty."""
+    count = 0
+    pending = [(top, 0)]
     while pending:
-        with os.scandir(pending.pop()) as entries:
+        folder, level = pending.pop()
+        if level > MOST_LEVELS:
+            raise too_deep(folder)
+        with contextlib.suppress(*passed_over), os.scandir(folder) as entries:
             for entry in entries:
-                if entry.path in skip:
+                if wanted and not wanted(entry):
                     continue
+                count += 1
+                if count > MOST_ENTRIES:
+                    raise too_many(top)
                 if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
+                    pending.append((entry.path, level + 1))
                 yield entry
 
 
@@ -115,6 +171,37 @@ def describe(path: str) -> str:
     return "special"
 
 
+def is_same_tree(first: str, second: str) -> bool:
+    """Whether two files or trees have the same names, modes and content. If one cannot be read, they have not."""
+    try:
+        firsts, seconds = _statuses(first), _statuses(second)
+        if _shapes(firsts) != _shapes(seconds):
+            return False
+        for ending, status in firsts.items():
+            if not os.path.samestat(status, seconds[ending]) and describe(first + ending) != describe(second + ending):
+                return False
+    except OSError:
+        return False
+    return True
+
+
+def _statuses(top: str) -> dict[str, os.stat_result]:
+    """Return the status of `top` and of all below it, by what follows `top` in its path."""
+    statuses = {"": os.lstat(top)}
+    if stat.S_ISDIR(statuses[""].st_mode):
+        for entry in walk(top):
+            statuses[entry.path[len(top) :]] = entry.stat(follow_symlinks=False)
+    return statuses
+
+
+def _shapes(statuses: dict[str, os.stat_result]) -> dict[str, tuple[int, int]]:
+    """Return each entry's mode and size. A folder's size says nothing of its content."""
+    shapes = {}
+    for ending, status in statuses.items():
+        shapes[ending] = (status.st_mode, 0 if stat.S_ISDIR(status.st_mode) else status.st_size)
+    return shapes
+
+
 def copy_file(source: str, target: str, status: os.stat_result | None = None) -> None:
     """Copy a plain file, with its mode and times, to a name that is free.
 
@@ -131,6 +218,9 @@ def copy_file(source: str, target: str, status: os.stat_result | None = None) ->
                     pass
             os.fchmod(writing, stat.S_IMODE(status.st_mode))
             set_times(writing, status)
+        except OSError as error:
+            error.filename = target  # A call on a descriptor names no file, and a full disk must be named.
+            raise
         finally:
             os.close(writing)
     finally:
@@ -208,6 +298,15 @@ def mount_of(path: str) -> tuple[int, str]:
         return device, ""
     finally:
         os.close(descriptor)
+
+
+def mount_point_of(path: str) -> str:
+    """Return the outermost folder above `path`, or `path` itself, that is on the same mount."""
+    folder = os.path.realpath(path)
+    mount = mount_of(folder)
+    while folder != "/" and mount_of(os.path.dirname(folder)) == mount:
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def set_times(target: str | int, status: os.stat_result) -> None:

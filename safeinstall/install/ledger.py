@@ -6,8 +6,11 @@ import threading
 from collections.abc import Iterable
 
 from safeinstall.cancel import Cancel
+from safeinstall.core.disk import NO_ROOM, DiskFull, first_full
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.script import Script
+from safeinstall.core.tree import TreeTooLarge
+from safeinstall.dirs import our_folders
 from safeinstall.errors import SafeinstallError, StorageError
 from safeinstall.install.outcome import Progress
 from safeinstall.policy.findings import Finding
@@ -80,7 +83,15 @@ def finding_for(error: BaseException) -> Finding:
 
 
 def _as_storage_error(error: OSError) -> StorageError:
-    where = f" ({error.filename})" if isinstance(error.filename, str) else ""
-    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    remedy = "Free some disk space" if is_full else "Check the permissions there"
+    path = error.filename2 or error.filename  # Of two, the second is the one that is written.
+    if not isinstance(path, str):
+        path = None
+    if error.errno == errno.ENOSPC:
+        full = path or first_full(our_folders())
+        if full:
+            return DiskFull(full)
+    if error.errno == errno.ENAMETOOLONG and path:
+        return TreeTooLarge(path, "has a longer name or path than the system allows")
+    where = f" ({path})" if path else ""
+    remedy = "Free some disk space" if error.errno in NO_ROOM else "Check the permissions there"
     return StorageError(f"{error.strerror or error}{where}.", f"{remedy}, then run the command again.")

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from safeinstall.core.access.manager import ManagerNeeds, manager_hosts, plan_for_manager
 from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.disk import DiskFull, first_full
 from safeinstall.core.layout import is_system
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.confine import Sandbox
+from safeinstall.core.stage.pruning import prune_deleted_projects
 from safeinstall.core.stage.staging import Staging
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.options import InstallOptions
@@ -20,12 +22,15 @@ from safeinstall.policy.match import host_denied, spell_host
 from safeinstall.policy.model import Deny, Policy
 from safeinstall.trace.events import DENIED, FORBIDDEN_ADDRESS, Event
 
+_PRUNING_SECONDS = 1  # How long it may outlast the manager. A project may lie on a server that does not answer.
+
 
 class ManagerSandbox:
     """Fills the stage and runs the manager on it, as a `StagedProject`.
 
     `scratch` is an empty folder outside the project.
-    `while_idle` is called in the background once the stage is filled and the sandbox is up.
+    `while_idle` is called in the background once the stage is filled and the sandbox is up. What is left of that
+    idle time goes to pruning.
     """
 
     def __init__(
@@ -49,6 +54,7 @@ class ManagerSandbox:
         self.mirrors = scratch / "git"
         self._manager_name = manager_name
         self._cwd = inputs.files.cwd
+        self._manifest_names = inputs.files.manifest_names
         self._deny = policy.deny
         self._from_nothing = options.trial
         self._backend = backend
@@ -60,16 +66,24 @@ class ManagerSandbox:
         self._is_filled = threading.Event()
         self._is_started = threading.Event()
         self._filling = threading.Thread(target=self._fill, name="staging", daemon=True)
+        self._pruning = threading.Thread(target=prune_deleted_projects, args=[progress.notice], daemon=True)
         self._stdout = bytearray()
 
     def run_node(
-        self, args: Sequence[str], needs: ManagerNeeds, on_broker: Callable[[socket.socket], None]
+        self,
+        args: Sequence[str],
+        needs: ManagerNeeds,
+        on_broker: Callable[[socket.socket], None],
+        *,
+        may_do_nothing: bool = False,
     ) -> tuple[int, bytes]:
         def on_started(broker_socket: socket.socket) -> None:
             on_broker(broker_socket)
             self._is_started.set()
 
         plan = self._plan(needs)
+        if may_do_nothing:
+            self._staging.stage.prefer_sketches(self._manifest_names)
         self._filling.start()
         try:
             sandbox = Sandbox(self._backend, plan, folder=self._scratch / "view", scratch=self._scratch / "manager")
@@ -79,18 +93,24 @@ class ManagerSandbox:
                 on_output=self._take_output,
                 on_network=self._check_network,
                 on_broker=on_started,
+                on_tick=self._check_room,
                 cancel=self.cancel,
             )
         finally:
             self.cancel.set()  # Whatever the manager still waited for is ended too.
             self._is_started.set()
             self._filling.join()
+        if self._pruning.is_alive():
+            self._pruning.join(_PRUNING_SECONDS)
         code = 1 if result.exit_code is None else result.exit_code
         return code, bytes(self._stdout)
 
     def wait_until_filled(self) -> None:
         self._is_filled.wait()
         self._progress.step("resolving and fetching")
+
+    def complete(self) -> None:
+        self._staging.stage.complete()
 
     def _plan(self, needs: ManagerNeeds) -> AccessPlan:
         self.mirrors.mkdir()
@@ -113,9 +133,16 @@ class ManagerSandbox:
             self._is_filled.set()
             self._is_started.wait()
             self._while_idle()
+            self._pruning.start()
         except Exception as error:
             self._ledger.fail(error)
             self._is_filled.set()  # Only now, so that whoever waits finds the install ended.
+
+    def _check_room(self) -> None:
+        """End the install if a disk is full. The manager would clear up, and may forgive what failed."""
+        full = first_full([self._staging.stage.folder, str(self._scratch)])
+        if full is not None:
+            self._ledger.fail(DiskFull(full))
 
     def _take_output(self, stream: int, data: bytes) -> None:
         if stream == 1:

@@ -65,9 +65,13 @@ class Sandbox:
         on_output: OnOutput,
         on_network: Callable[[Event], None],
         on_broker: Callable[[socket.socket], None],
+        on_tick: Callable[[], None],
         cancel: Cancel,
     ) -> SandboxResult:
-        """Run a package manager, untraced. `on_broker` takes over the socket that listens on the broker's port."""
+        """Run a package manager, untraced. `on_broker` takes over the socket that listens on the broker's port.
+
+        `on_tick` is called every few hundredths of a second, and once more at the end.
+        """
         assert self._plan.broker_port
         spec = self._spec(argv, cwd)
         spec = replace(spec, tcp_ports=(self._plan.broker_port, *spec.tcp_ports))
@@ -78,7 +82,7 @@ class Sandbox:
                 gateway.serve(gateway_sockets)
                 on_broker(broker_socket)
 
-            return run(self._backend, spec, on_output=on_output, on_sockets=serve, cancel=cancel)
+            return run(self._backend, spec, on_output=on_output, on_sockets=serve, on_tick=on_tick, cancel=cancel)
 
     def stand_in_on_host(self, path: str) -> str:
         """Return where the stand-in is that the command saw at `path`, as the command has left it."""

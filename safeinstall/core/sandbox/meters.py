@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from safeinstall.core.disk import refuse_if_full
+from safeinstall.core.tree import MOST_ENTRIES, MOST_LEVELS, too_deep, too_many
 from safeinstall.files import is_within
 from safeinstall.policy.model import Limits
 
@@ -152,7 +154,8 @@ class DiskMeter:
         return growth
 
     def final_growth(self) -> int:
-        """Walk the folders once more, and return their growth."""
+        """Walk the folders once more, and return their growth. Raise if the disk is full."""
+        refuse_if_full(self._folder_by_volume.values())
         self._walk_at_once()
         return self.growth()
 
@@ -177,21 +180,31 @@ class DiskMeter:
             pass
 
     def _walk(self) -> Iterator[None]:
-        """Measure the folders, pausing after each entry. The figures change only when it has finished."""
+        """Measure the folders, pausing after each entry. The figures change only when it has finished.
+
+        Raises TreeTooLarge as `tree.walk` does, which this cannot use: it must go on past a folder that is closed.
+        """
         started = time.monotonic()
         self._free_at_last_walk = self._free_bytes()
         size = 0
         unreadable = 0
-        pending = list(self._folders)
+        counts = dict.fromkeys(self._folders, 0)
+        pending = [(top, top, 0) for top in self._folders]
         while pending:
+            top, folder, level = pending.pop()
+            if level > MOST_LEVELS:
+                raise too_deep(folder)
             try:
-                with os.scandir(pending.pop()) as entries:
+                with os.scandir(folder) as entries:
                     for entry in entries:
+                        counts[top] += 1
+                        if counts[top] > MOST_ENTRIES:
+                            raise too_many(top)
                         with contextlib.suppress(FileNotFoundError):
                             status = entry.stat(follow_symlinks=False)
                             size += _cost_of_one_name(status)
                             if stat.S_ISDIR(status.st_mode):
-                                pending.append(entry.path)
+                                pending.append((top, entry.path, level + 1))
                         yield
             except (FileNotFoundError, NotADirectoryError):
                 pass

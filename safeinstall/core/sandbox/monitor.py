@@ -11,6 +11,7 @@ from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.channel import RETRY, LauncherNews, sandbox_failure
 from safeinstall.core.sandbox.meters import DiskMeter, UsageMeter
 from safeinstall.core.sandbox.session import ReadySandbox, as_sandbox_error
+from safeinstall.core.tree import MOST_LEVELS, too_deep
 from safeinstall.errors import TraceError
 from safeinstall.policy.model import Limits
 from safeinstall.trace.events import Event
@@ -208,6 +209,7 @@ class CommandMonitor:
                 self._meet_limit("disk")
             if reader.live_tasks > self._limits.processes:
                 self._meet_limit("processes")
+            _refuse_deep_folders(events)
         self._event_count += len(events)
         if events and self._on_events:
             self._on_events(events)
@@ -222,6 +224,13 @@ class CommandMonitor:
         # A tracer ends as its command did. Any other end is its own, and it may have missed something.
         if self._child_return_code is None or self._child_return_code != reader.return_code:
             raise TraceError(f"{tracer} ended before its work was done. {notes}".strip(), RETRY)
+
+
+def _refuse_deep_folders(events: list[Event]) -> None:
+    """Raise as soon as a folder is made too deep. The disk meter would see that a second later, if it were kept."""
+    for event in events:
+        if event.op == "mkdir" and event.result == "ok" and event.path.count("/") > MOST_LEVELS:
+            raise too_deep(event.path)
 
 
 def _met_file_size_limit(events: list[Event]) -> bool:

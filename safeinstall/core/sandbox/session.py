@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from safeinstall.cancel import Cancel
+from safeinstall.core.disk import NO_ROOM
 from safeinstall.core.sandbox import seccomp
 from safeinstall.core.sandbox.backend import Backend, Box, runs_as_root
 from safeinstall.core.sandbox.channel import RETRY, LauncherChannel, LauncherNews, sandbox_failure
@@ -54,6 +55,8 @@ def as_sandbox_error() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in NO_ROOM:
+            raise
         raise SandboxError(f"The sandbox failed ({error}).", RETRY) from error
 
 

@@ -33,7 +33,8 @@ class ScriptStaging:
     from_nothing: bool  # See WriteGrants.
 
     def add_sources(self, script: Script) -> None:
-        """Bring in the working trees that the script will see."""
+        """Bring in the packages and the working trees that the script will see."""
+        self.staging.stage.complete()
         if script.is_in_modules or self.packages.checkout_of(script.folder):
             return
         folders = {own_folder(script, self.layout)}

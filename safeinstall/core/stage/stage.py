@@ -9,12 +9,13 @@ import contextlib
 import os
 import stat
 import threading
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from safeinstall.core.stage.modules import OUR_PREFIX, Modules
+from safeinstall.core.stage.modules import OUR_PREFIX, Modules, is_tool_cache
 from safeinstall.core.tree import (
+    check_size,
     copy_file,
     describe,
     is_folder,
@@ -141,9 +142,17 @@ class Stage:
         with self._lock:
             if not os.path.lexists(real):
                 return
+            if is_folder(real) and self._is_copied(real, treat):
+                check_size(real, lambda entry: not entry.is_dir() or self._is_copied(entry.path, treat))
             self.add_folder(os.path.dirname(real))
             with keeping_times(os.path.dirname(self.path(real))):
                 self._add_tree(real, treat)
+
+    def _is_copied(self, folder: str, treat: Callable[[str], Treatment]) -> bool:
+        """Whether `add` would look into `folder`."""
+        if folder in self._modules or folder in self._hidden or os.path.basename(folder).startswith(OUR_PREFIX):
+            return False
+        return treat(folder) == "copy"
 
     def add_through_link(self, real: str) -> None:
         """Stage the content of the file that the link `real` names, and commit changes to that file."""
@@ -186,6 +195,18 @@ class Stage:
             self._modules[real] = Modules(real, self.path(real))
             return self._modules[real]
 
+    def prefer_sketches(self, manifest_names: Collection[str]) -> None:
+        """Have each node_modules start as a `Sketch`. Then `complete` must come before any use of its other files."""
+        with self._lock:
+            for modules in self._modules.values():
+                modules.prefer_sketch(manifest_names)
+
+    def complete(self) -> None:
+        """Stage the files that the sketches lack, if there are any."""
+        with self._lock:
+            for modules in self._modules.values():
+                modules.complete()
+
     def _add_tree(self, real: str, treat: Callable[[str], Treatment]) -> None:
         """Stage `real` and all below it. Its parent is staged already."""
         status = status_of(real)
@@ -202,7 +223,8 @@ class Stage:
             self.add_folder(real)
             with keeping_times(self.path(real)):
                 for name in os.listdir(real):
-                    self._add_tree(f"{real}/{name}", treat)
+                    with contextlib.suppress(FileNotFoundError):  # Some tool has just deleted it.
+                        self._add_tree(f"{real}/{name}", treat)
 
     def _needs_adding(self, real: str, status: os.stat_result) -> bool:
         """Whether there may be anything left to stage at or below `real`."""
@@ -326,7 +348,10 @@ class Stage:
             return
         met.add(real)
         entry = self._entries.get(real)
-        if entry is None:
+        if entry is None and stat.S_ISDIR(status.st_mode) and _holds_only_tool_caches(real):
+            for name in sorted(os.listdir(staged)):
+                yield Change(f"{real}/{name}", f"{staged}/{name}")
+        elif entry is None:
             yield Change(real, staged, conflict=os.path.lexists(real))
         elif entry.is_folder and stat.S_ISDIR(status.st_mode):
             if real in self._modules:
@@ -348,9 +373,9 @@ class Stage:
             path = f"{real}/{entry.name}"
             staged = self.path(path)
             if os.path.lexists(staged):
-                yield Change(path, staged, conflict=not entry.is_as_found)
+                yield Change(path, staged, entry.conflict)
             else:
-                yield Change(path, None, conflict=not entry.is_as_found)
+                yield Change(path, None, entry.conflict)
 
     def _removal(self, real: str) -> list[Change]:
         """Return the changes that remove `real`, or that empty it if it cannot be removed."""
@@ -380,6 +405,13 @@ class Stage:
         if self._entries[real].is_folder:
             paths = [path for path in self._entries if is_within(path, real)]
         return any(self._entries[path].real_outline != self._current_outline(path) for path in paths)
+
+
+def _holds_only_tool_caches(real: str) -> bool:
+    """Whether `real` is a node_modules that some tool has made for its cache."""
+    if not real.endswith("/node_modules") or not is_folder(real):
+        return False
+    return all(is_tool_cache(f"{real}/{name}") for name in os.listdir(real))
 
 
 def _may_copy(real: str, treatment: Treatment) -> bool:

@@ -6,6 +6,7 @@ folder, the inner stage and the journal all end in the install's random token.
 """
 
 import contextlib
+import errno
 import hashlib
 import os
 import subprocess
@@ -14,6 +15,8 @@ from pathlib import Path
 
 from safeinstall.core.stage import commit
 from safeinstall.core.stage.modules import OUR_PREFIX
+from safeinstall.core.stage.projects import journals_folder, journals_of, locks_folder, note_whereabouts
+from safeinstall.core.stage.recovery import recover
 from safeinstall.core.stage.stage import Change, Stage
 from safeinstall.core.tree import (
     is_folder,
@@ -24,7 +27,7 @@ from safeinstall.core.tree import (
     status_of,
     system_env,
 )
-from safeinstall.dirs import cache_dir, our_folders, state_dir
+from safeinstall.dirs import cache_dir, our_folders
 from safeinstall.errors import StorageError
 from safeinstall.locks import FileLock
 
@@ -69,13 +72,8 @@ class Workspace:
         return times
 
 
-def _journals_folder() -> Path:
-    # Never inside the project: a journal says what to move where, so must not be something a package can plant.
-    return state_dir() / "journals"
-
-
 def _journal_for(root: str, scratch: str) -> Path:
-    return _journals_folder() / f"{short_hash(root)}-{_token_of(scratch)}.json"
+    return journals_folder() / f"{short_hash(root)}-{_token_of(scratch)}.json"
 
 
 def _token_of(name: str) -> str:
@@ -96,10 +94,12 @@ def locked(roots: Sequence[str], notice: Callable[[str], None]) -> Iterator[bool
             notice("waiting for another install in this project to end")
         disturbed = True
 
-    locks = _make_own_folder(state_dir() / "locks")
+    locks = _make_own_folder(locks_folder())
     with contextlib.ExitStack() as held:
         for root in sorted(set(roots)):  # In one order, so that two installs never wait for each other.
-            held.enter_context(FileLock(f"{locks}/{short_hash(root)}", create=True, on_wait=on_wait))
+            lock_file = Path(locks, short_hash(root))
+            held.enter_context(FileLock(lock_file, create=True, on_wait=on_wait))
+            note_whereabouts(lock_file, root)
             # This one holds for other users too. But the folder may be yet to be made, and NFS locks only files.
             with contextlib.suppress(OSError):
                 held.enter_context(FileLock(root, on_wait=on_wait))
@@ -110,12 +110,11 @@ def locked(roots: Sequence[str], notice: Callable[[str], None]) -> Iterator[bool
 
 def _recover(root: str, notice: Callable[[str], None]) -> bool:
     """Clear up after any install that crashed in `root`. Return whether there was a commit to undo."""
-    for half_written in _journals_folder().glob(f".{short_hash(root)}-*"):
+    for half_written in journals_folder().glob(f".{short_hash(root)}-*"):
         half_written.unlink()
-    journals = list(_journals_folder().glob(f"{short_hash(root)}-*.json"))
+    journals = journals_of(short_hash(root))
     for journal in journals:
-        notice("an earlier install was interrupted; putting the project back in order")
-        commit.undo(journal)
+        recover(journal, root, notice)
     _remove_inner_stages(root)
     return bool(journals)
 
@@ -125,6 +124,8 @@ def _make_own_folder(folder: Path) -> str:
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError as error:
+        if error.errno == errno.ENOSPC:
+            raise
         raise _cannot_keep_files(folder, error.strerror or "it cannot be made") from None
     if not os.access(folder, os.W_OK):
         raise _cannot_keep_files(folder, "it is read-only")
@@ -141,8 +142,8 @@ def _cannot_keep_files(folder: Path, problem: str) -> StorageError:
 @contextlib.contextmanager
 def open_workspace(root: str) -> Iterator[Workspace]:
     """Yield a workspace with an empty stage, and remove it afterwards. The caller holds `locked` for `root`."""
-    work = _make_own_folder(cache_dir() / "work")
-    _sweep(work)  # First, since what it removes may be what fills the disk.
+    work = _work_folder()
+    sweep_stages()  # First, since what it removes may be what fills the disk.
     token = os.urandom(6).hex()
     scratch = f"{work}/stage-{token}"
     with _lock_work_folder(work):
@@ -165,13 +166,18 @@ def open_workspace(root: str) -> Iterator[Workspace]:
                     remove_tree(scratch)
 
 
+def _work_folder() -> str:
+    return _make_own_folder(cache_dir() / "work")
+
+
 def _lock_work_folder(work: str) -> FileLock:
     """Take the lock that is held between making a scratch folder and locking it, when it would look abandoned."""
     return FileLock(f"{work}.lock", create=True)
 
 
-def _sweep(work: str) -> None:
-    """Remove the scratch folders that installs which have died left in `work`."""
+def sweep_stages() -> None:
+    """Remove the scratch folders that installs which have died left behind."""
+    work = _work_folder()
     with _lock_work_folder(work):
         abandoned = _claim_abandoned(work)
     for path, lock in abandoned.items():
@@ -182,7 +188,7 @@ def _sweep(work: str) -> None:
 
 def _claim_abandoned(work: str) -> dict[str, FileLock]:
     """Lock each folder in `work` that no install holds and no journal needs, and return the locks by path."""
-    needed_tokens = {_token_of(journal.stem) for journal in _journals_folder().glob("*.json")}
+    needed_tokens = {_token_of(journal.stem) for journal in journals_folder().glob("*.json")}
     claimed = {}
     for name in os.listdir(work):
         if _token_of(name) in needed_tokens:
