@@ -1,5 +1,6 @@
 """Projects on awkward file systems. Each mount lives in a namespace that ends with the command."""
 
+import json
 import os
 import random
 
@@ -90,9 +91,29 @@ def test_a_full_cache_is_an_error_with_a_remedy(world):
     world.publish("large", files={"data": random.Random(0).randbytes(600_000)})
     world.path("~/.cache").mkdir()
     result, before, after = with_mounts(world, on_tmpfs("~/.cache", "400k"), "npm", "install", "large")
-    assert result.code != 0, result
-    assert "space" in result.stderr
+    assert result.code == 69, result
+    assert any(f"The disk at {world.home}/.cache is full" in finding["message"] for finding in result.findings)
     assert after == before
+
+
+def test_a_disk_that_a_script_fills_is_named_even_if_the_script_passes_over_it(world):
+    world.publish("filler", scripts={"postinstall": "head -c 3000000 /dev/zero > large; true"})
+    result, before, after = with_mounts(world, on_tmpfs("$PWD", "1m"), "npm", "install", "filler")
+    assert (result.code, after) == (69, before), result
+    assert f"The disk at {world.project} is full" in result.findings[0]["message"]
+
+
+def test_the_files_of_a_deleted_project_are_pruned_and_those_of_an_unmounted_one_are_not(world):
+    world.publish("plain")
+    for name in ("deleted", "disk/app"):
+        world.write(f"../{name}/package.json", {})
+    install = f"{SAFEINSTALL} npm install plain"
+    mounts = f"{on_tmpfs('../disk')}; (cd ../disk/app; {install}; rm -r ../app); umount ../disk; rm -r ../disk/app"
+    result, _, _ = with_mounts(world, f"{mounts}; (cd ../deleted; {install}); rm -r ../deleted", "npm", "install")
+    assert result.code == 0, result
+    locks = world.home.glob(".local/state/safeinstall/locks/*")
+    assert {json.loads(lock.read_text())["root"] for lock in locks} == {str(world.project), f"{world.root}/disk/app"}
+    assert len(list(world.home.glob(".cache/safeinstall/npm/[0-9a-f]*"))) == 2
 
 
 def test_a_home_that_is_missing_is_made_and_one_that_is_read_only_is_named(world):

@@ -58,3 +58,26 @@ def test_our_memory_does_not_grow_with_the_trace(world):
         return int(re.search(r"VmHWM:\s+(\d+)", result.stdout)[1])
 
     assert peak_kilobytes(30_000) < 75_000
+
+
+NEST = "for (let n = 0; n < 1200; n++) { fs.mkdirSync('d'); process.chdir('d') }"
+DEEP_PACKAGES = {
+    "its own folder": {"scripts": {"postinstall": f'node -e "{NEST}"'}},
+    "home": {"scripts": {"postinstall": f'cd && node -e "{NEST}"'}},
+    "a tarball": {"files": {"d/" * 300 + "file": ""}},
+}
+
+
+@pytest.mark.local
+@pytest.mark.parametrize("where", DEEP_PACKAGES)
+def test_a_tree_that_is_too_deep_is_refused_with_the_cause(world, where):
+    world.publish("nester", **DEEP_PACKAGES[where])
+    before = world.snapshot(ours=True)
+
+    result = world.safeinstall("npm", "install", "nester")
+
+    assert (result.code, result.rules) == (69, {"storage"}), result
+    place = world.home if where == "home" else world.path("node_modules/nester")
+    assert result.findings[0]["message"].startswith(f"{place}/d/d/")
+    assert "256 levels" in result.findings[0]["message"]
+    assert (world.snapshot(ours=True), world.leftovers(timeout=0)) == (before, [])

@@ -3,41 +3,16 @@
 import itertools
 import os
 import random
-import shutil
-import signal
-import tempfile
 from pathlib import Path
 
 import pytest
 
 from safeinstall.core.stage.workspace import locked, open_workspace
 from safeinstall.errors import StorageError
-from tests.support.crash import signal_at
+from tests.stage.installs import dies, erase, install, litter, recover, upgrade, write
 from tests.support.snapshot import clone, snapshot
 
 NAMES = ("a", "b", "c", "@s", "odd \n name", "node_modules")
-
-
-@pytest.fixture(params=["stage in the cache", "stage in node_modules", "stage on another mount"])
-def project(request, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    with tempfile.TemporaryDirectory(dir=tmp_path if request.param == "stage in the cache" else "/dev/shm") as cache:
-        monkeypatch.setenv("XDG_CACHE_HOME", cache)
-        folder = tmp_path / "project"
-        # The last is how a granted path, or the manifest beside a mounted node_modules, is committed.
-        monkeypatch.setenv("ROOT_OF_INSTALL", cache if request.param == "stage on another mount" else str(folder))
-        for name in ("package.json", "src/main.js", "node_modules/a/index.js", "node_modules/@s/b/index.js"):
-            write(folder / name, "old")
-        yield folder
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-
-
-def erase(path):
-    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
 
 
 def scramble(top, seed, edits=8):
@@ -64,57 +39,6 @@ def scramble(top, seed, edits=8):
                 path.symlink_to("nowhere")
             else:
                 write(path / "inner" if action == "folder" else path, f"{seed} {number}")
-
-
-def install(project, work):
-    """Stage the project as for one of its own scripts, and let `work` loose on the stage."""
-    root, held = str(project), os.environ["ROOT_OF_INSTALL"]
-    with locked([held], lambda _: None), open_workspace(held) as workspace:
-        stage = workspace.stage
-        stage.add_root(root)
-        if modules := stage.add_modules(f"{root}/node_modules"):
-            modules.fill(empty=False, private=False)
-        stage.add(root)
-        stage.make_private()
-        work(Path(stage.path(root)))
-        workspace.commit(stage.changes())
-
-
-def upgrade(top):
-    write(top / "package.json", "new")
-    write(top / "made/deep/file", "new")
-    write(top / "node_modules/a/index.js", "new")
-    write(top / "node_modules/c/index.js", "new")
-    erase(top / "node_modules/@s")
-    erase(top / "src/main.js")
-
-
-def recover():
-    """What any install does first."""
-    held = os.environ["ROOT_OF_INSTALL"]
-    with locked([held], lambda _: None), open_workspace(held):
-        pass
-
-
-def dies(work, step, after="journals"):
-    """Whether `work` was killed at that step."""
-    if (pid := os.fork()) == 0:
-        code = 1
-        try:
-            os.setsid()
-            signal_at(step, after=after)
-            work()
-            code = 0
-        finally:
-            os._exit(code)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
-
-
-def litter():
-    state, cache = Path(os.environ["XDG_STATE_HOME"]), Path(os.environ["XDG_CACHE_HOME"])
-    return [*state.glob("*/journals/*"), *cache.glob("*/work/*")]
 
 
 def without_empty_modules(files):
@@ -161,52 +85,6 @@ def test_a_kill_at_every_step_of_the_commit_leaves_the_old_project_or_the_new(pr
         seen.append((torn, snapshot(project) == new))
     assert snapshot(project, ours=True) == new
     assert set(seen) >= {(False, False), (True, False), (False, True)}
-
-
-def tear(project):
-    """Die with every move made, just before the journal would go. Returns that step."""
-    original = project.with_name("original")
-    clone(project, original)
-    for step in range(12, 100):
-        assert dies(lambda: install(project, upgrade), step)
-        if not (project / "src/main.js").exists():
-            break
-        recover()
-        clone(original, project)
-    return step
-
-
-def test_a_kill_at_every_step_of_the_recovery_loses_nothing(project):
-    old = snapshot(project)
-    last = tear(project)
-    for step in itertools.count():
-        killed = dies(recover, step, after="")
-        assert (project / "package.json").exists()
-        recover()
-        assert snapshot(project, ours=True) == old, step
-        assert litter() == []
-        if not killed:
-            break
-        assert dies(lambda: install(project, upgrade), last)
-    assert step > 8
-
-
-def test_what_the_user_does_after_a_crash_is_kept(project):
-    tear(project)
-    write(project / "package.json", "by hand")
-    erase(project / "node_modules")
-    recover()
-    assert (project / "package.json").read_text() == "by hand"
-    assert not (project / "node_modules").exists()
-    assert litter() == []
-
-
-@pytest.mark.parametrize(("text", "complaint"), [('{"version": 2}', "newer safeinstall"), ("{", "damaged")])
-def test_a_journal_that_cannot_be_read_is_refused(project, text, complaint):
-    tear(project)
-    next(path for path in litter() if path.suffix == ".json").write_text(text)
-    with pytest.raises(StorageError, match=complaint):
-        recover()
 
 
 @pytest.mark.parametrize("name", ["package.json", "src/main.js", "made", "node_modules/c", "node_modules/a/added"])
