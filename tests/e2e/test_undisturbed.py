@@ -49,10 +49,9 @@ def test_an_install_with_nothing_to_do_wakes_no_watcher(world):
 
 
 def test_ci_and_install_pass_while_a_tool_writes_its_cache(world):
-    world.publish("cacher", scripts={"postinstall": "true"})
-    world.manifest(
-        {"cacher": "1"}, scripts={"prepare": "mkdir -p node_modules/.cache; date +%N > node_modules/.cache/x"}
-    )
+    world.publish("plain")
+    prepare = "mkdir -p node_modules/.cache; date +%N > node_modules/.cache/built"
+    world.manifest({"plain": "1"}, scripts={"prepare": prepare})
     cache, stop, writes = world.path("node_modules/.cache"), threading.Event(), []
 
     def serve():

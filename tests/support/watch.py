@@ -8,6 +8,7 @@ from pathlib import Path
 # IN_MODIFY, IN_ATTRIB, IN_CLOSE_WRITE, IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE, IN_DELETE, IN_DELETE_SELF, IN_MOVE_SELF
 _CHANGES = 0xFCE
 _IN_DONT_FOLLOW = 0x2000000
+_LARGEST_QUEUE = 8 << 20
 _HEADER = struct.Struct("iIII")
 
 
@@ -21,7 +22,7 @@ def woken_by(action, top: Path) -> set[str]:
             assert watch >= 0, os.strerror(ctypes.get_errno())
             paths[watch] = path
         action()
-        data = stream.readall() or b""
+        data = stream.read(_LARGEST_QUEUE) or b""
     woken = set()
     while data:
         watch, _, _, length = _HEADER.unpack_from(data)

@@ -115,6 +115,7 @@ class Modules:
         if names is None:
             return False
         self._sketch = sketch
+        self.size += _FILES_IN_A_PACKAGE * len(names)  # Its folders are slow to delete.
         for name in names:
             self._sketched[name] = snapshot(f"{self.staged}/{name}")
         return True
