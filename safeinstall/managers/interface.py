@@ -144,9 +144,20 @@ class StagedProject(Protocol):
     wants_colour: bool
 
     def run_node(
-        self, args: Sequence[str], needs: ManagerNeeds, on_broker: Callable[[socket.socket], None]
+        self,
+        args: Sequence[str],
+        needs: ManagerNeeds,
+        on_broker: Callable[[socket.socket], None],
+        *,
+        may_do_nothing: bool = False,
     ) -> tuple[int, bytes]:
-        """Run Node in the manager's sandbox, and return its exit code and its stdout."""
+        """Run Node in the manager's sandbox, and return its exit code and its stdout.
+
+        With `may_do_nothing`, node_modules may be only a sketch until `complete` is called.
+        """
+
+    def complete(self) -> None:
+        """Bring in all of node_modules. Call it before the manager moves, links or unpacks a package."""
 
     def wait_until_filled(self) -> None:
         """Block until node_modules is in the stage. It is brought in while the manager starts."""

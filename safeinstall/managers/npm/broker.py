@@ -37,6 +37,8 @@ class Broker:
         match message:
             case messages.Ready():
                 self._greet(message)
+            case messages.Complete():
+                self._stage.complete()
             case messages.Plan():
                 return {"foreign": gate.check_packages(message.packages, tree=message.tree)}
             case messages.AskYoung():

@@ -23,6 +23,10 @@ class Ready(NamedTuple):
     workspaces: list[str]
 
 
+class Complete(NamedTuple):
+    """npm is about to change node_modules, so a sketch of it will no longer do."""
+
+
 class Plan(NamedTuple):
     """These packages are to be in the tree of the folder `tree`. Nothing has been fetched for them yet."""
 
@@ -110,7 +114,7 @@ class Unwritten(NamedTuple):
 
 Message = (
     Ready | Plan | AskYoung | Resolve | Unpack | ListRefs | Clone | FetchArchive | Pack | Build | Histories | RunScript
-    | Reified | StraySpawn | Unwritten
+    | Reified | StraySpawn | Unwritten | Complete
 )  # fmt: skip
 
 
@@ -178,6 +182,8 @@ def _parse(fields: Fields) -> Message:
     match fields.get("op", str):
         case "ready":
             return Ready(fields.texts("workspaces"))
+        case "complete":
+            return Complete()
         case "plan":
             return Plan(fields.get("tree", str), fields.each("nodes", _planned))
         case "young":

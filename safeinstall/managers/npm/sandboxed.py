@@ -45,12 +45,18 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
             redacting_new_logs(f"{downloads.own}/_logs", Redactor(invocation.secrets)),
             LineServer(broker.answer, gate.fail, stage.cancel) as server,
         ):
-            code, stdout = stage.run_node(args, needs, server.serve)
+            code, stdout = stage.run_node(args, needs, server.serve, may_do_nothing=_may_do_nothing(invocation))
     if not broker.was_greeted:
         _refuse_without_hook(invocation, code, stdout)
     # `audit fix` fails when problems remain, even though it has fixed others.
     has_fixed_some = invocation.command == "audit" and code == 1 and broker.has_reified
     return Exit(code, stdout, succeeded=code == 0 or has_fixed_some, skip_reason=_skip_reason(invocation))
+
+
+def _may_do_nothing(invocation: Invocation) -> bool:
+    """Whether a sketch of node_modules is worth trying. It is not if npm itself is to be read from there."""
+    names_nothing = invocation.installs_project and not invocation.positional
+    return names_nothing and not is_within(invocation.npm.root, invocation.root)
 
 
 def _refuse_without_hook(invocation: Invocation, code: int, stdout: bytes) -> None:

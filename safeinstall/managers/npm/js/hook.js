@@ -6,6 +6,7 @@ const { EXIT_ERROR, exitQuietly } = require('./exit.js')
 const { job } = require('./sandbox/job.js')
 
 require('./sandbox/quick-fs.js')
+require('./sandbox/hard-links.js')
 require('./sandbox/settings.js')
 require('./sandbox/command.js')
 require('./sandbox/tree.js')
@@ -15,6 +16,7 @@ require('./sandbox/scripts.js')
 require('./sandbox/programs.js')
 require('./sandbox/cache.js')
 require('./sandbox/write-errors.js')
+require('./sandbox/sketch.js')
 
 // The modules of npm that bring in every patched file. Any install loads them anyway.
 const entries = ['@npmcli/arborist', 'pacote']
