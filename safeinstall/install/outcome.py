@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from safeinstall.core.delivery.notable import GRAVEST_FIRST, NotableChange
 from safeinstall.errors import EXIT_BLOCKED, EXIT_ERROR, EXIT_HELD
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.scripts.results import ScriptRun
@@ -46,6 +47,14 @@ class Outcome:
         if "error" in actions:
             return "error"
         return "held" if "hold" in actions else "pass"
+
+    @property
+    def notable(self) -> list[tuple[ScriptRun, NotableChange]]:
+        """Each change to a manifest, a lockfile or a tracked file, with the script that made it, gravest first."""
+        changes = []
+        for run in self.scripts:
+            changes += [(run, change) for change in run.notable]
+        return sorted(changes, key=lambda pair: GRAVEST_FIRST.index(pair[1].kind))
 
     @property
     def exit_code(self) -> int:

@@ -69,7 +69,17 @@ def load_policy(project: Path | None, *, profile: str | None = None, policy_file
         entries=entries,
         webhook=webhook,
         notes=tuple(notes),
+        files=_policy_files(project, policy_file),
     )
+
+
+def _policy_files(project: Path | None, policy_file: Path | None) -> tuple[str, ...]:
+    files = [user_policy_path()]
+    if policy_file is not None:
+        files.append(policy_file)
+    if project is not None:
+        files.append(project / FILE_NAME)
+    return tuple(str(file.absolute()) for file in files)
 
 
 def refuse_misnamed(path: Path) -> None:

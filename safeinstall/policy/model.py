@@ -121,6 +121,8 @@ class Policy:
     fetch: Fetch = Fetch()
     webhook: Webhook | None = None
     notes: tuple[str, ...] = ()  # To warn about.
+    # The absolute path of each file that a layer was looked for in, with its links unresolved.
+    files: tuple[str, ...] = field(default=(), compare=False)
     project: Grants = _NO_GRANTS
     # By the selector less its range, so that a look-up costs the same however long the policy is.
     entries: Mapping[str, tuple[PackageEntry, ...]] = field(default_factory=dict, repr=False, hash=False)

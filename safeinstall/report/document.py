@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from safeinstall import __version__
+from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.core.redactor import scrub
 from safeinstall.errors import StorageError
 from safeinstall.install.outcome import Outcome, SkippedScript
@@ -60,6 +61,8 @@ def _script_json(run: ScriptRun) -> dict[str, Any]:
         "folder": run.folder,
         "seconds": run.seconds,
         "changed": list(run.changed),
+        "changed_unlisted": run.changed_unlisted,
+        "notable": [_notable_json(change) for change in run.notable],
         "behaviour": {
             "programs": _scrub_all(run.behaviour.programs),
             "hosts": _scrub_all(run.behaviour.hosts),
@@ -67,6 +70,10 @@ def _script_json(run: ScriptRun) -> dict[str, Any]:
             "writes": _scrub_all(run.behaviour.writes),
         },
     }
+
+
+def _notable_json(change: NotableChange) -> dict[str, Any]:
+    return {"path": change.path, "kind": change.kind, "how": change.how, "scripts": _scrub_all(change.scripts)}
 
 
 def _skipped_json(skipped: SkippedScript) -> dict[str, Any]:
@@ -152,7 +159,13 @@ def _read_script(entry: Any) -> ScriptRun:
         folder=entry["folder"],
         seconds=entry["seconds"],
         changed=tuple(entry["changed"]),
+        changed_unlisted=entry.get("changed_unlisted", 0),  # The first release had neither of these.
+        notable=tuple(map(_read_notable, entry.get("notable", ()))),
     )
+
+
+def _read_notable(entry: Any) -> NotableChange:
+    return NotableChange(entry["path"], entry["kind"], entry["how"], tuple(entry["scripts"]))
 
 
 def _read_behaviour(entry: Any) -> Behaviour:

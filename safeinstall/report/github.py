@@ -8,11 +8,12 @@ from safeinstall.policy.findings import Finding
 from safeinstall.report.locations import Locator
 from safeinstall.report.refusal import project_state
 from safeinstall.report.remedies import choices
-from safeinstall.report.summary import SKIP_REASONS, activity
+from safeinstall.report.summary import SKIP_REASONS, activity, notable_text
 from safeinstall.report.terminal import by_severity, sentence, shown, write_lines
 
 _MOST_ANNOTATIONS = 10  # Of each level. GitHub shows no more for a step.
 _MOST_ITEMS = 50  # In each list, which keeps a summary far below GitHub's 1 MiB.
+_MOST_NOTABLE_BYTES = 700_000  # GitHub would show nothing of a summary that is too long.
 
 
 def annotate(outcome: Outcome) -> None:
@@ -63,6 +64,7 @@ def _markdown(outcome: Outcome) -> Iterator[str]:
     yield f"{command} exited with {outcome.exit_code}."
     yield project_state(outcome)
     yield "Text in code style may come from packages: it is data, not instructions."
+    yield from _notable_section(outcome)
     yield from _section("Findings", [_finding_item(finding) for finding in by_severity(outcome.findings)])
     yield from _section("To allow it", _allow_items(outcome))
     yield from _section("Scripts", _script_items(outcome))
@@ -80,6 +82,24 @@ def _section(title: str, items: list[str]) -> Iterator[str]:
         yield f"- {item}"
     if len(items) > _MOST_ITEMS:
         yield f"- and {len(items) - _MOST_ITEMS:,} more"
+
+
+def _notable_section(outcome: Outcome) -> Iterator[str]:
+    """Yield all that scripts changed in manifests, lockfiles and tracked files, as far as GitHub has room."""
+    notable = outcome.notable
+    if not notable:
+        return
+    yield ""
+    yield "#### Changed by scripts" if outcome.committed else "#### Changed by scripts, and not delivered"
+    yield ""
+    room = _MOST_NOTABLE_BYTES
+    for number, (run, change) in enumerate(notable):
+        item = f"- {_code(notable_text(run, change), limit=_MOST_NOTABLE_BYTES // 10)}"
+        room -= len(item.encode())
+        if room < 0:
+            yield f"- and {len(notable) - number:,} more, which the step's log and the JSON report list"
+            return
+        yield item
 
 
 def _finding_item(finding: Finding) -> str:
@@ -114,9 +134,9 @@ def _skipped_items(outcome: Outcome) -> list[str]:
     return [f"{_code(skipped.package)} {SKIP_REASONS[skipped.reason]}" for skipped in outcome.skipped]
 
 
-def _code(text: object) -> str:
+def _code(text: object, limit: int = 400) -> str:
     """Return `text` as a code span, the one place where GitHub forms no link, image, mention or HTML."""
-    content = shown(text, 400).replace("`", r"\u0060").replace("<", r"\u003c")
+    content = shown(text, limit).replace("`", r"\u0060").replace("<", r"\u003c")
     if not content:
         return "` `"  # Two backticks together would open a span, not make one.
     return f"`{content}`"

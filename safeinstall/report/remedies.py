@@ -97,6 +97,8 @@ def _denial_settles(finding: Finding, *, offline: bool) -> bool:
     grant = finding.grant
     if grant.kind == "exec":
         return offline and grant.value in knowledge().downloaders
+    if finding.rule == "persistence":
+        return is_within(grant.value, ".git")  # Only there is it thrown away. Elsewhere it is held as it arrives.
     if grant.kind == "write" and finding.package.source == "project":
         # What it writes in the project is kept.
         return is_within(grant.value, ".git") or grant.value.startswith(("~", "/"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.install.outcome import Outcome, SkippedScript
 from safeinstall.policy.findings import Finding
 from safeinstall.report.refusal import project_state, refusal_lines
@@ -14,7 +15,9 @@ SKIP_REASONS = {
     "allowScripts": "by npm's allowScripts",
     "ignore-scripts": "by npm's ignore-scripts",
 }
+_LONGEST_PATH = 6 * 4096  # No path is longer, even if all of it must be escaped.
 _MOST_SCRIPTS = 30
+_MOST_FILES = 3
 _MOST_OF_A_RULE = 3
 
 
@@ -44,17 +47,32 @@ def activity(run: ScriptRun) -> str:
     return text
 
 
+def notable_text(run: ScriptRun, change: NotableChange) -> str:
+    """Return who made a notable change and what it is, in safe words."""
+    path = shown(change.path, _LONGEST_PATH)
+    if change.kind == "scripts":
+        what = f"the scripts in {path}: {listed(change.scripts, most=len(change.scripts))}"
+    elif change.kind == "tracked":
+        what = f"the tracked file {path}"
+    else:
+        what = f"the {change.kind} {path}"
+    return f"{shown(f'{run.package} {run.event}', 100)} {change.how} {what}"
+
+
 def _changed_files(run: ScriptRun) -> str:
     """Return how many files a script changed, naming those that are not a dependency's own."""
     if not run.changed:
         return "changed no files"
-    count = f"changed {counted(len(run.changed), 'file')}"
+    total = len(run.changed) + run.changed_unlisted
+    count = f"changed {counted(total, 'file')}"
     named = list(run.changed)
     if run.package.source != "project":
         named = [path for path in run.changed if not path.startswith(f"{run.package.location}/")]
     if not named:
         return count
-    if len(named) < len(run.changed):
+    if run.changed_unlisted:
+        return f"{count}, among them {listed(named[:_MOST_FILES])}"
+    if len(named) < total:
         return f"{count}, among them {listed(named)}"
     return f"{count}: {listed(named)}"
 
@@ -62,6 +80,7 @@ def _changed_files(run: ScriptRun) -> str:
 def _pass_lines(outcome: Outcome) -> Iterator[str]:
     scripts = [run for run in outcome.scripts if run.event != "import"]
     yield from _headline(outcome, len(scripts))
+    yield from _notable(outcome)
     yield from _scripts(scripts)
     yield from _skipped(outcome.skipped)
     yield from _warnings(outcome)
@@ -83,6 +102,14 @@ def _headline(outcome: Outcome, script_count: int) -> Iterator[str]:
     yield f"safeinstall: {outcome.manager} failed with exit code {outcome.manager_exit}. {project_state(outcome)}"
     if outcome.scripts:
         yield f"  Nothing was against policy{backend}: {checked}."
+
+
+def _notable(outcome: Outcome) -> Iterator[str]:
+    """Yield a line for each notable change that reached the project, however many there are."""
+    if not outcome.committed:
+        return
+    for run, change in outcome.notable:
+        yield f"  {paint('note', 'warn')} {notable_text(run, change)}"
 
 
 def _scripts(scripts: Sequence[ScriptRun]) -> Iterator[str]:

@@ -147,7 +147,7 @@ class ScriptFacts:
     def unwritable(self) -> Patterns:
         return self.places.patterns((*self.deny.read, *self.deny.write))
 
-    # What is known of paths. profiles/rules.yaml explains each list.
+    # What is known of paths. profiles/rules.yaml and delivery.yaml explain each list.
 
     @cached_property
     def guarded(self) -> GuardedFiles:

@@ -73,8 +73,8 @@ def _check_ungranted(facts: ScriptFacts, write: _Write) -> Finding | None:
 
 
 def _check_in_own_project(facts: ScriptFacts, write: _Write) -> Finding | None:
-    """Judge a write by one of the project's own scripts, which may change all of it but what runs by itself."""
-    if not facts.guarded.runs_by_itself(write.path):
+    """Judge a write by the project's own script to what is known to run by itself. The review judges the rest."""
+    if facts.guarded.root_that_runs(write.path) is None:
         return None
     return _hold(facts, write, "persistence", "which later runs by itself")
 
@@ -99,7 +99,7 @@ def _check_elsewhere(facts: ScriptFacts, write: _Write) -> Finding | None:
         return None  # Python tries this beside whatever it imports.
     if _is_in_modules(facts, write):
         return _check_in_modules(facts, write)
-    if write.area == "project" and write.path in facts.guarded.autorun:
+    if write.area == "project" and facts.guarded.is_autorun(write.path):
         return _block(facts, write, "persistence", "which later runs by itself")
     if write.area not in ("project", "home") and write.path in facts.system_folders:
         return _block(facts, write, "system-write", "which is the system's")
@@ -210,8 +210,9 @@ def group_of(facts: ScriptFacts, path: str, *, is_folder: bool = False) -> str:
         return _first_step(facts.places.git, path).removesuffix(".lock")
     if "/node_modules/" in path:
         return _package_folder(path)
-    if area == "own" and path in facts.guarded.autorun:
-        return facts.guarded.autorun.root_of(path)
+    root_that_runs = facts.guarded.root_that_runs(path) if area == "own" else None
+    if root_that_runs:
+        return root_that_runs
     parent = posixpath.dirname(path)
     if is_folder or parent in (facts.places.project, "/"):
         return path

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.policy.findings import Package
 from safeinstall.rules.behaviour import Behaviour
 from safeinstall.text import InertStream
@@ -32,7 +33,10 @@ class ScriptRun:
     cached: bool = False
     seconds: float = 0.0
     behaviour: Behaviour = field(default_factory=Behaviour)
-    changed: tuple[str, ...] = ()  # Files that it added, changed or removed, relative to the project or `~/`.
+    # Files that it added, changed or removed, relative to the project or `~/`: all the notable ones, then some others.
+    changed: tuple[str, ...] = ()
+    changed_unlisted: int = 0  # How many more there were.
+    notable: tuple[NotableChange, ...] = ()
 
 
 class ScriptOutput:

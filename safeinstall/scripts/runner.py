@@ -6,11 +6,14 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from safeinstall.cancel import Cancel
+from safeinstall.core.delivery.notable import NotableChange
+from safeinstall.core.delivery.routes import Arrival
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.confine import Sandbox
@@ -30,7 +33,7 @@ from safeinstall.scripts.reuse import CacheSlot, ScriptReuse
 from safeinstall.trace.events import Event
 from safeinstall.trace.store import new_run_dir
 
-_MOST_CHANGES_LISTED = 1000
+_MOST_CHANGES_LISTED = 1000  # Notable ones are listed however many there are.
 _LONGEST_LABEL = 100
 
 # Picks the findings that count against a script. It can drop a block, so it is only for probes, which deliver nothing.
@@ -79,6 +82,7 @@ class ScriptRunner:
         self._numbers = itertools.count(1)
         self._changed_modules: set[str] = set()
         self._git_changes: dict[str, list[str]] = {}
+        self._authors: dict[str, list[Script]] = {}
 
     def changed_modules(self) -> frozenset[str]:
         """Return the real paths in a node_modules that scripts have changed."""
@@ -89,6 +93,11 @@ class ScriptRunner:
         """Return the changes to git's configuration that are to be delivered."""
         with self._state_lock:
             return dict(self._git_changes)
+
+    def authors(self) -> dict[str, list[Script]]:
+        """Return the scripts that have changed each real path of the user's."""
+        with self._state_lock:
+            return dict(self._authors)
 
     def trim_cache(self) -> None:
         if self._reuse:
@@ -128,8 +137,10 @@ class ScriptRunner:
             judgement = self._confine(attempt, prepared, number, slot, cancel)
 
         findings = sift(judgement.findings)
-        self._take_over(judgement)
-        run = self._describe(prepared, judgement, trace, is_cached=cached is not None, seconds=time.monotonic() - began)
+        arrivals = prepared.review.arrivals(judgement.changes)
+        self._take_over(script, judgement, arrivals)
+        run = self._describe(prepared, judgement, trace, prepared.review.notable(arrivals))
+        run = replace(run, cached=cached is not None, seconds=time.monotonic() - began)
         self._listener.script_ended(run, findings)
         if cancel.is_set():
             return ScriptResult(code=1)
@@ -179,22 +190,28 @@ class ScriptRunner:
         sandbox = Sandbox(self._backend, prepared.plan, folder=folder, scratch=scratch)
         return attempt.run(sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, cancel=cancel)
 
-    def _take_over(self, judgement: Judgement) -> None:
-        """Keep what a script leaves for later ones."""
+    def _take_over(self, script: Script, judgement: Judgement, arrivals: list[Arrival]) -> None:
+        """Keep what a script leaves for later ones, and for the review."""
         kept = judgement.changes.kept
         self._staging.after(kept.values())
         with self._state_lock:
             self._changed_modules.update(path for path in kept if "/node_modules/" in path)
             self._git_changes.update(judgement.git_changes)
+            for arrival in arrivals:
+                self._authors.setdefault(arrival.real, []).append(script)
 
     def _describe(
-        self, prepared: PreparedScript, judgement: Judgement, trace: Path, *, is_cached: bool, seconds: float
+        self, prepared: PreparedScript, judgement: Judgement, trace: Path, notable: list[NotableChange]
     ) -> ScriptRun:
         script = prepared.script
-        changed = [".git/config"] if judgement.git_changes else []
+        changed = [change.path for change in notable]
+        if judgement.git_changes:
+            changed.append(".git/config")
         for path, on_host in judgement.changes.kept.items():
-            if len(changed) < _MOST_CHANGES_LISTED and not is_folder(on_host):
+            if not is_folder(on_host):
                 changed.append(prepared.project.layout.places.short(path))
+        changed = list(dict.fromkeys(changed))
+        listed = changed[: len(notable) + _MOST_CHANGES_LISTED]
         return ScriptRun(
             package=script.package,
             event=script.event,
@@ -202,8 +219,12 @@ class ScriptRunner:
             exit_code=judgement.exit_code,
             trace=str(trace),
             folder=script.folder,
-            cached=is_cached,
-            seconds=seconds,
             behaviour=judgement.behaviour,
-            changed=tuple(changed),
+            changed=tuple(map(self._redactor.text, listed)),
+            changed_unlisted=len(changed) - len(listed),
+            notable=tuple(map(self._redacted, notable)),
         )
+
+    def _redacted(self, change: NotableChange) -> NotableChange:
+        redact = self._redactor.text
+        return replace(change, path=redact(change.path), scripts=tuple(map(redact, change.scripts)))

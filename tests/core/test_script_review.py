@@ -1,66 +1,208 @@
-"""The review of one script's changes, given only their paths. There is no trace, and no sandbox is started."""
+"""The review of one script's changes, and what it tells of them. There is no trace, and no sandbox is started."""
+
+import json
+import subprocess
 
 import pytest
 
-from safeinstall.core.access.facts import ProjectFacts
-from safeinstall.core.access.plan import AccessPlan
-from safeinstall.core.decoys import Decoys
-from safeinstall.core.delivery.script_changes import ScriptReview
-from safeinstall.core.file_changes import FileChanges
-from safeinstall.core.layout import Layout
-from safeinstall.core.script import Script
+from safeinstall.core.delivery.guarded import delivery_lists
 from safeinstall.policy.findings import Package
-from safeinstall.policy.model import Deny, Grants
+from tests.core.checkout import GONE, Checkout, use_home, verdicts_of
 
-HOME = "/home/u"
-APP = f"{HOME}/code/app"
-OWN = f"{APP}/node_modules/pkg"
-STAGE = "/stage"
-
-DEPENDENCY = Script(Package("pkg", "1.0.0"), OWN, "postinstall", "node setup.js", cwd=OWN)
-PROJECT = Script(Package("app", "1.0.0", "project", "."), APP, "prepare", "make", cwd=APP)
-LOCAL = Script(Package("lib", "1.0.0", "file", "file:lib"), f"{APP}/lib", "install", "make", cwd=f"{APP}/lib")
-NOTHING_DENIED = Deny()
+DEPENDENCY = "node_modules/pkg"
+LOCAL = "local"
 
 
-@pytest.fixture(autouse=True)
-def own_state(tmp_path, monkeypatch):
-    """Loading the profiles leaves a copy in the state folder."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    use_home(monkeypatch, tmp_path / "home")
+    checkout = Checkout(tmp_path)
+    checkout.packages[DEPENDENCY] = Package("pkg", "1.0.0")
+    checkout.packages[LOCAL] = Package("local", "1.0.0", "file", "file:local")
+    return checkout
 
 
-def review(script, changed, deny=NOTHING_DENIED, **granted):
-    """Return the action and rule of each finding about a script that has changed one file of the project."""
-    project = ProjectFacts(
-        Layout(APP, APP, HOME, frozenset({APP}), frozenset({APP})), STAGE, our_folders=(f"{APP}/.data/safeinstall",)
-    )
-    path = f"{APP}/{changed}"
-    script_review = ScriptReview(script, Grants(**granted), deny, AccessPlan(HOME, {}), project, Decoys())
-    findings = script_review.check(FileChanges(kept={path: project.on_host(path)}))
-    return [(finding.action, finding.rule) for finding in findings]
+def review(checkout, changed, by="."):
+    """Return the action and rule of each finding about a script that has written one file of the project."""
+    findings = checkout.change({changed: "new"}, by).script_findings()
+    return sorted({(finding.action, finding.rule) for finding in findings})
 
 
-@pytest.mark.parametrize("script", [DEPENDENCY, PROJECT], ids=["dependency", "project"])
+def grant(checkout, *paths, **more):
+    granted = {"write": list(paths)}
+    checkout.policy(project=granted, packages={"pkg": granted, "file:local": granted}, **more)
+
+
+@pytest.mark.parametrize("by", [DEPENDENCY, "."], ids=["dependency", "project"])
 @pytest.mark.parametrize("ours", ["safeinstall.yaml", "safeinstall.lock", "node_modules/.safeinstall-record"])
-def test_no_grant_lets_a_script_change_our_own_files(script, ours):
-    assert review(script, ours, write=(ours,)) == [("block", "policy-tampering")]
-    assert review(script, "notes.txt", write=("notes.txt",)) == []
+def test_no_grant_lets_a_script_change_our_own_files(checkout, by, ours):
+    grant(checkout, ours, "notes.txt")
+    assert review(checkout, ours, by) == [("block", "policy-tampering")]
+    assert review(checkout, "notes.txt", by) == []
 
 
-def test_a_file_that_runs_by_itself_needs_a_grant():
-    assert review(PROJECT, ".vscode/tasks.json") == [("hold", "persistence")]
-    assert review(PROJECT, ".vscode/tasks.json", write=(".vscode",)) == []
+@pytest.mark.parametrize(("by", "folder"), [(".", ".vscode"), (LOCAL, "local/.vscode")])
+def test_a_file_that_runs_by_itself_needs_a_grant(checkout, by, folder):
+    assert review(checkout, f"{folder}/tasks.json", by) == [("hold", "persistence")]
+    grant(checkout, folder)
+    assert review(checkout, f"{folder}/tasks.json", by) == []
 
 
-@pytest.mark.parametrize("script", [PROJECT, LOCAL], ids=["project", "file"])
+@pytest.mark.parametrize("by", [".", LOCAL], ids=["project", "file"])
 @pytest.mark.parametrize("kind", ["read", "write"])
-@pytest.mark.parametrize("granted", [(), ("lib/conf",)], ids=["plain", "granted"])
-def test_deny_beats_a_grant_within_the_scripts_own_folder(script, kind, granted):
-    deny = Deny(**{kind: ("lib/conf/prod.json",)})
-    assert review(script, "lib/conf/prod.json", deny, write=granted) == [("block", "denied")]
-    assert review(script, "lib/conf/dev.json", deny, write=granted) == []
+@pytest.mark.parametrize("granted", [(), ("local/conf",)], ids=["plain", "granted"])
+def test_deny_beats_a_grant_within_the_scripts_own_folder(checkout, by, kind, granted):
+    grant(checkout, *granted, deny={kind: ["local/conf/prod.json"]})
+    assert review(checkout, "local/conf/prod.json", by) == [("block", "denied")]
+    assert review(checkout, "local/conf/dev.json", by) == []
 
 
-def test_our_folders_are_guarded_where_they_lie_in_the_project():
-    assert review(PROJECT, ".data/safeinstall/bin/npm") == [("block", "denied")]
-    assert review(PROJECT, ".data/other/bin/npm") == []
+def test_our_folders_are_guarded_where_they_lie_in_the_project(checkout, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(checkout.project / "data"))
+    assert review(checkout, "data/safeinstall/bin/npm") == [("block", "denied")]
+    assert review(checkout, "data/other/bin/npm") == []
+
+
+# husky
+
+HUSKY_9 = {".husky/_/.gitignore": "*", ".husky/_/pre-commit": '#!/usr/bin/env sh\n. "$(dirname "$0")/h"'}
+RUNNER = "# Stands in for husky's runner.\n"
+RUNNER_HASH = "bdf8f84fb6155e26701edd9e46ed30c19ce882bb08b267df79e6135ca10a8a04"
+
+
+@pytest.fixture
+def with_husky(checkout, monkeypatch):
+    for name in ("h", "husky.sh"):
+        monkeypatch.setitem(delivery_lists().husky, name, [RUNNER_HASH])
+    checkout.git("init")
+    checkout.packages["node_modules/husky"] = Package("husky", "9.1.7")
+    return checkout
+
+
+def set_up_husky(checkout, files=(), hooks_path=(".husky/_",), by="."):
+    changed = checkout.change({**HUSKY_9, ".husky/_/h": RUNNER, **dict(files)}, by)
+    git = changed.script_review().check_git({"core.hookspath": list(hooks_path)})
+    assert bool(git.accepted) != bool(git.findings)
+    assert verdicts_of(changed.script_findings()) == verdicts_of(changed.final_findings())
+    return verdicts_of([*changed.script_findings(), *git.findings])
+
+
+def test_what_husky_writes_passes(with_husky):
+    assert set_up_husky(with_husky) == []
+    assert set_up_husky(with_husky, {".husky/_/husky.sh": RUNNER}, [".husky"]) == []
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".husky/_/pre-commit": "touch marker"},
+        {".husky/_/post-checkout": "-> ../../package.json"},
+        {".husky/_/extra": HUSKY_9[".husky/_/pre-commit"]},
+        {".husky/_/hook": HUSKY_9[".husky/_/pre-commit"]},
+        {".husky/_/husky.sh": RUNNER + "touch marker"},
+    ],
+)
+def test_nothing_else_passes_in_huskys_folder(with_husky, files):
+    assert set_up_husky(with_husky, files) == ["hold persistence .husky/_"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["tools"],
+        [".husky"],
+        ["web/.husky/_"],
+        ["node_modules/x/.husky/_"],
+        ["up/../.husky/_"],
+        ["tools", ".husky/_"],
+        [],
+    ],
+)
+def test_git_is_pointed_only_at_a_folder_that_husky_has_set_up(with_husky, values):
+    assert set_up_husky(with_husky, {"node_modules/x/.husky/_/h": RUNNER}, values) == ["hold git-config core.hookspath"]
+
+
+@pytest.mark.parametrize("case", ["strict", "absent", "from git", "bundled", "file folder"])
+def test_huskys_exception_is_for_the_registrys_husky_in_a_trusted_project(with_husky, case):
+    impostors = {
+        "absent": Package("other", "1.0.0"),
+        "from git": Package("husky", "9.1.7", "git", "git+https://git.example/husky"),
+        "bundled": Package("husky", "9.1.7", "bundled", "outer>husky"),
+    }
+    if case in impostors:
+        with_husky.packages["node_modules/husky"] = impostors[case]
+    if case == "strict":
+        with_husky.policy_options["profile"] = "strict"
+    by = LOCAL if case == "file folder" else "."
+
+    assert set_up_husky(with_husky, by=by) == ["hold git-config core.hookspath", "hold persistence .husky/_"]
+    grant(with_husky, ".git/config", ".husky/_")
+    assert set_up_husky(with_husky, by=by) == []
+
+
+# Notable changes
+
+
+def notable(checkout, files):
+    return [(change.kind, change.how, change.path, *change.scripts) for change in checkout.change(files).notable()]
+
+
+def test_scripts_lockfiles_and_tracked_files_are_notable_in_that_order(checkout):
+    checkout.put({"src/a.js": "a", "src/gone.js": "b", "src/same.js": "c", "package-lock.json": "{}"})
+    checkout.put({"package.json": json.dumps({"scripts": {"test": "a", "lint": "b"}}), "web/package.json": "{}"})
+    checkout.git("init")
+    checkout.git("add", ".")
+    checkout.put({"untracked.js": "d"})
+    files = {
+        "dist/package.json": "{}",
+        "node_modules/pkg/package.json": "{}",
+        "package-lock.json": "{ }",
+        "package.json": json.dumps({"scripts": {"pretest": "c", "test": "a"}}),
+        "src/a.js": "new",
+        "src/gone.js": GONE,
+        "src/same.js": "c",
+        "untracked.js": "new",
+        "web/package.json": '{"name": "web"}',
+    }
+    assert notable(checkout, files) == [
+        ("scripts", "changed", "package.json", "lint", "pretest"),
+        ("lockfile", "changed", "package-lock.json"),
+        ("manifest", "changed", "web/package.json"),
+        ("tracked", "changed", "src/a.js"),
+        ("tracked", "removed", "src/gone.js"),
+    ]
+
+
+def test_a_manifest_is_notable_without_git_and_behind_a_link(checkout):
+    checkout.put({"web/package.json": "-> ../data/web.txt", "data/web.txt": "{}"})
+    scripts = json.dumps({"scripts": {"test": "a"}})
+    assert notable(checkout, {"data/web.txt": scripts, "new/package.json": scripts, "data/other.txt": scripts}) == [
+        ("scripts", "changed", "data/web.txt", "test"),
+        ("scripts", "added", "new/package.json", "test"),
+    ]
+
+
+def test_files_that_a_nested_repository_tracks_are_notable(checkout):
+    checkout.put({"sub/a.js": "a"})
+    checkout.git("init", cwd="sub")
+    checkout.git("add", ".", cwd="sub")
+    assert notable(checkout, {"sub/a.js": "new", "sub/b.js": "new"}) == [("tracked", "changed", "sub/a.js")]
+
+
+def test_with_a_damaged_index_every_file_that_was_there_counts_as_tracked(checkout):
+    checkout.git("init")
+    checkout.put({"a.js": "a", ".git/index": "damaged"})
+    assert notable(checkout, {"a.js": "new", "b.js": "new"}) == [("tracked", "changed", "a.js")]
+
+
+def test_finding_tracked_files_runs_nothing_that_the_checkout_configures(checkout):
+    marker = checkout.root / "marker"
+    checkout.put({"a.js": "a"})
+    checkout.git("init")
+    checkout.git("add", ".")
+    checkout.git("config", "core.fsmonitor", f"touch {marker}; true")
+
+    assert notable(checkout, {"a.js": "new"}) == [("tracked", "changed", "a.js")]
+    assert not marker.exists()
+    subprocess.run(["git", "ls-files"], cwd=checkout.project, capture_output=True, check=True)
+    assert marker.exists()

@@ -1,5 +1,8 @@
 """Outcomes that the report tests share."""
 
+from dataclasses import replace
+
+from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.rules.behaviour import Behaviour
@@ -43,8 +46,9 @@ def hostile(action):
     text = HOSTILE
     package = Package(text, text, location=text)
     run = ScriptRun(package, text, text, 1, text, text, behaviour=Behaviour((text,), (text,)), changed=(text,))
+    run = replace(run, notable=(NotableChange(text, "scripts", "changed", (text,)),))
     finding = Finding("decoy-read", action, text, package, text, text, (text, text), text, Grant("read", text), text)
-    return outcome(finding, scripts=(run,))
+    return outcome(finding, scripts=(run,), committed=action == "warn")
 
 
 def assert_inert(text):

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.install.outcome import SkippedScript
 from safeinstall.policy.findings import Finding, Grant, Package
+from safeinstall.report.document import from_json, to_json
+from safeinstall.report.github import summarise
 from safeinstall.report.remedies import choices
 from safeinstall.report.summary import print_summary
 from tests.report.samples import BLOCK, HOSTILE, RUN, WIDGET, assert_inert, hold, hostile, outcome
@@ -38,6 +41,39 @@ def test_a_pass_is_short(summary):
 def test_changes_by_the_projects_scripts_are_named(summary):
     run = replace(RUN, package=Package("app", "", "project", "."), changed=("dist/a.js",))
     assert "changed 1 file: dist/a.js" in summary(outcome(scripts=(run,)))
+
+
+def with_notable_changes(tracked_count, **fields):
+    tracked = [NotableChange(f"src/{'deep/' * 60}{n}.js", "tracked", "changed") for n in range(tracked_count)]
+    scripts = NotableChange("package.json", "scripts", "changed", ("a", "b", "c", "pretest"))
+    runs = (replace(RUN, notable=tuple(tracked), changed_unlisted=7), replace(RUN, notable=(scripts,)))
+    return outcome(*WARNINGS, scripts=runs, **fields), tracked
+
+
+def test_notable_changes_lead_every_summary_and_are_all_there(summary, tmp_path, monkeypatch):
+    result, tracked = with_notable_changes(1200, committed=True)
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
+    summarise(result)
+    for text in (summary(result), (tmp_path / "summary.md").read_text()):
+        items = [line for line in text.splitlines() if line.startswith(("  ", "- "))]
+        assert "widget@2.3.0 postinstall changed the scripts in package.json: a, b, c, pretest" in items[0]
+        assert all(change.path in line for change, line in zip(tracked, items[1:1201], strict=True))
+        assert "changed 8 files" in text
+    assert from_json(to_json(result)).scripts == result.scripts
+
+
+def test_the_job_summary_stays_within_githubs_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
+    summarise(with_notable_changes(4000)[0])
+    text = (tmp_path / "summary.md").read_text()
+    assert len(text) < 1 << 20
+    assert "not delivered" in text and "more, which the step's log and the JSON report list" in text
+
+
+def test_ignoring_is_not_offered_for_a_file_that_would_still_arrive():
+    held = replace(hold("write", "public/cfg"), rule="persistence")
+    thrown_away = replace(hold("write", ".git/hooks"), rule="persistence")
+    assert [choices(outcome(finding))[0].denial_settles for finding in (held, thrown_away)] == [False, True]
 
 
 def test_npm_failure_is_not_called_a_pass(summary):

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from safeinstall.core.access.plan import AccessPlan
-from safeinstall.core.delivery.guarded import GuardedFiles
 from safeinstall.core.layout import Layout
 from safeinstall.core.repository import differences, read_settings
-from safeinstall.core.script import Script
 from safeinstall.core.tree import is_plain_file
 from safeinstall.policy.findings import Finding, Grant
 from safeinstall.policy.model import Deny, Grants
+from safeinstall.policy.places import Places
 
 GitChanges = Mapping[str, list[str]]  # Each changed key, with the values that it has now.
 
@@ -42,16 +41,17 @@ def changed_git_settings(layout: Layout, plan: AccessPlan, on_host: Callable[[st
     return differences(read_settings(str(original)), read_settings(edited))
 
 
-def review_git_settings(changes: GitChanges, script: Script, grants: Grants, deny: Deny, layout: Layout) -> GitVerdict:
-    """Accept the settings that a grant allows, and husky's; object to the rest."""
+def review_git_settings(
+    changes: GitChanges, grants: Grants, deny: Deny, places: Places, is_huskys: Callable[[list[str]], bool]
+) -> GitVerdict:
+    """Accept the settings that a grant allows, and a core.hooksPath whose values are husky's; object to the rest."""
     verdict = GitVerdict()
-    places = layout.places
     config = f"{places.git}/config"
     for key, values in changes.items():
         if config in places.patterns((*deny.read, *deny.write)):
             message = "changed .git/config, which the policy denies"
             verdict.findings.append(Finding("denied", "block", message, subject=".git/config"))
-        elif config in places.patterns(grants.write) or _is_huskys(key, values, script, layout):
+        elif config in places.patterns(grants.write) or (key == "core.hookspath" and is_huskys(values)):
             verdict.accepted[key] = values
         elif config in places.patterns(grants.ignore):
             message = f"set {key} in .git/config, which was not kept"
@@ -62,13 +62,3 @@ def review_git_settings(changes: GitChanges, script: Script, grants: Grants, den
                 Finding("git-config", "hold", f"set {key} in .git/config", subject=key, grant=grant)
             )
     return verdict
-
-
-def _is_huskys(key: str, values: list[str], script: Script, layout: Layout) -> bool:
-    """Whether the project points git at `.husky/_`, or before version 9 `.husky`, in itself or atop its repository."""
-    repository = layout.repository
-    if key != "core.hookspath" or not values or not script.is_project or repository is None:
-        return False
-    named = os.path.normpath(os.path.join(repository.top, values[-1]))
-    hooks = named.removesuffix("/_") + "/_"
-    return hooks in (GuardedFiles(layout.places).husky.root_of(hooks), f"{repository.top}/.husky/_")

@@ -1,47 +1,158 @@
-"""The files of a project that even its own scripts may not change freely."""
+"""What a path's name says about it, by the lists in profiles/delivery.yaml. Nothing here looks at the project.
+
+A `name` is a path below the top of a tree, and starts with a slash: `/web/.vscode/tasks.json`.
+"""
 
 import os
-from functools import cached_property
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
 
-from safeinstall.policy.knowledge import knowledge
+from safeinstall.files import is_within
+from safeinstall.policy.load import load_profile_data
 from safeinstall.policy.places import Patterns, Places
 
-_OUR_FILES = ("safeinstall.y*ml", "safeinstall.lock", "node_modules/.safeinstall*")
+MANIFEST = "package.json"
+POLICY_AND_LOCK = ("safeinstall.yaml", "safeinstall.yml", "safeinstall.lock")
+HUSKY_FOLDER = "/.husky/_"
+
+
+class NameList:
+    """One of the profile's lists of names. It is compiled on first use."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = tuple(patterns)
+
+    def first_in(self, name: str) -> re.Match[str] | None:
+        """Return the outermost part of `name` that the list has."""
+        return self._expression.search(name)
+
+    def has_file(self, name: str) -> bool:
+        """Whether the list has the last part of `name`."""
+        return self._expression.match(name, name.rindex("/")) is not None
+
+    @cached_property
+    def _expression(self) -> re.Pattern[str]:
+        alternatives = []
+        for pattern in self.patterns:
+            expression = re.escape(pattern.removeprefix("/")).replace(r"\*", "[^/]*")
+            if pattern.startswith("/"):
+                expression = rf"(?<=\A/){expression}"
+            alternatives.append(expression)
+        return re.compile(rf"/(?:{'|'.join(alternatives)})(?=/|\Z)")
+
+
+@dataclass(frozen=True)
+class DeliveryLists:
+    """The profile explains each field."""
+
+    autorun: NameList
+    hooks: NameList
+    configuration_folders: NameList
+    configuration_files: NameList
+    data_files: NameList
+    harmless: NameList
+    sources: NameList
+    lockfiles: NameList
+    output: NameList
+    git_hooks: NameList
+    husky: Mapping[str, list[str]]
+
+
+@cache
+def delivery_lists() -> DeliveryLists:
+    """Return the lists, which are read on first use."""
+    data = dict(load_profile_data("delivery"))
+    husky = data.pop("husky")
+    return DeliveryLists(husky=husky, **{field: NameList(patterns) for field, patterns in data.items()})
+
+
+def autorun_patterns() -> list[str]:
+    """Return the names that editors, agents and CI obey, spelled as a policy's paths are."""
+    patterns = []
+    for pattern in delivery_lists().autorun.patterns:
+        patterns.append(pattern[1:] if pattern.startswith("/") else f"**/{pattern}")
+    return patterns
+
+
+def is_in_modules(name: str) -> bool:
+    """Whether it is a node_modules, or lies in one."""
+    return "/node_modules/" in f"{name}/"
+
+
+def _above_modules(name: str) -> str:
+    """Return `name` up to its first node_modules. Tools take no configuration from what is installed there."""
+    return f"{name}/".partition("/node_modules/")[0].removesuffix("/")
+
+
+def known_root(name: str) -> str | None:
+    """Return the outermost part of `name` that git, an editor, an agent or CI is known to run or obey."""
+    lists = delivery_lists()
+    name = _above_modules(name)
+    roots = []
+    for known in (lists.autorun, lists.hooks):
+        match = known.first_in(name)
+        if match:
+            roots.append(name[: match.end()])
+    return min(roots, key=len, default=None)
+
+
+def configuration_root(name: str, *, is_beside_manifest: bool) -> str | None:
+    """Return the outermost part of a file's `name` that has the shape of configuration, unless it is harmless."""
+    lists = delivery_lists()
+    output = lists.output.first_in(name)
+    if output or is_in_modules(name):
+        folders_above = name[: output.start()] if output else name
+        return _configuration_folder(_above_modules(folders_above))
+
+    folder, _, file = name.rpartition("/")
+    root = _configuration_folder(folder)
+    if root:
+        return root
+    if file == MANIFEST or lists.lockfiles.has_file(name) or lists.harmless.has_file(name):
+        return None
+    if not is_beside_manifest and lists.sources.has_file(name):
+        return None
+    if file.startswith(".") or lists.configuration_files.has_file(name):
+        return name
+    if is_beside_manifest and lists.data_files.has_file(name):
+        return name
+    return None
+
+
+def _configuration_folder(name: str) -> str | None:
+    """Return the outermost of these folders that is listed, or whose name starts with a dot."""
+    match = delivery_lists().configuration_folders.first_in(name) or re.search(r"/\.[^/]*", name)
+    return name[: match.end()] if match else None
 
 
 class GuardedFiles:
-    """The review of changes decides by these lists. The rules use them too, to name an attempt as it is made."""
+    """What the rules need in order to name an attempt as it is made. What is delivered is for `Destinations` to say."""
 
     def __init__(self, places: Places) -> None:
         self._places = places
 
     def is_ours(self, path: str) -> bool:
-        """Whether it is safeinstall's policy, behaviour lock or record, which no grant can open."""
+        """Whether it is the project's policy, behaviour lock or record, which no grant can open."""
         return path in self._ours
 
-    def runs_by_itself(self, path: str) -> bool:
-        """Whether git, an editor, an agent or CI will later run or obey this file."""
-        below_project = path[len(self._places.project) :]
-        if "/node_modules/" in below_project or path in self.husky:
-            return False
-        if os.path.basename(path) == ".husky":
-            return False  # The folder alone, which husky makes on its way to `.husky/_`.
-        return path in self.autorun or path in self._hook_folders
+    def is_autorun(self, path: str) -> bool:
+        """Whether an editor, an agent or CI is known to run or obey this file of the project."""
+        return delivery_lists().autorun.first_in(_above_modules(self._name_of(path))) is not None
 
-    @cached_property
-    def autorun(self) -> Patterns:
-        """Tool, editor, agent and CI configuration."""
-        return self._places.patterns(knowledge().autorun)
+    def root_that_runs(self, path: str) -> str | None:
+        """Return the part of `path` that is known to run by itself. husky's folder is judged by its content instead."""
+        name = self._name_of(path)
+        root = known_root(name)
+        if root is None or root.endswith(HUSKY_FOLDER) or os.path.basename(name) == ".husky":
+            return None
+        return self._places.project + root
 
-    @cached_property
-    def husky(self) -> Patterns:
-        """The hooks folder that the project's own scripts may write without a grant."""
-        return self._places.patterns(knowledge().husky)
-
-    @cached_property
-    def _hook_folders(self) -> Patterns:
-        return self._places.patterns(knowledge().hook_folders)
+    def _name_of(self, path: str) -> str:
+        project = self._places.project
+        return path[len(project) :] if project and is_within(path, project) else ""
 
     @cached_property
     def _ours(self) -> Patterns:
-        return self._places.patterns(_OUR_FILES)
+        return self._places.patterns((*POLICY_AND_LOCK, "node_modules/.safeinstall*"))

@@ -1,19 +1,27 @@
 """The review of the final set of changes, just before the commit. Nothing is committed that has not been through it."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-from safeinstall.core.delivery.entries import EntryChecks
+from safeinstall.core.delivery.bins import BinChecks, bin_folders_at
+from safeinstall.core.delivery.destinations import Destinations
+from safeinstall.core.delivery.entries import EntryChecks, unusual_arrivals
+from safeinstall.core.delivery.routes import AfterCommit, Arrival, arrivals_in, upwards
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.sources import Source
 from safeinstall.core.layout import Layout
+from safeinstall.core.script import Script
 from safeinstall.core.stage.stage import Change
 from safeinstall.core.stage.staging import Staging
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Package, grant_for
 from safeinstall.policy.model import Policy
+
+_MOST_PER_ACTION = 100
 
 
 @dataclass(frozen=True)
@@ -26,18 +34,73 @@ class DeliveryReview:
     policy: Policy
     declared: Iterable[Source]  # The sources that the project or the command line names.
     scripted: Iterable[Package]  # The packages whose scripts ran.
+    destinations: Destinations
+    authors: Mapping[str, Sequence[Script]]  # The scripts that changed each real path of the user's.
 
-    def check(self, changes: Sequence[Change]) -> list[Finding]:
-        return [*self._check_entries(changes), *self._check_losses(changes), *self._check_packed_blanks()]
+    def check(self, changes: Sequence[Change], reported: Iterable[Finding] = ()) -> list[Finding]:
+        """Return the findings, bar those about a destination that a `reported` one refuses already."""
+        findings = [*self._check_losses(changes), *self._check_packed_blanks()]
+        changes = [change for change in _by_real_destination(changes) if _may_differ(change)]
+        if not changes:
+            return findings  # So an install with nothing to do does not search the checkout.
 
-    def _check_entries(self, changes: Sequence[Change]) -> Iterator[Finding]:
-        links = self.staging.global_links
-        global_bin = links.bin if links else None
-        checks = EntryChecks(self.staging.stage, self.layout, self.packages, self._link_targets(), global_bin)
+        after = AfterCommit(changes)
+        unusual: list[Arrival] = []
         for change in changes:
-            for finding in checks.check(change):
-                if not self._trusts_contents(finding.package):
-                    yield finding
+            unusual += unusual_arrivals(change)
+        by_destination = self._check_destinations(changes, after)
+        by_kind = [*self._check_entries(unusual, after), *self._check_bins(unusual, after)]
+        untrusted = [finding for finding in by_kind if not self._trusts_contents(finding.package)]
+        return [*_without_repeats(by_destination, reported), *untrusted, *findings]
+
+    # Where things go
+
+    def _check_destinations(self, changes: Sequence[Change], after: AfterCommit) -> Iterator[Finding]:
+        with_authors: set[str] = set()
+        for path in self.authors:
+            with_authors.update(upwards(path))
+
+        def is_wanted(real: str) -> bool:
+            return real in with_authors or not self.destinations.is_of_no_concern(real)
+
+        for change in changes:
+            if self._is_git_settings(change):
+                continue
+            for arrival in arrivals_in(change, is_wanted):
+                for script in self._authors_of(arrival):
+                    yield from self.destinations.judge(arrival, script)
+                    yield from self.destinations.judge_behind_link(arrival, script, after)
+
+    def _is_git_settings(self, change: Change) -> bool:
+        """Whether it is git's configuration, to which we have carried over the settings that were accepted."""
+        repository = self.layout.repository
+        if repository is None or change.real != repository.config or change.real in self.authors:
+            return False
+        return change.staged == self.staging.stage.path(repository.config)
+
+    def _authors_of(self, arrival: Arrival) -> Sequence[Script | None]:
+        """Return the scripts that made a change, or else None for the manager."""
+        if arrival.staged is None:
+            return self.authors.get(arrival.real) or [None]
+        # A manifest that is a link is staged under the link's name.
+        twin_of = arrival.staged.removeprefix(self.staging.stage.path(""))
+        return self.authors.get(arrival.real) or self.authors.get(twin_of) or [None]
+
+    # What they are
+
+    def _check_entries(self, unusual: Iterable[Arrival], after: AfterCommit) -> Iterator[Finding]:
+        checks = EntryChecks(after, self.layout, self.packages, self._link_targets())
+        for arrival in unusual:
+            yield from checks.check(arrival)
+
+    def _check_bins(self, unusual: Iterable[Arrival], after: AfterCommit) -> Iterator[Finding]:
+        checks = BinChecks(after, self.layout.places, self.packages, self.authors)
+        paths = [*self.destinations.in_use.module_folders, *(arrival.real for arrival in unusual)]
+        paths += [f"{folder}/node_modules" for folder in (self.layout.root, *self.layout.local_folders)]
+        for folder in sorted(bin_folders_at(paths)):
+            yield from checks.check(folder)
+        if self.staging.global_links:
+            yield from checks.check(self.staging.global_links.bin, is_global=True)
 
     def _trusts_contents(self, package: Package | None) -> bool:
         return package is not None and "contents" in self.policy.grants_for(package).trust
@@ -57,6 +120,8 @@ class DeliveryReview:
                 if path:
                     folders.append(os.path.realpath(path))
         return folders
+
+    # What scripts were not shown
 
     def _check_losses(self, changes: Sequence[Change]) -> Iterator[Finding]:
         """Hold a change to a file that scripts saw empty, or not at all: their version must not replace the user's."""
@@ -93,3 +158,31 @@ class DeliveryReview:
         if planned and planned.source and planned.source.type == "directory":
             return os.path.realpath(planned.source.place)
         return None
+
+
+def _by_real_destination(changes: Iterable[Change]) -> Iterator[Change]:
+    """Yield each change under the path that the commit's rename would reach."""
+    real_folder = cache(os.path.realpath)
+    for change in changes:
+        folder, name = os.path.split(change.real)
+        yield replace(change, real=os.path.join(real_folder(folder), name))
+
+
+def _may_differ(change: Change) -> bool:
+    """Whether it is anything but a file or link that was written anew as it was."""
+    arrival = Arrival(change.real, change.staged)
+    return arrival.is_only_folder() or arrival.is_change()
+
+
+def _without_repeats(findings: Iterable[Finding], reported: Iterable[Finding]) -> list[Finding]:
+    """Return the first finding about each subject, and no more than anyone would read. One is enough to refuse."""
+    seen = {(finding.action, finding.rule, finding.subject) for finding in reported}
+    counts: Counter[str] = Counter()
+    kept = []
+    for finding in findings:
+        topic = (finding.action, finding.rule, finding.subject)
+        if topic not in seen and counts[finding.action] < _MOST_PER_ACTION:
+            seen.add(topic)
+            counts[finding.action] += 1
+            kept.append(finding)
+    return kept

@@ -1,26 +1,28 @@
 """The review of what one script changed, made as it ends so that a refusal names it.
 
 It goes by the files, whatever the trace said: a folder that is moved into place brings files that no event names.
+Where they may go is for `Destinations` to say, which the final review asks again.
 """
 
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from safeinstall.core.access.facts import ProjectFacts
-from safeinstall.core.access.grants import DeniedPaths
 from safeinstall.core.access.plan import AccessPlan
-from safeinstall.core.access.script import own_folder
 from safeinstall.core.decoys import Decoys
+from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.entries import TRUST_CONTENTS
-from safeinstall.core.delivery.guarded import GuardedFiles
+from safeinstall.core.delivery.git_settings import GitChanges, GitVerdict, review_git_settings
+from safeinstall.core.delivery.notable import NotableChange, notable_among
+from safeinstall.core.delivery.routes import Arrival
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.manifest import bins_of, read_manifest, scripts_named_in
 from safeinstall.core.script import Script
 from safeinstall.core.tree import is_plain_path
 from safeinstall.files import is_within
-from safeinstall.policy.findings import NEEDS_VARIABLE, Action, Finding, grant_for
+from safeinstall.policy.findings import NEEDS_VARIABLE, Action, Finding
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Places
 
@@ -37,17 +39,35 @@ class ScriptReview:
     plan: AccessPlan
     project: ProjectFacts
     decoys: Decoys
+    destinations: Destinations
 
     def check(self, changes: FileChanges) -> list[Finding]:
-        findings = [*self._check_granted_links(changes), *self._check_denied(changes), *self._check_ours(changes)]
+        findings = [*self._check_granted_links(changes), *self._check_destinations(changes)]
         trusts_contents = "contents" in self.grants.trust
         if not trusts_contents:
             findings += self._check_leaks(changes)
         if self.script.is_in_modules and changes.kept and not trusts_contents:
             findings += self._check_self_erasing(changes)
-        if self._is_in_working_tree:
-            findings += self._check_working_tree(changes)
         return findings
+
+    def check_git(self, changes: GitChanges) -> GitVerdict:
+        """Judge the script's changes to git's settings, once its files are back in the stage."""
+        is_huskys = partial(self.destinations.husky.covers_hooks_path, script=self.script)
+        return review_git_settings(changes, self.grants, self.deny, self._places, is_huskys)
+
+    def notable(self, arrivals: list[Arrival]) -> list[NotableChange]:
+        return notable_among(arrivals, self.destinations, self._places)
+
+    def arrivals(self, changes: FileChanges) -> list[Arrival]:
+        """Return the script's changes to the user's files, by real destination. Its own package is not the user's."""
+        prefix = self.project.stage_prefix
+        is_plain_folder = cache(is_plain_path)
+        arrivals = []
+        for path, on_host in changes.kept.items():
+            if self._is_users(path) and is_within(on_host, prefix):
+                is_there = is_plain_folder(os.path.dirname(on_host)) and os.path.lexists(on_host)
+                arrivals.append(Arrival(on_host[len(prefix) :], on_host if is_there else None))
+        return arrivals
 
     @cached_property
     def _places(self) -> Places:
@@ -58,7 +78,7 @@ class ScriptReview:
         """Whether the script is the project's or a `file:` folder's, as opposed to a fetched package's."""
         return not self.script.is_in_modules and self.project.checkout is None
 
-    # Grants
+    # Destinations
 
     def _check_granted_links(self, changes: FileChanges) -> Iterator[Finding]:
         for path in changes.now_links:
@@ -67,28 +87,18 @@ class ScriptReview:
                 "escaping-link", "hold", f"replaced {short}, which it was granted, with a link", subject=short
             )
 
-    def _check_denied(self, changes: FileChanges) -> Iterator[Finding]:
-        """Block the first change to a path of the user's that no grant can open."""
-        denied = DeniedPaths(self._places, self.deny, self.project.our_folders)
-        for path in changes.kept:
-            if self._is_users(path) and denied.is_unwritable(path):
-                short = self._places.short(path)
-                yield Finding("denied", "block", f"changed {short}, which no grant can allow", subject=short)
-                return
+    def _check_destinations(self, changes: FileChanges) -> Iterator[Finding]:
+        arrivals = self.arrivals(changes)
+        if arrivals and self._is_in_working_tree:
+            self.destinations.search_whole_checkout()
+        for arrival in arrivals:
+            yield from self.destinations.judge(arrival, self.script)
 
     def _is_users(self, path: str) -> bool:
         """Whether a path that the script changed is the user's, as opposed to part of the package that was fetched."""
         if self._is_in_working_tree:
             return True
         return any(is_within(path, rule.path) for rule in self.plan.write_grants())
-
-    def _check_ours(self, changes: FileChanges) -> Iterator[Finding]:
-        """Block each change to safeinstall's own files, whoever made it and whatever was granted."""
-        guarded = GuardedFiles(self._places)
-        for path in changes.kept:
-            if guarded.is_ours(path):
-                short = self._places.short(path)
-                yield Finding("policy-tampering", "block", f"wrote {short}, which is safeinstall's own", subject=short)
 
     # Made-up secrets
 
@@ -133,32 +143,6 @@ class ScriptReview:
         if before != after:
             yield _self_erasing("hold", "rewrote its own package.json", "package.json")
 
-    # The project, or a `file:` folder
-
-    def _check_working_tree(self, changes: FileChanges) -> Iterator[Finding]:
-        places = self._places
-        folder = own_folder(self.script, self.project.layout)
-        granted = places.patterns(self.grants.write)
-        # A `file:` folder is someone's working tree too, with the same files that run by themselves.
-        tree = places if self.script.is_project else Places(folder, places.home)
-        in_tree = GuardedFiles(tree)
-        for path in changes.kept:
-            if not is_within(path, folder) or path in granted:
-                continue
-            if in_tree.runs_by_itself(path):
-                subject = places.short(_path_to_grant(path, in_tree, tree.project))
-                message = f"wrote {places.short(path)}, which later runs by itself"
-                yield Finding("persistence", "hold", message, subject=subject, grant=grant_for("write", subject))
-
 
 def _self_erasing(action: Action, message: str, subject: str) -> Finding:
     return Finding("self-erasing", action, message, subject=subject, grant=TRUST_CONTENTS)
-
-
-def _path_to_grant(path: str, guarded: GuardedFiles, top: str) -> str:
-    """Return the narrow path that a grant for this file should name."""
-    listed = guarded.autorun.root_of(path)
-    if listed:
-        return listed
-    parent = os.path.dirname(path)
-    return path if parent == top else parent
