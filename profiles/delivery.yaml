@@ -22,10 +22,12 @@ autorun: [
   .pnpmfile.*, bunfig.toml,
 ]
 
-# The same for git and its hook managers. Honest packages install hooks, so a dependency that tries is only held.
+# The same for git, its hook managers, and the code that linters load from whichever folder a file is in. Honest
+# packages install these, so a dependency that tries is only held.
 hooks: [
   .git/*, .git, .husky/_, .husky, .githooks, .pre-commit-config.yaml, lefthook.y*ml, lefthook.toml, lefthook.json,
-  lefthook-local.*, .lefthook*, .simple-git-hooks.*, .huskyrc*,
+  lefthook-local.*, .lefthook*, .simple-git-hooks.*, .huskyrc*, .lintstagedrc*, lint-staged.config.*, eslint.config.*js,
+  eslint.config.*ts, .eslintrc.*js, prettier.config.*js, .prettierrc.*js,
 ]
 
 # No such list is ever complete, so whatever has the shape of configuration needs a grant too. That is every name that
@@ -63,9 +65,10 @@ sources: [app.config.*, app.*.config.*, env.config.*, environment.config.*, runt
 # A script may change these, and the summary then says so first.
 lockfiles: [package-lock.json, npm-shrinkwrap.json, yarn.lock, pnpm-lock.yaml, bun.lock, bun.lockb]
 
-# Build output, caches and copied assets. No shape counts in these folders.
+# Build output, caches and copied assets. No shape counts in these folders, bar that of a file that git tracks.
+# Here, and in `configuration_folders`, the top is that of the package.
 output: [
-  dist, dist-*, build, out, lib, esm, cjs, es, umd, types, target, prebuilds, coverage, public, static, assets, www,
+  dist, dist-*, build, out, /lib, esm, cjs, /es, umd, /types, target, prebuilds, coverage, public, static, assets, /www,
   vendor, generated, __generated__, gen, styled-system, storybook-static, paraglide, .svelte-kit, .nuxt, .output,
   .nitro, .next, .astro, .wxt, .plasmo, .react-router, .tanstack, .vinxi, .quasar, .docusaurus, .contentlayer,
   .velite, .source, .umi, .expo/types, .vitepress/dist, .vitepress/cache, .vuepress/dist, .vercel/output, .turbo, .nx,

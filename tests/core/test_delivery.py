@@ -38,7 +38,7 @@ CONFIGURATION = """
     src/deep/vite.config.ts dist/.mcp.json dist/deep/CLAUDE.md .nuxt/.envrc public/lefthook.yml
     .made-up/:a/b.js .made-up/:dist/a.js .made-up/:.gitignore .made-up/:node_modules/a.js web/.storybook/:main.js
     .github/:dependabot.yml .github/workflows/:ci.yml ci/:run.sh .husky/:pre-push dist/.vscode/:tasks.json
-    src/.git/config/:a .yarn/:releases/a.cjs
+    src/.git/config/:a .yarn/:releases/a.cjs src/lib/.made-up dist/eslint.config.js
 """
 ORDINARY = """
     dist/index.js dist/package.json dist/tsconfig.json dist/vite.config.js dist/.vite/manifest.json build/Makefile
@@ -80,10 +80,10 @@ def test_a_copy_of_the_env_example_passes(checkout):
 
 
 def test_sources_in_a_folder_that_is_named_like_output_are_no_output(checkout):
-    checkout.packages["packages/lib"] = Package("lib", "1.0.0", "project", ".")
+    checkout.packages["packages/out"] = Package("lib", "1.0.0", "project", ".")
     checkout.put({"build/webpack.config.js": "old", "www/package.json": '{"scripts": {"dev": "vite"}}'})
-    files = dict.fromkeys(["build/webpack.config.js", "packages/lib/vite.config.js", "www/vite.config.js"], "new")
-    assert checkout.verdicts(files) == ["hold persistence packages/lib/vite.config.js"]
+    files = dict.fromkeys(["build/webpack.config.js", "packages/out/vite.config.js", "www/vite.config.js"], "new")
+    assert checkout.verdicts(files) == ["hold persistence packages/out/vite.config.js"]
     checkout.git("init")
     checkout.git("add", ".")
     assert checkout.verdicts(files) == [f"hold persistence {name}" for name in files]
