@@ -69,9 +69,10 @@ def delivery_lists() -> DeliveryLists:
 
 
 def autorun_patterns() -> list[str]:
-    """Return the names that editors, agents and CI obey, spelled as a policy's paths are."""
+    """Return the names that git, editors, agents and CI are known to obey, spelled as a policy's paths are."""
+    lists = delivery_lists()
     patterns = []
-    for pattern in delivery_lists().autorun.patterns:
+    for pattern in (*lists.autorun.patterns, *lists.hooks.patterns):
         patterns.append(pattern[1:] if pattern.startswith("/") else f"**/{pattern}")
     return patterns
 

@@ -61,6 +61,8 @@ class CheckoutLinks:
         leads_back_up = is_within(link, route.destination)
         if leads_back_up and not known_root(f"/{os.path.basename(link)}"):
             return  # It would give its name to all that lies around it.
+        if route.destination.endswith("/node_modules"):
+            return  # Or to all that is installed.
         self.routes.add(route)
         self._by_destination.setdefault(route.destination, []).append(link)
         for step in route.steps:
