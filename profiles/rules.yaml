@@ -56,20 +56,6 @@ startup: [
   ~/Library/LaunchAgents,
 ]
 
-# The same, in a repository. A dependency that writes there is blocked; the project's own scripts need a grant.
-autorun: [
-  "**/.github/workflows", "**/.github/actions", "**/.github/copilot-instructions.md", "**/.gitlab-ci.yml", .circleci,
-  .buildkite, .travis.yml, azure-pipelines.yml, bitbucket-pipelines.yml, Jenkinsfile, .forgejo, .gitea,
-  .devcontainer, .devcontainer.json, "**/.vscode", .idea, .zed, "**/.claude", "**/.cursor", .cursorrules,
-  .windsurf, .windsurfrules, .clinerules, .codex, .gemini, .kiro, .continue, .mcp.json, "**/CLAUDE.md",
-  "**/AGENTS.md", "**/GEMINI.md", "**/.envrc", "**/.npmrc", .yarnrc, .yarnrc.yml, .npm-extension.*, mise.toml,
-  .mise.toml, "**/.git",
-]
-# Git hooks run by themselves too, but honest packages install them. Writing there holds.
-hook_folders: [.git, "**/.husky", .githooks, .pre-commit-config.yaml]
-# What the project's own scripts may write without a grant, and may set core.hooksPath to.
-husky: ["**/.husky/_"]
-
 # Writes here are dropped with the throwaway home, and reported. Each `*` is the folder that a grant would name.
 scratch: [~/.cache/*, ~/.config/*, ~/.local/share/*, ~/.local/state/*, ~/.npm/*, ~/.node-gyp, ~/.wget-hsts, node_modules/.cache]
 

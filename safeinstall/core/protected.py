@@ -11,6 +11,7 @@ from typing import Literal
 
 from safeinstall.checkout import links_on_the_way
 from safeinstall.core.access.secrets import ProjectSecrets
+from safeinstall.core.delivery.guarded import autorun_patterns, delivery_lists
 from safeinstall.core.key_files import key_content
 from safeinstall.dirs import our_folders
 from safeinstall.errors import ManagerError
@@ -105,7 +106,8 @@ class ProtectedPaths:
             protection = "ours"
         if protection:
             return _DESCRIPTIONS[protection]
-        runs_by_itself = self._places.patterns((*knowledge().autorun, *knowledge().hook_folders, *knowledge().startup))
+        hooks = [f"**/{name}" for name in delivery_lists().hooks.patterns]
+        runs_by_itself = self._places.patterns((*autorun_patterns(), *hooks, *knowledge().startup))
         if judged in runs_by_itself and not self._holds_chosen(runs_by_itself.root_of(judged)):
             return "other programs run or obey"
         if _kind_of(name) not in target_name.replace(".yml", ".yaml"):

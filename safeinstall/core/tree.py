@@ -52,7 +52,9 @@ def status_of(path: str) -> os.stat_result | None:
     """Return the status of the entry itself, even if it is a link, or None if there is no entry."""
     try:
         return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
         return None
 
 

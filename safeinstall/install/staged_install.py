@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safeinstall.core.access.toolchain import Toolchain
+from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.index import PackageIndex
@@ -71,6 +72,7 @@ class StagedInstall:
         self._standing = Standing(
             layout, policy, packages, proofs, staging.on_host, vouched=cache(self._proved_earlier)
         )
+        self._destinations = Destinations(layout, policy, packages, workspace.stage)
         self._behaviour_lock = self._read_behaviour_lock()
         self._runner: ScriptRunner | None = None
         self._making_runner = threading.Lock()
@@ -148,6 +150,7 @@ class StagedInstall:
             toolchain=toolchain,
             redactor=redactor,
             habits=self._inputs.habits,
+            destinations=self._destinations,
         )
         return ScriptRunner(
             planner=planner,
@@ -189,9 +192,16 @@ class StagedInstall:
         changes = self._stage.changes()
         scripted = {run.package for run in self._ledger.scripts()}
         review = DeliveryReview(
-            self._staging, self._layout, self._packages, self._policy, self._inputs.declared, scripted
+            self._staging,
+            self._layout,
+            self._packages,
+            self._policy,
+            self._inputs.declared,
+            scripted,
+            self._destinations,
+            self._script_runner().authors(),
         )
-        self._ledger.add(review.check(changes))
+        self._ledger.add(review.check(changes, self._ledger.findings()))
         return changes
 
     def _stage_git_settings(self) -> None:

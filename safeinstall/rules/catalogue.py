@@ -14,7 +14,7 @@ RULES = {
     "network": "A script tried to reach a host for which it has no grant.",
     "metadata-service": "A script tried to reach a cloud's metadata service.",
     "control-socket": "A script tried to reach a socket that controls the machine or holds keys.",
-    "persistence": "A script wrote a file that later runs by itself.",
+    "persistence": "A file that later runs by itself, or a tool's configuration, would be changed.",
     "home-wipe": "A script deleted or moved files in the home folder that it had not made.",
     "system-write": "A script tried to change the system.",
     "other-package": "A script tried to change another package.",

@@ -20,7 +20,7 @@ Area = Literal["own", "modules", "git", "project", "home", "tmp", "device", "pro
 _FIXED_AREAS: dict[str, Area] = {"/tmp": "tmp", "/dev/shm": "tmp", "/dev": "device", "/proc": "proc"}
 
 
-def _no_missed_program(_path: str) -> None:
+def _nothing(_path: str) -> None:
     return None
 
 
@@ -46,7 +46,9 @@ class ScriptFacts:
     has_decoy: Callable[[str], bool]  # Whether some text holds one of the run's made-up secrets.
     manager: ManagerHabits
     # For a path that ends a search of PATH in vain: the program's name, if the user has it.
-    missed_program: Callable[[str], str | None] = _no_missed_program
+    missed_program: Callable[[str], str | None] = _nothing
+    # For a path in a node_modules: the folder of the package that it leads to, if that is kept from this script.
+    hidden_package: Callable[[str], str | None] = _nothing
     bins: frozenset[str] = frozenset()  # The files that its manifest offers as programs, relative to `folder`.
 
     @property

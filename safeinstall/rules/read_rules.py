@@ -92,6 +92,11 @@ def _often_holds_tokens(facts: ScriptFacts, path: str) -> bool:
 
 def check_failed_stat(facts: ScriptFacts, path: str) -> Finding | None:
     """Judge a question about `path` whose answer was that it does not exist."""
+    stranger = facts.hidden_package(path)
+    if stranger:
+        short = facts.places.short(stranger)
+        message = f"looked for {short}, which is hidden from it: it has a grant, and does not depend on that package"
+        return Finding("hidden-file", "warn", message, subject=short, grant=grant_for("read", short))
     if not _is_missed(facts, path):
         return None
     short = facts.places.short(path)

@@ -114,7 +114,7 @@ class BehaviourTally:
             return True
         if facts.is_outside(path):
             return path in facts.startup
-        return facts.guarded.runs_by_itself(path)
+        return facts.guarded.root_that_runs(path) is not None
 
     def _is_ordinary_helper(self, event: Event, program: Program) -> bool:
         """Whether it is an ordinary program, and was run by a system program or by what is named like a build."""

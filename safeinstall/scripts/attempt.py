@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from safeinstall.cancel import Cancel
-from safeinstall.core.delivery.git_settings import GitChanges, changed_git_settings, review_git_settings
+from safeinstall.core.delivery.git_settings import GitChanges, changed_git_settings
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.gateway.service import PROXY_PORT
 from safeinstall.core.redactor import Redactor, WholeLines
@@ -163,7 +163,7 @@ class Attempt:
     ) -> Judgement:
         """Add what the files and the behaviour lock have to say to what the trace said."""
         prepared, script, judge = self._prepared, self._script, self._judge
-        git = review_git_settings(git_changes, script, prepared.grants, prepared.facts.deny, prepared.project.layout)
+        git = prepared.review.check_git(git_changes)
         for finding in (*prepared.review.check(changes), *git.findings):
             judge.add(finding)
         judge.see_delivered(path for path, host in changes.kept.items() if os.path.isfile(host))

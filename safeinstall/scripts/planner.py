@@ -12,6 +12,7 @@ from safeinstall.core.access.script import own_folder, plan_for_script, visible_
 from safeinstall.core.access.survey import Survey
 from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.decoys import Decoys
+from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.script_changes import ScriptReview
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
@@ -51,6 +52,7 @@ class Planner:
         toolchain: Toolchain,
         redactor: Redactor,
         habits: ManagerHabits,
+        destinations: Destinations,
     ) -> None:
         self._layout = layout
         self._policy = policy
@@ -58,6 +60,7 @@ class Planner:
         self._toolchain = toolchain
         self._redactor = redactor
         self._habits = habits
+        self._destinations = destinations
         self._survey = Survey(layout, staging, policy.deny)
         self._decoys = Decoys()
 
@@ -83,7 +86,7 @@ class Planner:
             project=project,
             plan=plan,
             facts=self._facts_for_rules(script, grants, project, plan),
-            review=ScriptReview(script, grants, deny, plan, project, self._decoys),
+            review=ScriptReview(script, grants, deny, plan, project, self._decoys, self._destinations),
         )
 
     def _facts_for_rules(self, script: Script, grants: Grants, project: ProjectFacts, plan: AccessPlan) -> ScriptFacts:
@@ -102,10 +105,23 @@ class Planner:
             owner=self._packages.owner,
             is_hidden=partial(self._is_hidden, script),
             missed_program=self._toolchain.missed_program,
+            hidden_package=partial(self._hidden_package, script, project),
             is_blanked=lambda path: plan.access_to(path) == "blank",
             has_decoy=self._decoys.in_text,
             manager=self._habits,
         )
+
+    def _hidden_package(self, script: Script, project: ProjectFacts, path: str) -> str | None:
+        """Return the folder of the package that the script would have found at `path`, but for its grant."""
+        if script.visible is None or "/node_modules/" not in path:
+            return None
+        on_host = project.on_host(path)
+        if not os.path.lexists(on_host):
+            return None
+        folder = self._packages.folder_of(os.path.realpath(on_host).removeprefix(project.stage_prefix))
+        if folder is None or "/node_modules/" not in folder or folder in script.visible.folders:
+            return None
+        return folder
 
     def _is_hidden(self, script: Script, path: str) -> bool:
         """Whether the user has a file at this path, which the script did not find."""

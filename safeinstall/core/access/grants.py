@@ -7,6 +7,7 @@ from functools import cached_property
 
 from safeinstall.core.access.facts import ProjectFacts, ResolvedPath
 from safeinstall.core.access.plan import GrantedPath, PathRule, PlanDraft
+from safeinstall.core.delivery.guarded import autorun_patterns
 from safeinstall.core.layout import Layout, is_system
 from safeinstall.core.script import Script
 from safeinstall.errors import PolicyError
@@ -167,5 +168,5 @@ def _sensitive_paths(places: Places, *, in_project: bool) -> Patterns:
     known = knowledge()
     everywhere = [*known.settings_with_tokens, "safeinstall.*", ".git"]
     if in_project:
-        return places.patterns([*everywhere, *known.autorun])
+        return places.patterns([*everywhere, *autorun_patterns()])
     return places.patterns([*everywhere, *known.credentials, *known.startup])

@@ -202,7 +202,7 @@ class MountedView:
         for other in self._mounts.values():
             if other is not mount and is_within(other.target, mount.target):
                 place = f"{mount.source}{other.target[len(mount.target) :]}"
-                if str(other.source) == place:
+                if str(other.source) == place or not other.writable:
                     covered.add(place)
         return covered
 
