@@ -89,16 +89,23 @@ def find_repository(project: str) -> Repository | None:
 
     An archive can ship a `.git` that names any of the user's repositories. That is no repository of the project's.
     """
-    for top in (Path(project), *Path(project).parents):
+    repository = repository_git_uses(project)
+    try:
+        return repository if repository and _belongs_together(repository) else None
+    except (OSError, ValueError):
+        return None
+
+
+def repository_git_uses(folder: str) -> Repository | None:
+    """Return the repository that git would work on in `folder`, whoever's it is. Guard it, but show none of it."""
+    for top in (Path(folder), *Path(folder).parents):
         try:
             own = _own_git_folder(top)
             if not (own / "HEAD").is_file():
                 continue
             common = _common_git_folder(own)
-            if not (common / "objects").is_dir():
-                continue
-            repository = Repository(str(top), os.path.realpath(own), os.path.realpath(common))
-            return repository if _belongs_together(repository) else None
+            if (common / "objects").is_dir():
+                return Repository(str(top), os.path.realpath(own), os.path.realpath(common))
         except (OSError, ValueError):
             return None
     return None

@@ -1,9 +1,11 @@
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from safeinstall.cli.explain import explain
+from safeinstall.cli.options import GlobalOptions
 from safeinstall.errors import UsageError
 from safeinstall.report.publish import publish
 from safeinstall.report.tree import render_run
@@ -93,11 +95,12 @@ def test_package_text_stays_text(render):
 def test_explain_shows_this_projects_last_run(tmp_path, monkeypatch, capsys):
     (tmp_path / "package.json").write_text("{}")
     monkeypatch.chdir(tmp_path)
+    context = SimpleNamespace(obj=GlobalOptions({}, {}))
     with pytest.raises(UsageError, match="No install"):
-        explain()
+        explain(context)
     for result in (outcome(BLOCK, project=str(tmp_path)), outcome()):
         publish(result, report=None, sarif=None, webhook=None)
-    explain("widget")
+    explain(context, "widget")
     assert BLOCK.message in capsys.readouterr().out
     with pytest.raises(UsageError, match="gadget"):
-        explain("gadget")
+        explain(context, "gadget")

@@ -14,7 +14,7 @@ from safeinstall.core.delivery.git_files import paths_git_obeys, tracked_files
 from safeinstall.core.delivery.guarded import HUSKY_FOLDER, is_in_modules, known_root
 from safeinstall.core.delivery.routes import PathRoute, follow, upwards
 from safeinstall.core.layout import Layout
-from safeinstall.core.repository import Repository, find_repository
+from safeinstall.core.repository import Repository, repository_git_uses
 from safeinstall.files import is_within
 
 _MOST_FOLDERS = 5000  # For a search that need not be whole. The project may be someone's home folder.
@@ -133,10 +133,10 @@ def find_in_use(layout: Layout, policy_files: Iterable[str], *, whole: bool) -> 
 
 
 def _repositories_around(folder: str) -> Iterator[Repository]:
-    repository = find_repository(folder)
+    repository = repository_git_uses(folder)
     while repository and repository.top != "/":
         yield repository
-        repository = find_repository(os.path.dirname(repository.top))
+        repository = repository_git_uses(os.path.dirname(repository.top))
 
 
 def _add_repository(found: InUse, repository: Repository | None) -> None:
@@ -179,7 +179,7 @@ def _note_entries(found: InUse, folder: str) -> list[str]:
     subfolders = []
     for entry in entries:
         if entry.name == ".git":
-            _add_repository(found, find_repository(folder))
+            _add_repository(found, repository_git_uses(folder))
         elif entry.name == "node_modules":
             found.module_folders.add(entry.path)
         elif entry.is_symlink():

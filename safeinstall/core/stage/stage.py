@@ -143,7 +143,9 @@ class Stage:
             if not os.path.lexists(real):
                 return
             if is_folder(real) and self._is_copied(real, treat):
-                check_size(real, lambda entry: not entry.is_dir() or self._is_copied(entry.path, treat))
+                check_size(
+                    real, lambda entry: not entry.is_dir(follow_symlinks=False) or self._is_copied(entry.path, treat)
+                )
             self.add_folder(os.path.dirname(real))
             with keeping_times(os.path.dirname(self.path(real))):
                 self._add_tree(real, treat)
