@@ -100,6 +100,8 @@ login_programs: [
 ]
 # Package managers besides the one that runs the install. A global install with one of them blocks.
 other_managers: [yarn, pnpm, bun]
+# A package manager's own account of a node_modules, which it writes there at the end of every install.
+hidden_lockfiles: [.package-lock.json]
 # These try to download a prebuilt addon. If the script then compiles one, the denied attempt is explained.
 prebuilt_fetchers: [prebuild-install, node-pre-gyp, "@mapbox/node-pre-gyp", "@discordjs/node-pre-gyp"]
 # A package's bin of one of these names would run in place of the real program. Each lists the registry packages

@@ -3,19 +3,14 @@
 Whoever made the checkout chose those links. A link anywhere else is the user's own.
 """
 
-import errno
 import os
 from collections.abc import Collection, Mapping
 
+from safeinstall.dirs import home_dir
 from safeinstall.files import is_within
-
-# Our files in a project, for the code that runs before the modules which read them are loaded.
-PROJECT_POLICY = "safeinstall.yaml"
-BEHAVIOUR_LOCK = "safeinstall.lock"
+from safeinstall.links import links_on_the_way
 
 _MARKS = (".git", "package.json")
-_MOST_LINKS = 40  # The kernel gives up after as many.
-_LONGEST_PATH = 4096
 
 
 def checkout_around(folder: str) -> str | None:
@@ -24,7 +19,7 @@ def checkout_around(folder: str) -> str | None:
     It is the outermost, since a checkout can put those marks in any of its own folders.
     The home folder is never a checkout, and neither is `/`.
     """
-    home = os.path.realpath(os.path.expanduser("~"))
+    home = os.path.realpath(home_dir())
     folder = os.path.realpath(folder)
     if folder in (home, "/"):
         return None
@@ -50,35 +45,6 @@ def checkouts_around(*folders: str) -> set[str]:
 
 def _is_marked(folder: str) -> bool:
     return any(os.path.lexists(f"{folder}/{mark}") for mark in _MARKS)
-
-
-def links_on_the_way(path: str) -> list[str]:
-    """Return each link that opening `path` would follow, in order, by the real place of the link itself.
-
-    Raises OSError for a loop, or a way too long to look at. `os.path.realpath` would give a wrong answer for those,
-    so call this before trusting its answer for a path that a checkout has shaped.
-    """
-    links: list[str] = []
-    resolved = "" if os.path.isabs(path) else os.getcwd().rstrip("/")
-    ahead = list(reversed(path.split("/")))
-    while ahead:
-        name = ahead.pop()
-        step = f"{resolved}/{name}"
-        if len(links) > _MOST_LINKS or len(os.fsencode(step)) >= _LONGEST_PATH:
-            raise OSError(errno.ELOOP, "Its links form a loop, or lead too far to be followed", path)
-        if name in ("", "."):
-            continue
-        if name == "..":
-            resolved = resolved.rpartition("/")[0]
-        elif os.path.islink(step):
-            links.append(step)
-            text = os.readlink(step)
-            if os.path.isabs(text):
-                resolved = ""
-            ahead += reversed(text.split("/"))
-        else:
-            resolved = step
-    return links
 
 
 def first_link_in(checkouts: Collection[str], path: str) -> str | None:

@@ -1,10 +1,16 @@
-"""Where our own files live."""
+"""Where our own files live, and what they are called."""
 
 import os
 import pwd
 from pathlib import Path
 
 from safeinstall.errors import StorageError
+
+PROJECT_POLICY = "safeinstall.yaml"
+BEHAVIOUR_LOCK = "safeinstall.lock"
+POLICY_AND_LOCK = (PROJECT_POLICY, "safeinstall.yml", BEHAVIOUR_LOCK)  # A policy by the second name stops an install.
+USER_POLICY = "policy.yaml"
+OUR_PREFIX = ".safeinstall"  # Of the record and the stages in a node_modules.
 
 _SET_HOME = "Set HOME to the absolute path of a folder that you can write."
 

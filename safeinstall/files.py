@@ -29,3 +29,8 @@ def is_within(path: str, folder: str) -> bool:
     if folder == "/":
         return path.startswith("/")
     return path == folder or path.startswith(folder + "/")
+
+
+def is_in_modules(path: str) -> bool:
+    """Whether `path` is a node_modules, or lies in one."""
+    return "/node_modules/" in f"{path}/"

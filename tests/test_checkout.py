@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from safeinstall import checkout
-from safeinstall.checkout import checkout_around, links_on_the_way, without_programs_of
+from safeinstall.checkout import checkout_around, without_programs_of
 from safeinstall.cli import trust
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import policy_at
 from safeinstall.errors import ManagerError
+from safeinstall.links import links_on_the_way
 from safeinstall.policy.load import FILE_NAME, user_policy_path
 from safeinstall.rules import lock
 

@@ -57,7 +57,7 @@ def perform(manager: Manager, command: Command, policy: Policy, how: InstallOpti
     """Run one install, showing its progress. All that is shown or returned has passed the redactor."""
     redactor = redactor_for(command, policy)
     with open_progress(silent=command.is_silent) as shown, closing(RedactedProgress(shown, redactor)) as progress:
-        outcome = install(manager, command, policy, how, progress)
+        outcome = install(manager, command, policy, how, progress, redactor)
     findings = (*outcome.findings, *withheld_variables(outcome, command, policy))
     outcome = replace(outcome, findings=findings, grants_file=grants_file(command, policy, options))
     return redacted_outcome(outcome, redactor)

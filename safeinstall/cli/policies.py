@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from safeinstall.checkout import BEHAVIOUR_LOCK, checkouts_around, first_link_in
-from safeinstall.dirs import home_dir
+from safeinstall.checkout import checkouts_around, first_link_in
+from safeinstall.dirs import BEHAVIOUR_LOCK, home_dir
 from safeinstall.files import is_within
 from safeinstall.managers.known import SETTINGS_FILES
 from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path

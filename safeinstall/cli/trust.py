@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from safeinstall.checkout import BEHAVIOUR_LOCK, PROJECT_POLICY, checkout_around, checkouts_around, without_programs_of
-from safeinstall.dirs import config_dir
+from safeinstall.checkout import checkout_around, checkouts_around, without_programs_of
+from safeinstall.dirs import BEHAVIOUR_LOCK, PROJECT_POLICY, USER_POLICY, config_dir
 from safeinstall.errors import ManagerError, PolicyError
 from safeinstall.managers.known import SETTINGS_FILES, folders_named_in, open_manager
 
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
     from safeinstall.cli.options import GlobalOptions
     from safeinstall.managers.interface import Manager
-
-USER_POLICY = "policy.yaml"  # Spelt out, since the module that defines it takes long to load.
 
 # A policy with none of these cannot withdraw trust. The last two are how an escape and UTF-16 would spell the first.
 _SIGNS_OF_DISTRUST = (b"strict", b"trust_project", b"\\", b"\0")
@@ -37,8 +35,12 @@ def manager_for(options: GlobalOptions, env: Mapping[str, str], argv: Sequence[s
     if _is_trusted(_possible_roots(starts), options):
         return open_manager(env)
     checkouts = checkouts_around(*starts)
-    os.environ["PATH"] = without_programs_of(checkouts, os.environ)["PATH"]
+    _drop_from_our_path(checkouts)
     return open_manager(without_programs_of(checkouts, env), from_outside=True)
+
+
+def _drop_from_our_path(checkouts: set[str]) -> None:
+    os.environ["PATH"] = without_programs_of(checkouts, os.environ)["PATH"]
 
 
 def refuse_checkouts_interpreters(options: GlobalOptions, argv: Sequence[str]) -> None:

@@ -13,10 +13,10 @@ from safeinstall.cli.trial import project_here, require_success, run_trial, tria
 from safeinstall.cli.trust import manager_for
 from safeinstall.core.identity.naming import folder_name
 from safeinstall.core.key import load_key
-from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.provenance import ProjectIdentity
 from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, package_of, read_record
 from safeinstall.core.tree import is_folder
+from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
 from safeinstall.locks import FileLock

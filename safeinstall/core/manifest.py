@@ -8,6 +8,7 @@ import stat
 from collections.abc import Mapping
 from typing import Any
 
+MANIFEST = "package.json"
 INSTALL_EVENTS = ("preinstall", "install", "postinstall")
 IMPLIED_BUILD = "node-gyp rebuild"  # The install script of a package that has a binding.gyp, and none of its own.
 ALIAS_PREFIX = "npm:"  # Starts a dependency's spec that names another registry package.

@@ -5,19 +5,18 @@ Whatever is staged, mounted, read or written because a checkout names it is reso
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
-from safeinstall.checkout import links_on_the_way
 from safeinstall.core.access.secrets import ProjectSecrets
-from safeinstall.core.delivery.guarded import autorun_patterns, delivery_lists
-from safeinstall.core.key_files import key_content
-from safeinstall.dirs import our_folders
+from safeinstall.core.delivery.guarded import autorun_patterns
+from safeinstall.core.private_keys import key_content
+from safeinstall.dirs import OUR_PREFIX, POLICY_AND_LOCK, our_folders
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
-from safeinstall.policy.knowledge import knowledge, matches
-from safeinstall.policy.model import Deny, Grants, Policy
+from safeinstall.links import links_on_the_way
+from safeinstall.policy.knowledge import knowledge
+from safeinstall.policy.model import Grants, Policy
 from safeinstall.policy.places import Patterns, Places
 
 Protection = Literal["ours", "git", "denied", "secret"]
@@ -28,9 +27,7 @@ _DESCRIPTIONS: dict[Protection, str] = {
     "denied": "the policy denies",
     "secret": "holds secrets",
 }
-_OUR_FILES = ("safeinstall.y*ml", "safeinstall.lock")
 _PROCESSES = "/proc"  # It shows every variable that we were started with.
-_OUR_PREFIX = ".safeinstall"  # Of the record and the stages in a node_modules.
 
 
 class ProtectedPaths:
@@ -54,16 +51,15 @@ class ProtectedPaths:
         self._places = places
         self._policy = policy
         self._chosen = chosen
-        self._local_grants = local_grants
         self._our_folders = our_folders()
         self._denied = places.patterns(policy.deny.read)
-        self._secrets = ProjectSecrets(places, replace(policy, deny=Deny()), local_grants, links, key_content)
+        self._secrets = ProjectSecrets(places, policy, local_grants, links, key_content)
         self._answers: dict[str, Protection | None] = {"/": None}
 
     def protection_of(self, path: str) -> Protection | None:
         """Return why the real `path` is protected, or None. A grant opens a secret, and nothing else."""
         protection = self._by_any_name(path)
-        if protection == "secret" and self._is_granted(path):
+        if protection == "secret" and self._secrets.is_granted(path):
             return None
         return protection
 
@@ -102,12 +98,11 @@ class ProtectedPaths:
         protection = self._by_any_name(judged)
         if self._is_root_of(self._denied, self._denied_targets, target):
             protection = "denied"
-        if target_name != name and matches(target_name, _OUR_FILES):
+        if target_name != name and target_name in POLICY_AND_LOCK:
             protection = "ours"
         if protection:
             return _DESCRIPTIONS[protection]
-        hooks = [f"**/{name}" for name in delivery_lists().hooks.patterns]
-        runs_by_itself = self._places.patterns((*autorun_patterns(), *hooks, *knowledge().startup))
+        runs_by_itself = self._places.patterns((*autorun_patterns(), *knowledge().startup))
         if judged in runs_by_itself and not self._holds_chosen(runs_by_itself.root_of(judged)):
             return "other programs run or obey"
         if _kind_of(name) not in target_name.replace(".yml", ".yaml"):
@@ -128,7 +123,7 @@ class ProtectedPaths:
 
     def _by_own_name(self, path: str) -> Protection | None:
         name = os.path.basename(path)
-        if path in self._our_folders or name.startswith(_OUR_PREFIX):
+        if path in self._our_folders or name.startswith(OUR_PREFIX):
             return "ours"
         if name == ".git" or path == self._places.git:
             return "git"
@@ -146,13 +141,6 @@ class ProtectedPaths:
     def _is_root_of(patterns: Patterns, targets: Collection[str], path: str) -> bool:
         """Whether a pattern names this very path, directly or through a link."""
         return path in targets or patterns.root_of(path) == path
-
-    def _is_granted(self, path: str) -> bool:
-        holders = [grants for folder, grants in self._local_grants.items() if is_within(path, folder)]
-        granted: list[str] = []
-        for grants in (self._policy.project, *holders):
-            granted += (*grants.read, *grants.write)
-        return path in self._places.patterns(granted)
 
     @cached_property
     def _credentials(self) -> Patterns:

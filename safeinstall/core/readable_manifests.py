@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.tree import is_plain_file
+from safeinstall.dirs import OUR_PREFIX
 
 
 def read_manifests(project: str | None, modules: Iterable[str], on_host: Callable[[str], str]) -> dict[str, bytes]:

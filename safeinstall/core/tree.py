@@ -19,6 +19,8 @@ MOST_ENTRIES = 2_000_000  # Files, links and folders in one tree.
 _LEVELS_NAMED = 12
 # What comes before a path, as a sandbox sees it, in the name of its twin in a stage.
 _STAGE_PREFIX = re.compile(r".*stage-(alone-)?[0-9a-f]{12}/((box-\d+/)?fs|script-\d+)(?=/)")
+SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
+
 _FICLONE = 0x40049409
 _BYTES_AT_ONCE = 1 << 30
 _devices_without_reflinks: set[int] = set()  # Each has refused one.

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.approval import SourceChecks
+from safeinstall.core.identity.eligibility import GrantEligibility
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.proofs import Proofs
 from safeinstall.core.identity.sources import Source
-from safeinstall.core.identity.standing import Standing
 from safeinstall.core.identity.tarballs import Tarball, TarballAnswer
 from safeinstall.core.stage.staging import Staging
 from safeinstall.errors import ManagerError, Refused
@@ -42,7 +42,7 @@ class InstallGate:
         policy: Policy,
         packages: PackageIndex,
         proofs: Proofs,
-        standing: Standing,
+        eligibility: GrantEligibility,
         staging: Staging,
         scripts: ScriptGate,
         mirrors: GitMirrors,
@@ -53,7 +53,7 @@ class InstallGate:
         self._policy = policy
         self._packages = packages
         self._proofs = proofs
-        self._standing = standing
+        self._eligibility = eligibility
         self._scripts = scripts
         self._mirrors = mirrors
         self._ledger = ledger
@@ -90,7 +90,7 @@ class InstallGate:
         if not self._screens_packages:
             return BuildQuery(ReleaseQuery(), ())
         unpacked = [tarball.folder for tarball in build.unpacked]
-        needed = set(self._standing.to_prove(build.building))
+        needed = set(self._eligibility.to_prove(build.building))
         if unpacked and judges_every_name(self._policy):
             needed.update(unpacked)
         questions = self._proofs.questions_about([*unpacked, *sorted(needed)], needed=needed)

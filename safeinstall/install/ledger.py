@@ -27,7 +27,7 @@ class Ledger:
 
     def __init__(self, redactor: Redactor, progress: Progress, *, keep_going: bool) -> None:
         self.cancel = Cancel()
-        self._redactor = redactor
+        self.redactor = redactor
         self._progress = progress
         self._keep_going = keep_going
         self._lock = threading.Lock()
@@ -50,7 +50,7 @@ class Ledger:
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             with self._lock:
-                self._findings[self._redactor.finding(finding)] = None
+                self._findings[self.redactor.finding(finding)] = None
                 if finding.action != "warn":
                     self._is_passing = False
             if finding.action == "error" or (finding.action == "block" and not self._keep_going):

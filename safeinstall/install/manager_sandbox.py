@@ -50,6 +50,7 @@ class ManagerSandbox:
         self.layout = inputs.layout
         self.hosts = manager_hosts(policy, inputs.registries, inputs.declared, inputs.scripts.upstream)
         self.cancel = ledger.cancel.child()
+        self.redactor = ledger.redactor
         self.wants_colour = options.colour
         self.mirrors = scratch / "git"
         self._manager_name = manager_name

@@ -5,12 +5,12 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from safeinstall.core.identity.standing import Standing
-from safeinstall.core.manifest import read_json, table
-from safeinstall.core.stage.provenance import MANIFEST, ProjectIdentity, Provenance, SourceUse
+from safeinstall.core.identity.eligibility import GrantEligibility
+from safeinstall.core.manifest import MANIFEST, read_json, table
+from safeinstall.core.stage.provenance import ProjectIdentity, Provenance, SourceUse
 from safeinstall.core.stage.record import Record, proved_folders, read_record
 from safeinstall.core.tree import is_folder, walk
-from safeinstall.files import is_within
+from safeinstall.files import is_in_modules, is_within
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Installed, Manager
 from safeinstall.scripts.results import ScriptRun
@@ -28,11 +28,11 @@ class Recorder:
     `withheld` has the real paths whose content no script was shown.
     """
 
-    def __init__(self, project: str, key: bytes, withheld: Container[str], standing: Standing) -> None:
+    def __init__(self, project: str, key: bytes, withheld: Container[str], eligibility: GrantEligibility) -> None:
         self._project = project
         self._key = key
         self._withheld = withheld
-        self._standing = standing
+        self._eligibility = eligibility
         self._identity = ProjectIdentity(project, key)
         self._earlier: Record | None = None
 
@@ -56,8 +56,8 @@ class Recorder:
             staged=installed.staged_project,
             touched=use.touched,
         )
-        vouched = self._standing.vouched_after(proved_folders(self._project, self._earlier))
-        proved = record.packages.keys() & {folder.removeprefix(f"{self._project}/") for folder in vouched}
+        nested = self._eligibility.proved_nested_folders(proved_folders(self._project, self._earlier))
+        proved = record.packages.keys() & {folder.removeprefix(f"{self._project}/") for folder in nested}
         return replace(record, proved=sorted(proved), provenance=provenance)
 
     def _read_earlier(self) -> Record | None:
@@ -153,7 +153,7 @@ class _ProjectUse:
         for path in paths:
             if self.is_projects(path):
                 self.touched.add(self._relative(path))
-            elif "/node_modules/" in f"{path}/".removeprefix(self._project):
+            elif is_in_modules(path.removeprefix(self._project)):
                 self.changed_modules = True
 
     def _note_whole(self, path: str) -> None:

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backends import choose
 from safeinstall.core.stage.workspace import Workspace, locked, open_workspace
 from safeinstall.errors import EXIT_POLICY, PolicyError
@@ -10,7 +11,6 @@ from safeinstall.install.interrupts import Interrupts
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Outcome, Progress
-from safeinstall.install.redaction import redactor_for
 from safeinstall.install.staged_install import StagedInstall
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager
@@ -19,21 +19,28 @@ from safeinstall.policy.model import Policy
 from safeinstall.trace.store import prune_traces
 
 
-def install(manager: Manager, command: Command, policy: Policy, options: InstallOptions, progress: Progress) -> Outcome:
+def install(
+    manager: Manager, command: Command, policy: Policy, options: InstallOptions, progress: Progress, redactor: Redactor
+) -> Outcome:
     """Run one install. Never raises: whatever goes wrong is an outcome, and then the project is unchanged."""
-    return _Install(manager, command, policy, options, progress).run()
+    return _Install(manager, command, policy, options, progress, redactor).run()
 
 
 class _Install:
     def __init__(
-        self, manager: Manager, command: Command, policy: Policy, options: InstallOptions, progress: Progress
+        self,
+        manager: Manager,
+        command: Command,
+        policy: Policy,
+        options: InstallOptions,
+        progress: Progress,
+        redactor: Redactor,
     ) -> None:
         self._manager = manager
         self._command = command
         self._policy = policy
         self._options = options
         self._progress = progress
-        redactor = redactor_for(command, policy)
         self._ledger = Ledger(redactor, progress, keep_going=options.keep_going)
         self._interrupts = Interrupts()
         self._outcome = Outcome(

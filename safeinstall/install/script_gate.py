@@ -3,15 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.access.grants import may_write_elsewhere
+from safeinstall.core.identity.eligibility import GrantEligibility, lost_grant
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.scripts import check_command, identify_script
-from safeinstall.core.identity.standing import Standing
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
 from safeinstall.core.script import Script
@@ -19,14 +17,12 @@ from safeinstall.core.stage.staging import Staging
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.outcome import SkippedScript
 from safeinstall.managers.interface import Exit, ScriptRequest
-from safeinstall.policy.findings import Finding, Package
+from safeinstall.policy.findings import Package
 from safeinstall.policy.model import Policy
 from safeinstall.scripts.results import ScriptResult
 
 if TYPE_CHECKING:
     from safeinstall.scripts.runner import ScriptRunner
-
-_REINSTALL = "Install afresh from the lockfile, with the registry in reach."
 
 
 class ScriptGate:
@@ -41,7 +37,7 @@ class ScriptGate:
         layout: Layout,
         policy: Policy,
         packages: PackageIndex,
-        standing: Standing,
+        eligibility: GrantEligibility,
         staging: Staging,
         ledger: Ledger,
         runner: Callable[[], "ScriptRunner"],
@@ -51,7 +47,7 @@ class ScriptGate:
         self._layout = layout
         self._policy = policy
         self._packages = packages
-        self._standing = standing
+        self._eligibility = eligibility
         self._staging = staging
         self._ledger = ledger
         self._runner = runner
@@ -90,28 +86,15 @@ class ScriptGate:
             if objection:
                 self._ledger.add([objection])
                 return ScriptResult()
-        package, visible = self._standing.of(package, folder)
+        package, visible = self._eligibility.assess(package, folder)
+        if self._eligibility.loses_a_grant(package):
+            self._ledger.add([lost_grant(package)])
         script = Script(package, folder, request.event, request.command, folder, request.variables, visible)
         is_alone = may_write_elsewhere(package, folder, self._policy.grants_for(package))
-        result = self._runner().run(script, self._cancel, is_alone=is_alone, sift=partial(self._explain_doubt, package))
+        result = self._runner().run(script, self._cancel, is_alone=is_alone)
         if self._cancel.is_set():
             self.was_cut_short = True
         return result
-
-    def _explain_doubt(self, package: Package, findings: list[Finding]) -> list[Finding]:
-        """Say why a package went without its grants, and offer it none that would not count."""
-        if package.doubt is None:
-            return findings
-        cause = f"gets no grant, since {package.doubt}"
-        explained = []
-        for finding in findings:
-            if finding.grant:
-                explained.append(replace(finding, grant=None, remedy=f"{package} {cause}. {_REINSTALL}"))
-            else:
-                explained.append(finding)
-        if self._standing.loses_a_grant(package):
-            explained.append(Finding("unproved-identity", "warn", cause, package, remedy=_REINSTALL))
-        return explained
 
     def skipped(self, ended: Exit) -> list[SkippedScript]:
         """Return the packages whose scripts did not run, so that an empty trace is not mistaken for a clean one."""

@@ -10,9 +10,9 @@ from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.git_mirrors import GitMirrors
+from safeinstall.core.identity.eligibility import GrantEligibility
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.proofs import Proofs
-from safeinstall.core.identity.standing import Standing
 from safeinstall.core.key import load_key
 from safeinstall.core.repository import apply_settings
 from safeinstall.core.sandbox.backend import Backend
@@ -27,7 +27,6 @@ from safeinstall.install.manager_sandbox import ManagerSandbox
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Progress, SkippedScript
 from safeinstall.install.recorder import Recorder
-from safeinstall.install.redaction import redactor_for
 from safeinstall.install.script_gate import ScriptGate
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Exit, Inputs, Installed, Manager
@@ -69,8 +68,8 @@ class StagedInstall:
         self._packages = packages = PackageIndex(layout, inputs.registries, policy.fetch.hosts)
         self._staging = staging = Staging(workspace.stage, layout, inputs.files, policy, packages)
         proofs = Proofs(packages, inputs.registries, staging.on_host)
-        self._standing = Standing(
-            layout, policy, packages, proofs, staging.on_host, vouched=cache(self._proved_earlier)
+        self._eligibility = GrantEligibility(
+            layout, policy, packages, proofs, staging.on_host, proved_earlier=cache(self._proved_earlier)
         )
         self._destinations = Destinations(layout, policy, packages, workspace.stage)
         self._behaviour_lock = self._read_behaviour_lock()
@@ -92,7 +91,7 @@ class StagedInstall:
             layout=layout,
             policy=policy,
             packages=packages,
-            standing=self._standing,
+            eligibility=self._eligibility,
             staging=staging,
             ledger=ledger,
             runner=self._script_runner,
@@ -104,7 +103,7 @@ class StagedInstall:
             policy=policy,
             packages=packages,
             proofs=proofs,
-            standing=self._standing,
+            eligibility=self._eligibility,
             staging=staging,
             scripts=self._scripts,
             mirrors=GitMirrors(self._sandbox.mirrors, inputs.scripts.user_variables, self._sandbox.cancel),
@@ -140,7 +139,7 @@ class StagedInstall:
         from safeinstall.scripts.runner import ScriptRunner
 
         layout, policy, packages = self._layout, self._policy, self._packages
-        redactor = redactor_for(self._command, policy)
+        redactor = self._ledger.redactor
         toolchain = Toolchain(self._backend, self._inputs.scripts, layout.places, Path(self._workspace.scratch))
         planner = Planner(
             layout=layout,
@@ -220,7 +219,7 @@ class StagedInstall:
         if not is_folder(self._stage.path(f"{project}/node_modules")):
             return
         installed = Installed(self._stage.path(project), self._packages, self._script_runner().changed_modules())
-        recorder = Recorder(project, self._key, self._stage.withheld, self._standing)
+        recorder = Recorder(project, self._key, self._stage.withheld, self._eligibility)
         record = recorder.record(self._manager, self._command, installed, self._ledger.scripts())
         if record:
             self._write_record(project, record)

@@ -19,6 +19,7 @@ from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Locked, Registries, Source
 from safeinstall.core.identity.tarballs import Tarball, TarballAnswer, TarballQuestion
 from safeinstall.core.layout import Layout
+from safeinstall.core.redactor import Redactor
 from safeinstall.core.script import OfferedVariables
 from safeinstall.core.stage.record import Difference, Record
 from safeinstall.core.stage.staging import ManagerFiles
@@ -141,6 +142,7 @@ class StagedProject(Protocol):
     layout: Layout
     hosts: HostAccess  # What the manager can reach.
     cancel: Cancel  # Set when the install is ended, and when the manager has.
+    redactor: Redactor  # For what the manager writes into our folders.
     wants_colour: bool
 
     def run_node(

@@ -32,6 +32,7 @@ class Knowledge:
     downloaders: list[str]
     login_programs: list[str]
     other_managers: list[str]
+    hidden_lockfiles: list[str]
     prebuilt_fetchers: list[str]
     vital_programs: Mapping[str, list[str]]
     decoy_files: Mapping[str, str]

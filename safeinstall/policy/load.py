@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from safeinstall.dirs import config_dir, shipped, state_dir
+from safeinstall.dirs import PROJECT_POLICY, USER_POLICY, config_dir, shipped, state_dir
 from safeinstall.errors import PolicyError
 from safeinstall.files import write_atomically
 from safeinstall.policy.layers import PolicyLayer, combine, dropped_keys, without_loosening
@@ -17,11 +17,11 @@ from safeinstall.policy.schema import PROFILES, LayerOwner, parse_knowledge, par
 from safeinstall.policy.text import decode, error_at, read_bytes
 from safeinstall.policy.values import InvalidValue, suggest_choice
 
-FILE_NAME = "safeinstall.yaml"
+FILE_NAME = PROJECT_POLICY
 
 
 def user_policy_path() -> Path:
-    return config_dir() / "policy.yaml"
+    return config_dir() / USER_POLICY
 
 
 def owner_of(path: Path) -> LayerOwner:

@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from safeinstall.core.redactor import scrub
+from safeinstall.dirs import BEHAVIOUR_LOCK
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.text import decode, error_at, read_bytes
 from safeinstall.rules.behaviour import Behaviour
 
-FILE_NAME = "safeinstall.lock"
-VERSION = 2  # Version 1 has the same fields, but lists neither `indirect_programs` nor `hooks` of a Behaviour in them.
+FILE_NAME = BEHAVIOUR_LOCK
+VERSION = 2  # Version 1 has the same fields. Its lists leave out the programs under a build, and each hook's name.
 RULE = "new-behaviour"
 MOST_MEGABYTES = 16  # A script takes a few hundred bytes.
 

@@ -3,11 +3,12 @@
 import posixpath
 import re
 
+from safeinstall.core.delivery.guarded import HUSKY_FOLDER, delivery_lists
 from safeinstall.rules.behaviour import Behaviour
 from safeinstall.rules.facts import ScriptFacts
-from safeinstall.rules.helpers import is_routine, usual_name
 from safeinstall.rules.processes import Program, is_loader
 from safeinstall.rules.program_rules import is_ordinary, real_name
+from safeinstall.rules.routine_programs import is_routine, usual_name
 from safeinstall.rules.write_rules import group_of
 from safeinstall.trace.events import Event, Op
 
@@ -16,8 +17,6 @@ _VERSION = re.compile(r"(?<![0-9])[0-9]+(\.[0-9]+)+")
 # A UUID, a hash, a time or a process's number.
 _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-z])[0-9a-f]{8,}(?![0-9a-z])|[0-9]{4,}")
 _INTERPRETER_WITH_SUFFIX = re.compile(r"^(python|node)(js|[\d.]*)$")
-# Git may be told to take its hooks from any folder.
-_GIT_HOOK = re.compile(r"(pre|post)-[a-z-]+|[a-z-]+-msg|reference-transaction|fsmonitor-watchman|sendemail-validate")
 # An installer sets the hook that it finds aside under such a name, so these come and go with the machine's state.
 _BACKUP_ENDINGS = (".old", ".orig", ".bak", ".bkp", ".backup", ".sample", ".lock")
 
@@ -80,7 +79,7 @@ class BehaviourTally:
         if op not in ("mkdir", "delete", "rename"):
             self.note_if_hook(path)
         group = group_of(self._facts, path, is_folder=op == "mkdir")
-        if group.endswith("/.husky/_"):
+        if group.endswith(HUSKY_FOLDER):
             return  # Built in, and it may lie above the project.
         spelling = self._spelling_of(group)
         _add(self._writes, spelling)
@@ -108,9 +107,10 @@ class BehaviourTally:
 
     def _runs_by_itself(self, path: str) -> bool:
         facts = self._facts
-        if facts.is_project and facts.writable.root_of(path).endswith("/.husky/_"):
+        if facts.is_project and facts.writable.root_of(path).endswith(HUSKY_FOLDER):
             return False  # Built in, as in `note_change`.
-        if facts.area(path) == "git" or "/.husky/" in path or _GIT_HOOK.fullmatch(posixpath.basename(path)):
+        # Git may be told to take its hooks from any folder.
+        if facts.area(path) == "git" or "/.husky/" in path or delivery_lists().git_hooks.has_file(path):
             return True
         if facts.is_outside(path):
             return path in facts.startup

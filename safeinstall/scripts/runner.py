@@ -14,6 +14,7 @@ from typing import Protocol
 from safeinstall.cancel import Cancel
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.core.delivery.routes import Arrival
+from safeinstall.core.identity.eligibility import without_futile_grant
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.confine import Sandbox
@@ -136,7 +137,7 @@ class ScriptRunner:
         else:
             judgement = self._confine(attempt, prepared, number, slot, cancel)
 
-        findings = sift(judgement.findings)
+        findings = [without_futile_grant(finding, script.package) for finding in sift(judgement.findings)]
         arrivals = prepared.review.arrivals(judgement.changes)
         self._take_over(script, judgement, arrivals)
         run = self._describe(prepared, judgement, trace, prepared.review.notable(arrivals))

@@ -246,15 +246,14 @@ def test_a_granted_program_is_shown_unless_it_is_denied_or_the_projects():
         (".env", True),
         ("deep/.env.local", True),
         ("config/settings", True),  # What .env is a link to.
-        ("private/notes", True),
         (".env.example", False),
         ("granted/.env", False),
         ("src/main.js", False),
     ],
 )
 def test_which_sources_read_as_empty(name, is_blank):
-    policy = replace(load_policy(None), project=Grants(read=("granted", "private")), deny=Deny(read=("private",)))
-    secrets = ProjectSecrets(LAYOUT.places, policy, {}, {f"{APP}/.env": f"{APP}/config/settings"})
+    policy = replace(load_policy(None), project=Grants(read=("granted",)))
+    secrets = ProjectSecrets(LAYOUT.places, policy, {}, {f"{APP}/.env": f"{APP}/config/settings"}, lambda _: "unknown")
     assert secrets.is_blank(f"{APP}/{name}") is is_blank
 
 

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from safeinstall.core import key
-from safeinstall.core.access.manifests import without_logins
+from safeinstall.core.access.manifests import redacted_manifest
 from safeinstall.core.access.secrets import ProjectSecrets
-from safeinstall.core.key_files import key_content
+from safeinstall.core.private_keys import key_content
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.secret_values import argument_secrets, granted_secrets, may_hold_secret
 from safeinstall.policy.load import load_policy
@@ -124,7 +124,7 @@ def test_a_command_lines_secrets_are_flags_and_logins_but_not_commits():
     ],
 )
 def test_a_manifest_loses_its_logins_and_stays_json(text):
-    shown = without_logins(text.encode(), Redactor([TOKEN])).decode()
+    shown = redacted_manifest(text.encode(), Redactor([TOKEN])).decode()
     assert "swordfish" not in shown
     assert TOKEN not in shown
     assert json.loads(shown).keys() == json.loads(text.encode()).keys()
@@ -132,7 +132,7 @@ def test_a_manifest_loses_its_logins_and_stays_json(text):
 
 def test_a_manifest_without_logins_is_shown_byte_for_byte():
     text = b'{\t"a": "git+ssh://git@git.example/a.git", "next-auth": "4", "author": "J\\u00f6 <j@a.example>"}'
-    assert without_logins(text, Redactor([TOKEN])) == text
+    assert redacted_manifest(text, Redactor([TOKEN])) == text
 
 
 # Key files

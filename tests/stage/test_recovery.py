@@ -130,7 +130,9 @@ def test_nothing_is_put_back_through_a_link_that_has_replaced_its_folder(project
 
 
 @pytest.mark.parametrize("project", ["stage in the cache", "stage in node_modules"], indirect=True)
-@pytest.mark.parametrize(("written", "is_left"), [(".package-lock.json", True), (".tsbuildinfo", False)])
+@pytest.mark.parametrize(
+    ("written", "is_left"), [(".package-lock.json", True), (".tsbuildinfo", False), (".tool-lock.json", False)]
+)
 def test_a_tree_that_the_manager_has_since_installed_is_left_whole(project, written, is_left):
     tear(project)
     write(project / "node_modules" / written, "{}")

@@ -16,7 +16,7 @@ def hide_logins(draft: PlanDraft, manifests: Mapping[str, bytes], redactor: Reda
         rule = draft.around(path)
         if rule is None or rule.granted or rule.access == "writable":
             continue
-        shown = without_logins(content, redactor)
+        shown = redacted_manifest(content, redactor)
         if shown == content:
             continue
         copy = StandIn(path, "file", shown)
@@ -28,7 +28,7 @@ def hide_logins(draft: PlanDraft, manifests: Mapping[str, bytes], redactor: Reda
 
 
 @lru_cache(maxsize=8)  # Every script of an install is shown the same few files, and a lockfile is large.
-def without_logins(content: bytes, redactor: Redactor) -> bytes:
+def redacted_manifest(content: bytes, redactor: Redactor) -> bytes:
     """Return the file without its logins and the run's secrets. One that has none is returned as it is."""
     text = content.decode("utf-8-sig", errors="replace")
     redacted = redactor.text(text)

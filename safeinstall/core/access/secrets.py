@@ -4,15 +4,11 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from safeinstall.core.key_files import KeyContent
+from safeinstall.core.private_keys import KeyContent
 from safeinstall.files import is_within
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.model import Grants, Policy
 from safeinstall.policy.places import Places
-
-
-def _unread(path: str) -> KeyContent:
-    return "unknown"
 
 
 @dataclass(frozen=True)
@@ -22,14 +18,12 @@ class ProjectSecrets:
     places: Places
     policy: Policy
     local_grants: Mapping[str, Grants]  # Those of each `file:` package, by its folder.
-    links: Mapping[str, str]  # The dot files beside manifests that are links, each with the path that it leads to.
-    key_content: Callable[[str], KeyContent] = _unread  # Looks into a file. Without it, names alone decide.
+    links: Mapping[str, str]  # The links beside manifests, each with the path that it leads to.
+    key_content: Callable[[str], KeyContent]  # Looks into a file.
 
     def is_blank(self, path: str) -> bool:
-        if self.policy.deny.read and path in self.places.patterns(self.policy.deny.read):
-            return True
         is_secret = self._has_secret_name(path) or self._is_behind_secret_link(path) or self._is_private_key(path)
-        return is_secret and not self._is_granted(path)
+        return is_secret and not self.is_granted(path)
 
     def _has_secret_name(self, path: str) -> bool:
         known = knowledge()
@@ -53,11 +47,11 @@ class ProjectSecrets:
     def _is_behind_secret_link(self, path: str) -> bool:
         """Whether it is, for instance, the file that `.env` is a link to, whatever its own name."""
         for link, target in self.links.items():
-            if target == path and self._has_secret_name(link) and not self._is_granted(link):
+            if target == path and self._has_secret_name(link) and not self.is_granted(link):
                 return not matches(os.path.basename(path), knowledge().examples)
         return False
 
-    def _is_granted(self, path: str) -> bool:
+    def is_granted(self, path: str) -> bool:
         """Whether the project, or a `file:` package that holds the path, may read it."""
         holders = [self.policy.project]
         for folder, grants in self.local_grants.items():

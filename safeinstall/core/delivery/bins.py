@@ -49,7 +49,7 @@ class BinChecks:
         message = f"provides {short}, which would run in place of {name}"
         shadowing = Finding("shadowed-program", "block", message, provider, subject=short, grant=TRUST_CONTENTS)
 
-        is_honest = provider is not None and provider.key in knowledge().vital_programs[name]
+        is_honest = provider is not None and not provider.doubt and provider.key in knowledge().vital_programs[name]
         meddlers = []
         for step in new_steps:
             for script in self.authors.get(step, ()):

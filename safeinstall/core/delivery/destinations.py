@@ -11,18 +11,18 @@ from functools import cache, cached_property
 from typing import Literal
 
 from safeinstall.core.access.grants import DeniedPaths
-from safeinstall.core.delivery.guarded import MANIFEST, POLICY_AND_LOCK, delivery_lists, known_root
+from safeinstall.core.delivery.guarded import delivery_lists, known_root
 from safeinstall.core.delivery.husky import HuskyException
 from safeinstall.core.delivery.in_use import Alias, InUse, find_in_use
 from safeinstall.core.delivery.routes import AfterCommit, Arrival
 from safeinstall.core.delivery.trees import WorkingTrees
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
+from safeinstall.core.manifest import MANIFEST
 from safeinstall.core.script import Script
-from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.stage import Stage
 from safeinstall.core.tree import describe, is_plain_file
-from safeinstall.dirs import our_folders
+from safeinstall.dirs import OUR_PREFIX, POLICY_AND_LOCK, our_folders
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Package, grant_for
 from safeinstall.policy.model import Deny, Policy

@@ -9,13 +9,11 @@ from safeinstall.core.delivery.routes import AfterCommit, Arrival
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
 from safeinstall.core.stage.stage import Change
-from safeinstall.core.tree import is_folder, walk
-from safeinstall.files import is_within
+from safeinstall.core.tree import SET_ID_BITS, is_folder, walk
+from safeinstall.files import is_in_modules, is_within
 from safeinstall.policy.findings import Action, Finding, Grant
 
 TRUST_CONTENTS = Grant("trust", "contents")
-
-_SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
 
 
 def unusual_arrivals(change: Change) -> Iterator[Arrival]:
@@ -24,7 +22,7 @@ def unusual_arrivals(change: Change) -> Iterator[Arrival]:
         return
     for staged, mode in _entries_of(change.staged):
         real = change.real + staged[len(change.staged) :]
-        is_plain_file = stat.S_ISREG(mode) and not mode & _SET_ID_BITS
+        is_plain_file = stat.S_ISREG(mode) and not mode & SET_ID_BITS
         if is_plain_file and "/.bin/" not in real:
             continue
         arrival = Arrival(real, staged)
@@ -55,7 +53,7 @@ class EntryChecks:
                 yield self._finding("escaping-link", action, message, real)
         elif not stat.S_ISREG(mode):
             yield self._finding("special-file", "block", f"left {short}, which is a pipe, socket or device", real)
-        elif mode & _SET_ID_BITS:
+        elif mode & SET_ID_BITS:
             yield self._finding("special-file", "block", f"left {short} with the setuid or setgid bit", real)
 
     def _finding(self, rule: str, action: Action, message: str, real: str) -> Finding:
@@ -73,7 +71,7 @@ class EntryChecks:
         depth_of_those = 1 if below_modules.startswith(("@", ".bin/")) else 0
         if not in_modules or below_modules.count("/") <= depth_of_those:
             return None
-        if "/node_modules/" in f"{target}/" or target in self.layout.local_folders:
+        if is_in_modules(target) or target in self.layout.local_folders:
             return None
         # It lies in a package, and leads to someone's sources. Those of a local package that holds it are no secret.
         if holder != self.layout.project and is_within(target, holder):

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from safeinstall.files import is_within
+from safeinstall.core.manifest import MANIFEST
+from safeinstall.dirs import OUR_PREFIX, POLICY_AND_LOCK
+from safeinstall.files import is_in_modules, is_within
 from safeinstall.policy.load import load_profile_data
 from safeinstall.policy.places import Patterns, Places
 
-MANIFEST = "package.json"
-POLICY_AND_LOCK = ("safeinstall.yaml", "safeinstall.yml", "safeinstall.lock")
 HUSKY_FOLDER = "/.husky/_"
 
 
@@ -75,11 +75,6 @@ def autorun_patterns() -> list[str]:
     for pattern in (*lists.autorun.patterns, *lists.hooks.patterns):
         patterns.append(pattern[1:] if pattern.startswith("/") else f"**/{pattern}")
     return patterns
-
-
-def is_in_modules(name: str) -> bool:
-    """Whether it is a node_modules, or lies in one."""
-    return "/node_modules/" in f"{name}/"
 
 
 def _above_modules(name: str) -> str:
@@ -156,4 +151,4 @@ class GuardedFiles:
 
     @cached_property
     def _ours(self) -> Patterns:
-        return self._places.patterns((*POLICY_AND_LOCK, "node_modules/.safeinstall*"))
+        return self._places.patterns((*POLICY_AND_LOCK, f"node_modules/{OUR_PREFIX}*"))

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from safeinstall.core.delivery.git_files import paths_git_obeys, tracked_files
-from safeinstall.core.delivery.guarded import HUSKY_FOLDER, is_in_modules, known_root
-from safeinstall.core.delivery.routes import PathRoute, follow, upwards
+from safeinstall.core.delivery.guarded import HUSKY_FOLDER, known_root
+from safeinstall.core.delivery.routes import upwards
 from safeinstall.core.layout import Layout
 from safeinstall.core.repository import Repository, repository_git_uses
-from safeinstall.files import is_within
+from safeinstall.files import is_in_modules, is_within
+from safeinstall.links import PathRoute, follow
 
 _MOST_FOLDERS = 5000  # For a search that need not be whole. The project may be someone's home folder.
 # No tool that runs as the user finds anything in such a folder either.

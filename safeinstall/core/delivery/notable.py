@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from safeinstall.core.delivery.destinations import Destinations
-from safeinstall.core.delivery.guarded import MANIFEST, delivery_lists
+from safeinstall.core.delivery.guarded import delivery_lists
 from safeinstall.core.delivery.routes import Arrival
-from safeinstall.core.manifest import read_json, table
+from safeinstall.core.manifest import MANIFEST, read_json, table
 from safeinstall.policy.places import Places
 
 NotableKind = Literal["scripts", "lockfile", "manifest", "tracked"]

@@ -4,12 +4,10 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from safeinstall.core.stage.stage import Change
 from safeinstall.core.tree import describe, is_folder, status_of
-
-_MOST_LINKS = 40  # The kernel gives up after as many.
+from safeinstall.links import PathRoute, follow
 
 
 def upwards(path: str) -> Iterator[str]:
@@ -17,44 +15,6 @@ def upwards(path: str) -> Iterator[str]:
     while path:
         yield path
         path = path.rpartition("/")[0]
-
-
-class PathRoute(NamedTuple):
-    """Where a path leads."""
-
-    destination: str
-    steps: tuple[str, ...]  # The real path of each folder and link on the way, and of the destination.
-
-
-def _as_it_is(real: str) -> str | None:
-    return real
-
-
-def follow(path: str, locate: Callable[[str], str | None] = _as_it_is) -> PathRoute:
-    """Resolve an absolute path as the kernel would. `locate` says where to find the entry for a real path."""
-    resolved = ""
-    steps = []
-    ahead = list(reversed(path.split("/")))
-    links_followed = 0
-    while ahead:
-        name = ahead.pop()
-        if name in ("", "."):
-            continue
-        if name == "..":
-            resolved = resolved.rpartition("/")[0]
-            continue
-        step = f"{resolved}/{name}"
-        steps.append(step)
-        entry = locate(step)
-        if entry is None or not os.path.islink(entry) or links_followed == _MOST_LINKS:
-            resolved = step
-            continue
-        links_followed += 1
-        text = os.readlink(entry)
-        if text.startswith("/"):
-            resolved = ""
-        ahead += reversed(text.split("/"))
-    return PathRoute(resolved or "/", tuple(steps))
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 from functools import cache
 
-from safeinstall.core.delivery.guarded import MANIFEST, configuration_root, delivery_lists, is_in_modules
+from safeinstall.core.delivery.guarded import configuration_root, delivery_lists
 from safeinstall.core.delivery.in_use import InUse
 from safeinstall.core.delivery.routes import upwards
 from safeinstall.core.layout import Layout
-from safeinstall.core.manifest import read_json, table
-from safeinstall.files import is_within
+from safeinstall.core.manifest import MANIFEST, read_json, table
+from safeinstall.files import is_in_modules, is_within
 
 
 class WorkingTrees:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from safeinstall.core.identity.index import PackageIndex
-from safeinstall.core.identity.naming import folder_name, is_package_folder, self_named
+from safeinstall.core.identity.naming import Planned, folder_name, is_package_folder, self_named
 from safeinstall.core.identity.proved import ProvedReleases
 from safeinstall.core.identity.sources import Registries, without_login
 from safeinstall.core.identity.tarballs import (
@@ -21,6 +21,7 @@ from safeinstall.core.identity.tarballs import (
 from safeinstall.core.manifest import builds_addon, read_manifest, try_read_manifest
 from safeinstall.core.tree import is_folder, is_plain_path
 from safeinstall.policy.findings import Finding, Package
+from safeinstall.policy.knowledge import knowledge
 
 UNPROVED = "its tarball could not be checked against its source"
 _RELOCK = "Remove its entry from the lockfile and install again. If a dependency's own lockfile has it, drop that one."
@@ -82,9 +83,8 @@ class Proofs:
                 location = package.location + folder.removeprefix(tarball.folder)
                 copy = self_named(read_manifest(self._on_host(folder)), location)
                 origin = f"{package.key}>{folder_name(folder)}"
-                if copy.name:
-                    yield Package(copy.name, copy.version, "bundled", origin, location)
-                    yield Package(folder_name(folder), copy.version, "bundled", origin, location)
+                for name in filter(None, (folder_name(folder), copy.name)):
+                    yield Package(name, copy.version, "bundled", origin, location)
 
     def carriers_of(self, folder: str) -> frozenset[str]:
         """Return the folders of the other packages whose tarballs, in this install, put files into `folder`."""
@@ -102,9 +102,10 @@ class Proofs:
         """
         questions = []
         for folder in dict.fromkeys(folders):
-            if folder in self._proofs:
+            package, planned = self._packages.at(folder), self._packages.planned_at(folder)
+            if folder in self._proofs or package is None or planned is None:
                 continue
-            question = self._question_about(folder)
+            question = self._question_about(package, planned)
             if question is None:
                 self._proofs[folder] = "proved"
                 continue
@@ -120,15 +121,15 @@ class Proofs:
         planned = self._packages.planned_at(question.folder)
         if planned is None or planned.has_scripts or builds_addon(self._on_host(question.folder)):
             return True
-        return question.release is not None and self._names_another(question.folder, question.release)
+        if question.release is None:
+            return False
+        may_provide_a_vital_bin = any(question.release.name in names for names in knowledge().vital_programs.values())
+        return may_provide_a_vital_bin or self._names_another(question.folder, question.release)
 
-    def _question_about(self, folder: str) -> TarballQuestion | None:
+    def _question_about(self, package: Package, planned: Planned) -> TarballQuestion | None:
         """Return None for a package that is no tarball of anyone's, or that only the user can vouch for."""
-        package = self._packages.at(folder)
-        planned = self._packages.planned_at(folder)
+        folder = planned.path
         tarball = self._tarballs.get(folder)
-        if package is None or planned is None:
-            return None
         if package.source != "registry":
             if tarball is None or tarball.source.type not in ("url", "file"):
                 return None

@@ -17,14 +17,15 @@ from functools import cache
 from pathlib import Path
 
 from safeinstall.core.stage.journal import Journal, Move, mark_of
-from safeinstall.core.stage.modules import OUR_PREFIX, is_tool_cache
+from safeinstall.core.stage.modules import is_tool_cache
 from safeinstall.core.stage.recovery import undo
 from safeinstall.core.stage.stage import Change
 from safeinstall.core.tree import copy_file, copy_tree, mount_of, status_of
+from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
 
 
-def commit(changes: Sequence[Change], *, stage: str, journal: Path) -> None:
+def commit(changes: Sequence[Change], *, root: str, stage: str, journal: Path) -> None:
     """Make all of `changes` in the real folders, or else raise and make none. `stage` is the stage's folder."""
     _refuse_conflicts(changes)
     if not changes:
@@ -34,12 +35,12 @@ def commit(changes: Sequence[Change], *, stage: str, journal: Path) -> None:
         _carry_out(plan, changes, journal)
     except BaseException:
         if journal.exists():
-            undo(journal)
+            undo(journal, root)
         raise
     if plan.spares:
         # They are all that the journal still lists. If they cannot go now, the next run tries.
         with contextlib.suppress(OSError, StorageError):
-            undo(journal)
+            undo(journal, root)
 
 
 def _refuse_conflicts(changes: Sequence[Change]) -> None:

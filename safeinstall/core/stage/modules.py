@@ -25,9 +25,9 @@ from safeinstall.core.tree import (
     walk,
     walk_live,
 )
+from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
 
-OUR_PREFIX = ".safeinstall"
 _MOST_THREADS = 4
 _FILES_IN_A_PACKAGE = 25  # A guess, for packages that are never walked.
 _CLOCK_SLACK_NS = 10_000_000  # The manager still trusts its record if a folder is newer by this much.
@@ -126,7 +126,7 @@ class Modules:
             return
         self._check_size()
         touched = {name for name in self._sketched if not self._is_unchanged(name)}
-        removed = self._sketch.make_way()
+        removed = self._sketch.remove_placeholders()
         for entry in self._real_entries():
             if entry.name in self._sketched and entry.path not in removed:
                 self._stage_entry(entry, link=True, skip=removed)

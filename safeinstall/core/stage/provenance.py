@@ -11,11 +11,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from safeinstall.core.key import keyed_name
-from safeinstall.core.manifest import read_json, table
+from safeinstall.core.manifest import MANIFEST, read_json, table
 from safeinstall.core.tree import describe
 from safeinstall.files import is_within
-
-MANIFEST = "package.json"
 
 # The fields of a manifest that change in the course of any project. The lockfile answers for the dependencies, and
 # each script that ran is a source of its own.

@@ -1,22 +1,20 @@
 """The record, kept in node_modules, of how it differs from the tarballs that the lockfile pins."""
 
 import os
-import stat
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from safeinstall.core.key import seal, unseal
-from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.provenance import Provenance
-from safeinstall.core.tree import describe, status_of
+from safeinstall.core.tree import SET_ID_BITS, describe, status_of
+from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
 
 RECORD_PATH = f"node_modules/{OUR_PREFIX}-record"
 RECORD_VERSION = 2  # Version 1 lacks `proved` and `provenance`.
 FORGED = "changed by a script"  # In `found`, for a file that only the package manager may write.
-SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
 _PURPOSE = "install record"
 
 
@@ -24,7 +22,7 @@ _PURPOSE = "install record"
 class Record:
     """What a passing install left in node_modules. The fields are a stored format.
 
-    Paths are relative to the project, and files are as `described` puts them.
+    Paths are relative to the project, and files are as `describe_with_set_id` puts them.
     """
 
     # Each installed package's folder, and its version.
@@ -86,7 +84,7 @@ def proved_folders(project: str, record: Record | None) -> set[str]:
     return {f"{project}/{name}" for name in record.proved}
 
 
-def described(path: str) -> str:
+def describe_with_set_id(path: str) -> str:
     """Return an entry as `tree.describe` does, followed by its setuid and setgid bits if it has any."""
     status = status_of(path)
     bits = status.st_mode & SET_ID_BITS if status else 0

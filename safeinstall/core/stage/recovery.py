@@ -23,9 +23,8 @@ from safeinstall.core.tree import (
     walk,
 )
 from safeinstall.dirs import state_dir
-
-# A package manager's own account of a node_modules, which it writes there at the end of every install.
-_HIDDEN_LOCKFILES = ".*-lock.*"
+from safeinstall.files import is_in_modules
+from safeinstall.policy.knowledge import knowledge
 
 
 def set_aside_folder() -> Path:
@@ -35,8 +34,8 @@ def set_aside_folder() -> Path:
 
 def recover(journal: Path, root: str, notice: Callable[[str], None]) -> None:
     """Put the project at `root` in order after the commit that left `journal`, and then delete that."""
-    recovery = _Recovery(journal)
-    if recovery.was_reinstalled(root):
+    recovery = _Recovery(journal, root)
+    if recovery.was_reinstalled():
         notice("an earlier install was interrupted, and another has run since; leaving the project as it is")
         with contextlib.suppress(OSError):
             # That install may have skipped packages. The manager reads them all again if the folder is newer.
@@ -50,9 +49,9 @@ def recover(journal: Path, root: str, notice: Callable[[str], None]) -> None:
     recovery.clear_away()
 
 
-def undo(journal: Path) -> None:
+def undo(journal: Path, root: str) -> None:
     """Take back the commit that this process is making. If anything is set aside, the next run tells the user."""
-    recovery = _Recovery(journal)
+    recovery = _Recovery(journal, root)
     recovery.take_back()
     recovery.set_aside_displaced()
     if not recovery.aside.exists():
@@ -62,8 +61,9 @@ def undo(journal: Path) -> None:
 class _Recovery:
     """The steps, in the order in which they are taken."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, root: str) -> None:
         self._path = path
+        self._root = root
         self._journal = read_journal(path)
         written = path.stat()
         self._began_ns = written.st_mtime_ns
@@ -71,12 +71,12 @@ class _Recovery:
         token = path.stem.rpartition("-")[2]
         self.aside = set_aside_folder() / f"{day}-{token}"
 
-    def was_reinstalled(self, root: str) -> bool:
+    def was_reinstalled(self) -> bool:
         """Whether a package manager has since made the project whole in its own way."""
-        for lockfile in Path(root, "node_modules").glob(_HIDDEN_LOCKFILES):
-            status = lockfile.lstat()
+        for name in knowledge().hidden_lockfiles:
+            status = status_of(f"{self._root}/node_modules/{name}")
             # A time that lies after the change time was set by hand, and not by writing.
-            if self._began_ns < status.st_mtime_ns <= status.st_ctime_ns:
+            if status and self._began_ns < status.st_mtime_ns <= status.st_ctime_ns:
                 return True
         return False
 
@@ -109,7 +109,7 @@ class _Recovery:
         if not move.is_marked_entry_in_place():
             return
         if is_folder(move.target) and self._has_changed(move.target):
-            if _is_installed(move.target):  # The next install may well replace it.
+            if self._is_installed(move.target):  # The next install may well replace it.
                 self._set_aside(move.target, move.target)
         elif _can_rename_over(move.old, move.target):
             os.rename(move.old, move.target)  # In one step, so that a manifest is never missing.
@@ -123,7 +123,7 @@ class _Recovery:
             for old in (move.old, move.old_content, move.old_whole):
                 if not os.path.lexists(old) or _is_same_file(old, move.target):
                     continue
-                if not _is_installed(move.target) or self._has_changed(old):
+                if not self._is_installed(move.target) or self._has_changed(old):
                     self._set_aside(old, f"{move.target}.before")
 
     def clear_away(self) -> None:
@@ -135,6 +135,10 @@ class _Recovery:
         for spare in spares:
             remove_tree(spare)
         self._path.unlink()
+
+    def _is_installed(self, path: str) -> bool:
+        """Whether `path` is one of the project's node_modules or lies in one. The project may itself lie in another."""
+        return is_in_modules(path.removeprefix(self._root))
 
     def _has_changed(self, top: str) -> bool:
         """Whether anything at or below `top` was written, added, moved or deleted after the commit began."""
@@ -178,11 +182,6 @@ def _restore_content(move: Move, new: str) -> None:
     # A write of ours that was cut short, in the commit or in an earlier undo, left the start of one or the other.
     if Path(new).read_bytes().startswith(content) or old_content.startswith(content):
         target.write_bytes(old_content)
-
-
-def _is_installed(path: str) -> bool:
-    """Whether `path` is a node_modules or lies in one."""
-    return "/node_modules/" in f"{path}/"
 
 
 def _is_same_file(first: str, second: str) -> bool:

@@ -53,7 +53,7 @@ class Sketch:
             set_times(self._twin(folder), status)
         return names
 
-    def make_way(self) -> set[str]:
+    def remove_placeholders(self) -> set[str]:
         """Delete the empty files, so that the real ones can be staged. Return what the manager has removed."""
         removed = set()
         for folder, inode in self._inodes.items():

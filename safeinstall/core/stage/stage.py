@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from safeinstall.core.stage.modules import OUR_PREFIX, Modules, is_tool_cache
+from safeinstall.core.stage.modules import Modules, is_tool_cache
 from safeinstall.core.tree import (
     check_size,
     copy_file,
@@ -25,6 +25,7 @@ from safeinstall.core.tree import (
     stamp,
     status_of,
 )
+from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
 from safeinstall.files import is_within
 

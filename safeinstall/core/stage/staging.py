@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from safeinstall.checkout import links_on_the_way
 from safeinstall.core.access.plan import PathRule
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.sources import Source
@@ -16,7 +15,8 @@ from safeinstall.core.stage.global_links import GlobalLinks
 from safeinstall.core.stage.modules import Modules
 from safeinstall.core.stage.stage import Stage, Treatment
 from safeinstall.core.tree import is_folder, is_plain_path
-from safeinstall.files import is_within
+from safeinstall.files import is_in_modules, is_within
+from safeinstall.links import links_on_the_way
 from safeinstall.policy.model import Policy
 
 
@@ -74,7 +74,7 @@ class Staging:
         for source in self._files.local_sources:
             rules += self._add_local_source(source)
         cwd = self._files.cwd
-        if self._is_staged(cwd) and "/node_modules/" not in f"{cwd}/":
+        if self._is_staged(cwd) and not is_in_modules(cwd):
             self.stage.add_folder(cwd)
         return rules
 
@@ -193,7 +193,7 @@ class Staging:
             is_own = os.path.dirname(modules.real) in self._layout.own_folders
             modules.fill(empty=starts_empty and is_own, private=private)
         cwd = self._files.cwd
-        if "/node_modules/" in f"{cwd}/" and is_within(cwd, self._layout.root):
+        if is_in_modules(cwd) and is_within(cwd, self._layout.root):
             os.makedirs(self.stage.path(cwd), exist_ok=True)
 
     # Sources

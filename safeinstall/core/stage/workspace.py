@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from safeinstall.core.stage import commit
-from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.projects import journals_folder, journals_of, locks_folder, note_whereabouts
 from safeinstall.core.stage.recovery import recover
 from safeinstall.core.stage.stage import Change, Stage
@@ -27,7 +26,7 @@ from safeinstall.core.tree import (
     status_of,
     system_env,
 )
-from safeinstall.dirs import cache_dir, our_folders
+from safeinstall.dirs import OUR_PREFIX, cache_dir, our_folders
 from safeinstall.errors import StorageError
 from safeinstall.locks import FileLock
 
@@ -53,7 +52,7 @@ class Workspace:
     def commit(self, changes: Sequence[Change]) -> None:
         """Make all of `changes` in the real folders, or else raise and make none."""
         staged_times = self._staged_modules_times(changes)
-        commit.commit(changes, stage=self.stage.folder, journal=_journal_for(self._root, self.scratch))
+        commit.commit(changes, root=self._root, stage=self.stage.folder, journal=_journal_for(self._root, self.scratch))
         self.committed = True
         for folder, status in staged_times.items():
             with contextlib.suppress(OSError):  # See `keeping_times`.

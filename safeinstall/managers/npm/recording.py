@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.manifest import table
-from safeinstall.core.stage.record import FORGED, Record, described, holder_of, is_file_or_link, package_of
+from safeinstall.core.stage.record import FORGED, Record, describe_with_set_id, holder_of, is_file_or_link, package_of
 from safeinstall.core.tree import is_folder, is_plain_folder, is_plain_path, walk
 from safeinstall.files import is_within
 from safeinstall.managers.interface import Installed
@@ -185,4 +185,4 @@ class _RecordUpdate:
 def _described(top: str, path: str) -> str:
     if not is_plain_path(os.path.dirname(f"{top}/{path}")):
         return "absent"
-    return described(f"{top}/{path}")
+    return describe_with_set_id(f"{top}/{path}")

@@ -42,7 +42,7 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
         broker = Broker(invocation, stage, gate, downloads.temporary)
         needs = _needs(invocation, stage, downloads, gate.cooldown_cutoff())
         with (
-            redacting_new_logs(f"{downloads.own}/_logs", Redactor(invocation.secrets)),
+            redacting_new_logs(f"{downloads.own}/_logs", stage.redactor),
             LineServer(broker.answer, gate.fail, stage.cancel) as server,
         ):
             code, stdout = stage.run_node(args, needs, server.serve, may_do_nothing=_may_do_nothing(invocation))

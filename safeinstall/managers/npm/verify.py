@@ -7,19 +7,18 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from safeinstall.core.manifest import read_json, table
-from safeinstall.core.stage.modules import OUR_PREFIX
 from safeinstall.core.stage.record import (
     FORGED,
     RECORD_PATH,
-    SET_ID_BITS,
     Difference,
     Record,
-    described,
+    describe_with_set_id,
     holder_of,
     is_file_or_link,
     package_of,
 )
-from safeinstall.core.tree import is_folder, walk
+from safeinstall.core.tree import SET_ID_BITS, is_folder, walk
+from safeinstall.dirs import OUR_PREFIX
 from safeinstall.files import is_within
 from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, declares_bin
 
@@ -59,7 +58,7 @@ class Comparison:
             if not self._is_as_expected(path):
                 differences.append(Difference(path, "changed", _kind(path)))
         for path in actual - expected:
-            if described(f"{self.project}/{path}") != self.record.changes.get(path):
+            if describe_with_set_id(f"{self.project}/{path}") != self.record.changes.get(path):
                 differences.append(Difference(path, "added", _kind(path)))
         for path, description in self.record.found.items():
             if self._is_checked(path) and not self._was_sound(path, description):
@@ -75,10 +74,10 @@ class Comparison:
             has_set_id = os.lstat(f"{self.project}/{path}").st_mode & SET_ID_BITS & ~handed_down
             if not has_set_id and not os.path.basename(path).startswith(OUR_PREFIX):
                 continue
-            expected = self.record.changes.get(path) or described(f"{self.pristine}/{path}")
+            expected = self.record.changes.get(path) or describe_with_set_id(f"{self.pristine}/{path}")
             if expected == "absent":
                 yield Difference(path, "added", "folder")
-            elif has_set_id and described(f"{self.project}/{path}") != expected:
+            elif has_set_id and describe_with_set_id(f"{self.project}/{path}") != expected:
                 yield Difference(path, "changed", "folder")
 
     def _files_in(self, root: str) -> set[str]:
@@ -143,10 +142,10 @@ class Comparison:
 
     def _is_as_expected(self, path: str) -> bool:
         """Whether a file that should be there is as its script left it, or else as its tarball has it."""
-        description = described(f"{self.project}/{path}")
+        description = describe_with_set_id(f"{self.project}/{path}")
         if path in self.record.changes:
             return description == self.record.changes[path]
-        if description == described(f"{self.pristine}/{path}"):
+        if description == describe_with_set_id(f"{self.pristine}/{path}"):
             return True
         # Of two packages that want one name either may have got it, and a script may have made the file.
         return self._is_declared_bin(path)
@@ -170,7 +169,7 @@ class Comparison:
         """Whether a file that an earlier install left, and that this one built on, was as it should be."""
         if path == HIDDEN_LOCKFILE:
             return description != FORGED and self._hidden_lockfile_fits()
-        return description == described(f"{self.pristine}/{path}")
+        return description == describe_with_set_id(f"{self.pristine}/{path}")
 
     def _hidden_lockfile_fits(self) -> bool:
         """Whether npm's own account of node_modules, which it built on one that we never saw, fits the lockfile."""

@@ -12,12 +12,15 @@ from safeinstall.core.identity.proofs import UNPROVED, Proofs
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import builds_addon, read_manifest
 from safeinstall.core.script import VisiblePackages
-from safeinstall.policy.findings import Package
+from safeinstall.files import is_in_modules
+from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Grants, Policy
+
+_REINSTALL = "Install afresh from the lockfile, with the registry in reach."
 
 
 @dataclass(frozen=True)
-class Standing:
+class GrantEligibility:
     """Decides for each script of an install, once its packages have been through `Proofs`."""
 
     layout: Layout
@@ -26,7 +29,7 @@ class Standing:
     proofs: Proofs
     on_host: Callable[[str], str]
     # Returns the folders in which an earlier install of ours unpacked a package, and proved it.
-    vouched: Callable[[], Container[str]]
+    proved_earlier: Callable[[], Container[str]]
 
     def to_prove(self, building: Iterable[str]) -> list[str]:
         """Return the packages that the grants of those in `building` rest on, which may have been installed earlier."""
@@ -37,7 +40,7 @@ class Standing:
                 folders += sorted(self._visible_to(package, folder).folders)
         return folders
 
-    def of(self, package: Package, folder: str) -> tuple[Package, VisiblePackages | None]:
+    def assess(self, package: Package, folder: str) -> tuple[Package, VisiblePackages | None]:
         """Return the package, with any doubt about it, and what its script may see if it has a grant."""
         if package.source == "project":
             return package, None  # It depends on every package.
@@ -50,7 +53,7 @@ class Standing:
             return replace(package, doubt=doubt), None
         return package, visible
 
-    def vouched_after(self, before: Container[str]) -> list[str]:
+    def proved_nested_folders(self, before: Container[str]) -> list[str]:
         """Return the packages within others that we have unpacked and proved: now, or `before` and left alone since."""
         folders = []
         for folder in self.packages.packages():
@@ -78,7 +81,7 @@ class Standing:
     def _visible_to(self, package: Package, folder: str) -> VisiblePackages:
         grants = self.policy.grants_for(package)
         paths = [self.layout.places.expand(path) for path in (*grants.read, *grants.write)]
-        return self._dependencies.visible_to(folder, [path for path in paths if "/node_modules/" in f"{path}/"])
+        return self._dependencies.visible_to(folder, [path for path in paths if is_in_modules(path)])
 
     @cached_property
     def _dependencies(self) -> Dependencies:
@@ -125,7 +128,7 @@ class Standing:
             if not self.policy.trust_project:
                 return "it was in node_modules already, which is the project's word"
             holder = self._stranger_around(folder, visible)
-            if holder and folder not in self.vouched():
+            if holder and folder not in self.proved_earlier():
                 return f"it lies within {holder}, and safeinstall did not put it there"
         return None if self.proofs.is_proved(folder) else UNPROVED
 
@@ -137,6 +140,18 @@ class Standing:
                 return self.packages.at(holder)
             holder = self.packages.folder_of(os.path.dirname(holder))
         return None
+
+
+def lost_grant(package: Package) -> Finding:
+    """Return the warning for a package whose script runs without the grants that the policy has for its name."""
+    return Finding("unproved-identity", "warn", f"gets no grant, since {package.doubt}", package, remedy=_REINSTALL)
+
+
+def without_futile_grant(finding: Finding, package: Package) -> Finding:
+    """Return a finding about a script, less the offer of a grant that would not count."""
+    if package.doubt is None or finding.grant is None:
+        return finding
+    return replace(finding, grant=None, remedy=f"{package} gets no grant, since {package.doubt}. {_REINSTALL}")
 
 
 def _opens_something(grants: Grants) -> bool:
