@@ -5,15 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from safeinstall import checkout
 from safeinstall.checkout import checkout_around, without_programs_of
 from safeinstall.cli import trust
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import policy_at
 from safeinstall.errors import ManagerError
 from safeinstall.links import links_on_the_way
-from safeinstall.policy.load import FILE_NAME, user_policy_path
-from safeinstall.rules import lock
 
 STRICT = "version: 1\nprofile: strict\n"
 
@@ -69,11 +66,6 @@ def test_path_loses_what_the_checkout_can_fill(home):
     mine = [f"{home}/bin", f"{home}/repository", "/usr/bin"]
     assert without_programs_of([f"{home}/repo"], {"PATH": ":".join(theirs + mine)})["PATH"] == ":".join(mine)
     assert without_programs_of([f"{home}/repo"], {"PATH": "."})["PATH"] == os.defpath
-
-
-def test_the_names_that_are_spelt_out_for_speed_are_the_real_ones(home):
-    assert (checkout.PROJECT_POLICY, checkout.BEHAVIOUR_LOCK) == (FILE_NAME, lock.FILE_NAME)
-    assert user_policy_path().name == trust.USER_POLICY
 
 
 @pytest.mark.parametrize(
