@@ -1,5 +1,6 @@
 """Telling a private key from a certificate, a public key or any other file, by its content."""
 
+import codecs
 import os
 import re
 import stat
@@ -15,9 +16,20 @@ _LARGEST_BUNDLE = 4 << 20
 _PRIVATE_BLOCK = rb"(?m)^\s{0,8}(-+ ?BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-|AGE-SECRET-KEY-)"
 _PUBLIC_BLOCK = rb"(?m)^(-+ ?BEGIN [A-Z0-9 ]*(CERTIFICATE|PUBLIC KEY|PARAMETERS|CRL)|ssh-\w+ AAAA|ecdsa-sha2-)"
 # A document that only quotes a key starts otherwise.
-_KEY_FILE_START = rb"(#.*\n|\s)*+(-+ ?BEGIN |Bag Attributes|Certificate:|PuTTY-User-Key-File-|AGE-SECRET-KEY-)"
-# In binary, every format of private key starts with a sequence that holds a small version number.
-_PRIVATE_DER = rb"(?s)\x30(\x82..|\x81.|[\x00-\x7f])\x02\x01[\x00\x01\x03]"
+_KEY_FILE_START = (
+    rb"(#.*\n|\s)*+(-+ ?BEGIN |PuTTY-User-Key-File-|AGE-SECRET-KEY-"
+    rb"|Bag Attributes|Certificate:|subject=|issuer=|(\w+ )?Private-Key:)"  # What OpenSSL prints before one.
+)
+_SEQUENCE = rb"\x30(\x82..|\x81.|[\x00-\x7f])"
+_PRIVATE_BINARY = (
+    rb"(?s)" + _SEQUENCE + rb"\x02\x01[\x00\x01\x03]"  # DER that starts with a small version number.
+    rb"|" + _SEQUENCE * 2 + rb"\x06.\x2a\x86\x48\x86\xf7\x0d\x01[\x05\x0c]"  # DER, encrypted with a password.
+    rb"|(\x94.|\x95..|\xc5..?)[\x04-\x06]"  # PGP.
+)
+_PUBLIC_BINARY = (
+    rb"(?s)" + _SEQUENCE * 2 + rb"(\x06|\xa0\x03)"  # DER: a public key, or a certificate.
+    rb"|(\x98.|\x99..|\xc6..?)[\x04-\x06]"  # PGP.
+)
 # A service account's file or a saved login, and a JSON Web Key with its private part.
 _PRIVATE_JSON = (
     rb'"private_?[kK]ey"\s*:\s*"-+BEGIN|"type"\s*:\s*"(service_account|authorized_user)"'
@@ -31,7 +43,7 @@ def key_content(path: str) -> KeyContent:
         if not stat.S_ISREG(os.lstat(path).st_mode):
             return "harmless"
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-            content = file.read(_START_BYTES)
+            content = file.read(_START_BYTES).removeprefix(codecs.BOM_UTF8)
             if re.match(_KEY_FILE_START, content) or re.search(_PUBLIC_BLOCK, content):
                 content += file.read(_LARGEST_BUNDLE)  # A key may follow its certificates.
     except OSError:
@@ -40,13 +52,13 @@ def key_content(path: str) -> KeyContent:
 
 
 def _kind_of(content: bytes) -> KeyContent:
-    if re.match(_PRIVATE_DER, content):
+    if re.match(_PRIVATE_BINARY, content):
         return "private"
     if content.lstrip().startswith(b"{") and re.search(_PRIVATE_JSON, content[:_START_BYTES]):
         return "private"
     if re.search(_PRIVATE_BLOCK, content):
         return "private" if re.match(_KEY_FILE_START, content) else "unknown"
     was_read_whole = len(content) < _LARGEST_BUNDLE
-    if was_read_whole and re.search(_PUBLIC_BLOCK, content):
+    if re.match(_PUBLIC_BINARY, content) or (was_read_whole and re.search(_PUBLIC_BLOCK, content)):
         return "harmless"
     return "unknown"

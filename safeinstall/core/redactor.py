@@ -7,9 +7,10 @@ A secret is recognised in two ways. `Redactor` knows the secret values of one ru
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from safeinstall.core.secret_values import is_secret_name, secret_flag_values
-from safeinstall.core.spellings import SHORTEST, Spellings, decoded, encoded
+from safeinstall.core.spellings import SHORTEST, Spellings, decoded, encoded, is_plain_word
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.trace.events import Event
 
@@ -68,7 +69,13 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str], *, own: Iterable[str] = ()) -> None:
         self._own = frozenset(own)
-        self._secrets = Spellings({*secrets, *self._own})
+        self._values = {*secrets, *self._own}
+        self._secrets = Spellings(self._values)
+
+    @cached_property
+    def without_plain_words(self) -> "Redactor":
+        """A redactor for text that must still work, such as a name, even if a password is `postgres`."""
+        return Redactor([value for value in self._values if not is_plain_word(value)], own=self._own)
 
     # Finding secrets
 
@@ -150,12 +157,13 @@ class Redactor:
 
     def package(self, package: Package) -> Package:
         """Return the package as reports and the behaviour lock name it. Its address may have a token."""
+        without_values = self.without_plain_words._without_values
         return replace(
             package,
-            name=self._without_values(package.name),
-            version=self._without_values(package.version),
-            origin=_without_query_tokens(self._without_values(package.origin)),  # It has no login but an SSH user.
-            location=self._without_values(package.location),
+            name=without_values(package.name),
+            version=without_values(package.version),
+            origin=_without_query_tokens(without_values(package.origin)),  # It has no login but an SSH user.
+            location=without_values(package.location),
         )
 
     def finding(self, finding: Finding) -> Finding:

@@ -15,7 +15,7 @@ _SECRET_NAME = (
     r"|(?<![a-z])(auth|authorization|keys?|otp|pass|pwd?|pat|pin|jwt|bearer|cookie|dsn|sig|signature)(?![a-z])"
 )
 # Such as `auth-type` and `KEY_FILE`, which only say something about a secret.
-_ABOUT_A_SECRET = r"pwd|(always|no)[-_].*|.*[-_](type|mode|description|file|path|dir|sock|url|host)"
+_ABOUT_A_SECRET = r"pwd|(always|no)[-_][a-z]+|.*[-_](type|mode|description|file|path|dir|sock|url|host)"
 # What these hold is ordinary, however it is spelled, unless it is evidently a secret.
 _ORDINARY_NAME = (
     r"(?i)(.*_)?(version|revision|release|arch|platform|targets?|browser|dir|folder|path|file|filename|host|region"
@@ -27,11 +27,13 @@ _ADDRESS = r"(?i)[a-z][a-z0-9+.:-]{0,30}://[^\s\"'<>]+"
 _LOGIN = r"://(?P<user>[^\s/:?#]{0,512})(?::(?P<password>[^\s/]{0,4096}|(?!\d+/)[^\s@]{0,512}))?@"
 _LOGIN_WITHOUT_SCHEME = r"[^\s/:]:[^\s/]{1,512}@"
 _PARAMETER = r"(?:^|[?&;#\s])([\w.-]+)=([^\s&;#\"']{6,})"  # Not `-DFOREIGN_KEYS=1`.
+_JSON_MEMBER = r'"([\w.-]+)"\s*:\s*"([^"]{6,})"'
+_COMPILER_FLAGS = r"[A-Z]*FLAGS|GYP_DEFINES"
 _PATH = r"(?:~|\.\.?)/|/[A-Z]?[a-z0-9._-]{1,32}(?:/|$)"  # Base64 may start with a slash too.
 _PATH_IN_TEXT = rf"(?:^|(?<=[\s=:,])|(?<=-[IL]))(?:{_PATH})\S*"
 
 _ORDINARY_VALUE = (
-    r"[v^~]?\d{1,12}(\.\d+)*([-+][a-z]+\.?\d*)?"  # A number or a version.
+    r"[v^~]?\d{1,12}(\.\d+)*([-+][a-z]+\.?\d*(\.\d+)*)?"  # A number or a version.
     r"|([a-z0-9-]+\.)+[a-z]{2,}(:\d+)?|(localhost|[\d.]+):\d+"  # A host.
     r"|[A-Z]?[a-z]{1,12}|[A-Z]{1,12}"  # One word.
     r"|(?=.{1,12}$)[a-z]+\d*([-_.][a-z0-9]+)+"  # Such as `linux-x64`.
@@ -100,13 +102,16 @@ def _secrets_of_login(user: str, password: str | None) -> Iterator[str]:
 
 
 def _secret_parameters(text: str) -> set[str]:
-    return {value for name, value in re.findall(_PARAMETER, text) if is_secret_name(name)}
+    pairs = re.findall(_PARAMETER, text) + re.findall(_JSON_MEMBER, text)
+    return {value for name, value in pairs if is_secret_name(name)}
 
 
 def evident_secrets(name: str, value: str) -> set[str]:
     """Return the value if its name calls it a secret, and each part of it that looks like one."""
-    if not value or re.match(_PATH, value):
+    if not value:
         return set()
+    if re.match(_PATH, value):  # It names the file that has the secret, or is Base64 that looks like a path.
+        return {value} if is_secret_name(name) and tokens_in(value) else set()
     rest = re.sub(_PATH_IN_TEXT, " ", re.sub(_ADDRESS, " ", value))
     found = address_secrets(value) | tokens_in(rest) | _secret_parameters(rest)
     if is_secret_name(name):
@@ -125,6 +130,8 @@ def granted_secrets(name: str, value: str) -> set[str]:
 
 def may_hold_secret(name: str, value: str) -> bool:
     """Whether a variable that is harmless as a rule should be kept from scripts all the same."""
+    if re.fullmatch(_COMPILER_FLAGS, name):  # These have commits' hashes, and switches named after keys.
+        return bool(logins_in(value)) or any(map(tokens_in, _secret_parameters(value)))
     if evident_secrets(name, value) or tokens_in(name):
         return True
     return "?" in value or re.search(_LOGIN_WITHOUT_SCHEME, value) is not None

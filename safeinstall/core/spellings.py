@@ -2,11 +2,13 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 SHORTEST = 6  # Anything shorter would match by chance.
 _SHORTEST_LINE = 12  # Of a value that has several.
+_PART_OF_A_NAME = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-/.")
 _BLOCK_BYTES = 1 << 20
 
 
@@ -19,12 +21,23 @@ def decoded(data: bytes) -> str:
     return data.decode(errors="surrogatepass")
 
 
+def is_plain_word(value: str) -> bool:
+    """Whether it is a word or two, such as `postgres`, which may well be part of a path or a package's name too."""
+    return re.fullmatch(r"[A-Za-z]{1,12}([-_][A-Za-z]{1,12})?", value) is not None
+
+
 class Spellings:
-    """Some values, each in its common encodings. Case is ignored, since host names are lower-cased."""
+    """Some values, each in its common encodings. Case is ignored, since host names are lower-cased.
+
+    A plain word counts only where it stands alone, and not as a part of a longer name or a path.
+    """
 
     def __init__(self, values: Iterable[str]) -> None:
         self._spellings: set[bytes] = set()
+        self._words: set[bytes] = set()
         for value in values:
+            if is_plain_word(value):
+                self._words.add(encoded(value.lower()))
             if len(value) >= SHORTEST:
                 self._spellings.update(spelling.lower() for spelling in _spellings_of(value))
 
@@ -34,7 +47,7 @@ class Spellings:
     def are_in(self, data: bytes) -> bool:
         """Whether any of them stands in `data`."""
         lowered = data.lower()
-        return any(spelling in lowered for spelling in self._spellings)
+        return any(spelling in lowered for spelling in self._spellings) and bool(self._places_in(lowered))
 
     def are_in_file(self, path: str) -> bool:
         """Whether any of them stands in the plain file at `path`."""
@@ -53,7 +66,7 @@ class Spellings:
     def share_a_part_with(self, data: bytes) -> bool:
         """Whether `data` has a stretch of one of them that is too long to be chance."""
         lowered = data.lower()
-        everything = b"\0".join(self._spellings)
+        everything = b"\0".join(self._spellings - self._words)
         starts = range(len(lowered) - SHORTEST + 1)
         return any(lowered[start : start + SHORTEST] in everything for start in starts)
 
@@ -73,14 +86,21 @@ class Spellings:
         for spelling in self._spellings:
             start = lowered.find(spelling)
             while start >= 0:
-                places.append((start, start + len(spelling)))
-                start = lowered.find(spelling, start + len(spelling))
+                end = start + len(spelling)
+                if spelling not in self._words or _stands_alone(lowered, start, end):
+                    places.append((start, end))
+                start = lowered.find(spelling, end)
         return places
 
     def unfinished_at_end(self, data: bytes) -> int:
         """Return how many bytes at the end of `data` are the start of one, or 0 if so few may be chance."""
         lowered = data.lower()
-        return max((_overlap(lowered, spelling) for spelling in self._spellings), default=0)
+        return max((_overlap(lowered, spelling) for spelling in self._spellings - self._words), default=0)
+
+
+def _stands_alone(data: bytes, start: int, end: int) -> bool:
+    neighbours = data[max(start - 1, 0) : start] + data[end : end + 1]
+    return _PART_OF_A_NAME.isdisjoint(neighbours)
 
 
 def _overlap(data: bytes, spelling: bytes) -> int:

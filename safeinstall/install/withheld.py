@@ -1,4 +1,4 @@
-"""Telling the user of a mirror's address that scripts were not given whole, when that may be why one went wrong."""
+"""Telling the user of a mirror's address or a build setting that scripts were not given whole."""
 
 from safeinstall.core.access.variables import is_withheld
 from safeinstall.core.redactor import scrub
@@ -12,18 +12,25 @@ from safeinstall.policy.model import Policy
 
 
 def withheld_variables(outcome: Outcome, command: Command, policy: Policy) -> list[Finding]:
-    """Return a warning for each such variable that no grant names, if a script failed or was held."""
-    has_failed = any(run.exit_code for run in outcome.scripts)
-    if not outcome.scripts or not (has_failed or outcome.verdict == "held"):
+    """Return a warning for each such variable, unless the user has granted it to whoever may need it."""
+    if not outcome.scripts:
         return []
-    granted = granted_names(policy)
+    failed = [run.package for run in outcome.scripts if run.exit_code]
+    grants = [policy.grants_for(package).env for package in failed] or [tuple(granted_names(policy))]
     warnings = []
-    for name, value in sorted(command.variables.items()):
-        if not matches(name.upper(), knowledge().passed_variables) or matches(name, granted):
-            continue
-        if tokens_in(name):
-            continue  # A setting's name can be any line of a file.
-        if is_withheld(name, value) or scrub(value) != value:
+    for name in sorted(_not_given_whole(command)):
+        is_fit_to_show = not tokens_in(name)  # A setting's name can be any line of a file.
+        if is_fit_to_show and not all(matches(name, granted) for granted in grants):
             message = f"{name} may hold a secret, so a script gets all of it only with an `env` grant"
             warnings.append(Finding("ignored-setting", "warn", message, subject=name))
     return warnings
+
+
+def _not_given_whole(command: Command) -> set[str]:
+    names = set()
+    for name, value in command.variables.items():
+        if name not in command.build_settings and not matches(name, knowledge().passed_variables):
+            continue
+        if command.build_settings.get(name) or is_withheld(name, value) or scrub(value) != value:
+            names.add(name)
+    return names

@@ -64,6 +64,10 @@ class Command(Protocol):
         """All that an `env` grant can name: the user's variables, and the manager's settings as it exports them."""
 
     @property
+    def build_settings(self) -> Mapping[str, bool]:
+        """The `variables` that are settings for builds and downloads, each with whether a variable filled it in."""
+
+    @property
     def ignored_settings(self) -> Mapping[str, Sequence[str]]:
         """By the project's file, the settings that were dropped because the project is not trusted."""
 

@@ -80,7 +80,7 @@ def test_a_value_goes_in_its_common_encodings(encoding, before):
 
 
 def test_secrets_that_overlap_leave_no_part_behind():
-    assert Redactor(["abcdefgh", "efghijkl"]).text("<abcdefghijkl>") == "<***>"
+    assert Redactor(["abcdef12", "ef12ijkl"]).text("<abcdef12ijkl>") == "<***>"
 
 
 def test_each_line_of_a_secret_goes_on_its_own():

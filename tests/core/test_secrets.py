@@ -15,6 +15,7 @@ from safeinstall.core.access.secrets import ProjectSecrets
 from safeinstall.core.private_keys import key_content
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.secret_values import argument_secrets, granted_secrets, may_hold_secret
+from safeinstall.policy.findings import Package
 from safeinstall.policy.load import load_policy
 from safeinstall.policy.places import Places
 
@@ -37,6 +38,7 @@ def own_state(tmp_path, monkeypatch):
         "ACME=disabled",
         "ACME=v22.11.0",
         "ACME=1.0.0-beta.2",
+        "ACME=2.4.0-beta.1.2",
         "ACME=1263111",
         "ACME=linux-x64",
         "ACME=downloads.example.org:8443",
@@ -63,6 +65,9 @@ def test_an_ordinary_value_is_no_secret_even_when_granted(variable):
         ("ACME=four-quite-plain-words", "four-quite-plain-words"),
         ("ACME=/K7MDENG/bPxRfiCY", "/K7MDENG/bPxRfiCY"),
         ("ACME_PASSWORD=swordfish", "swordfish"),
+        ("NO_REPLY_PASSWORD=swordfish", "swordfish"),
+        (f"ACME_SECRET=/k3f9x/{TOKEN}", f"/k3f9x/{TOKEN}"),
+        ('ACME={"user": "me", "password": "swordfish"}', "swordfish"),
         ("ACME_PIN=483920", "483920"),
         (f"ACME_VERSION={TOKEN}", TOKEN),
         (f"ACME=Bearer {TOKEN}", TOKEN),
@@ -91,6 +96,8 @@ def test_nearly_every_generated_token_is_seen_in_an_address():
         ("ACME_MIRROR=https://files.example/better-sqlite3-binaries/@scope/", False),
         ("CC=x86_64-w64-mingw32-gcc", False),
         ("MAKEFLAGS=-j4 --jobserver-auth=fifo:/tmp/GMfifo1234", False),
+        (f"CXXFLAGS=-DGIT_SHA={'0a1b2c3d' * 5} -DLICENSE_KEY_CHECK=disabled", False),
+        (f"CXXFLAGS=-DACME_TOKEN={TOKEN}", True),
         ("ACME_MIRROR=https://files.example/?t=x", True),
         ("ACME_MIRROR=me:word@files.example/", True),
         (f"ACME_MIRROR=files.example/{TOKEN}/", True),
@@ -106,6 +113,15 @@ def test_a_command_lines_secrets_are_flags_and_logins_but_not_commits():
     commit = "0a1b2c3d" * 5
     args = ["install", "--otp", "483920", f"git+https://me:swordfish@git.example/{commit}.git#{commit}", "--save"]
     assert argument_secrets(args) == {"483920", "swordfish"}
+
+
+def test_a_password_that_is_a_plain_word_is_masked_only_where_it_stands_alone():
+    redactor = Redactor(["postgres", TOKEN])
+    assert redactor.text("psql --password postgres src/postgres/a.js") == "psql --password *** src/postgres/a.js"
+    assert redactor.text(f"src/{TOKEN}/a.js") == "src/***/a.js"
+    assert redactor.package(Package("postgres", "1.0.0")).name == "postgres"
+    assert not redactor.without_plain_words.holds_secret("npm_package_name=postgres")
+    assert redactor.without_plain_words.holds_secret(f"npm_package_name={TOKEN}")
 
 
 # Manifests
@@ -153,6 +169,11 @@ BLANK = {
     "signing.asc": PRIVATE.replace("EC PRIVATE KEY", "PGP PRIVATE KEY BLOCK"),
     "keys.txt": "# created: today\nAGE-SECRET-KEY-1MADEUP\n",
     "key.der": "\x30\x77\x02\x01\x01made up",
+    "marked.txt": f"\xef\xbb\xbf{PRIVATE}",
+    "printed.txt": f"Private-Key: (256 bit)\npriv:\n{PRIVATE}",
+    "bundle.crt": f"subject=CN = a\n{CERTIFICATE}{PRIVATE}",
+    "locked.der": "\x30\x81\xec\x30\x57\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x05\x0d",
+    "signing.gpg": "\x94\x58\x04made up",
     "app-0a1b2c.json": json.dumps({"type": "service_account", "private_key": PRIVATE}),
     "signing.jwk": json.dumps({"kty": "EC", "d": "made up"}),
     **{f"store.{ending}": "made up" for ending in ("p12", "pfx", "jks", "keystore", "ppk", "p8")},
@@ -160,6 +181,8 @@ BLANK = {
 READABLE = {
     "ca-bundle.pem": f"## Authorities\n\nSome Root\n====\n{CERTIFICATE * 500}",
     "public.key": PUBLIC,
+    "binary.key": "\x30\x82\x01\x22\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01",
+    "repository.key": "\x98\x33\x04made up",
     "id_rsa.pub": "ssh-rsa AAAA",
     "id_generator.js": "export default 1",
     "id_rsa_parser.ts": f"const sample = `\n{PRIVATE}`",
@@ -179,7 +202,7 @@ def is_blank(tmp_path):
 
 @pytest.mark.parametrize("name", [*BLANK, *READABLE])
 def test_private_keys_read_as_empty_and_their_lookalikes_do_not(name, tmp_path, is_blank):
-    (tmp_path / name).write_text((BLANK | READABLE)[name])
+    (tmp_path / name).write_text((BLANK | READABLE)[name], encoding="latin-1")
     assert is_blank(name) is (name in BLANK)
 
 

@@ -52,7 +52,7 @@ def plan_for_script(
     add_write_grants(draft, project, denied, own_folder=own_folder(script, layout), modules=modules)
     add_tools(draft, grants, deny, layout, machine)
     add_read_grants(draft, project, denied, hidden)
-    hide_logins(draft, project.manifests, redactor)
+    hide_logins(draft, project.manifests, redactor.without_plain_words)
     _add_decoys(draft, grants, layout.places, decoys)
     if script.visible:
         add_places_for_rules(draft, script.visible)

@@ -63,7 +63,7 @@ def _harmless_variables(script: Script, machine: MachineFacts, redactor: Redacto
     for name, offered in candidates.items():
         may_hold_login = "://" in offered and offered != script.command
         value = scrub(offered) if may_hold_login else offered
-        if not redactor.holds_secret(f"{name}={value}"):
+        if not redactor.without_plain_words.holds_secret(f"{name}={value}"):
             variables[name] = value
     if machine.node_options:
         variables["NODE_OPTIONS"] = machine.node_options

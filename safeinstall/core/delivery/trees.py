@@ -55,9 +55,12 @@ class WorkingTrees:
         if root:
             return package + root
         # A folder called `build` or `lib` often holds sources, which git then tracks.
-        name = path[len(folder) :]
-        is_in_dot_folder = "/." in folder[len(package) :]
-        if is_in_dot_folder or self.is_installed(path) or not configuration_root(name, is_beside_manifest=False):
+        name = path[len(package) :]
+        while output := delivery_lists().output.first_in(name):
+            if "/." in name[: output.end()]:
+                return None  # Such as `.nuxt`, which is a tool's own, tracked or not.
+            name = name[output.end() :]
+        if not name or self.is_installed(path) or not configuration_root(name, is_beside_manifest=False):
             return None
         return path if self._in_use.is_tracked(path) else None
 

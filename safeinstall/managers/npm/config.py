@@ -10,7 +10,7 @@ from typing import Any
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.identity.sources import Registries, endpoint_of
 from safeinstall.core.secret_values import address_secrets, evident_secrets, granted_secrets, is_secret_name
-from safeinstall.managers.npm.settings import VARIABLE_PREFIX, as_exported, is_harmless
+from safeinstall.managers.npm.settings import VARIABLE_PREFIX, as_exported, is_harmless, setting_in
 
 _FILE_KEYS = (":certfile", ":keyfile", ":cafile")
 # npm reads these without defining them, alone or after a registry's address.
@@ -94,6 +94,17 @@ class NpmConfig:
     @cached_property
     def _exported_options(self) -> frozenset[str]:
         return frozenset(map(as_exported, self.options))
+
+    @cached_property
+    def build_settings(self) -> dict[str, bool]:
+        """The harmless settings that npm does not define, as variables, each with whether a `${VAR}` filled it in."""
+        filled_in = set(map(as_exported, self.from_variables))
+        settings = {}
+        for name in (*self.env, *self.exported):
+            setting = setting_in(name)
+            if setting and setting not in self._exported_options and self.is_harmless(setting):
+                settings[name] = setting in filled_in
+        return settings
 
     def secrets(self) -> frozenset[str]:
         """Return every token and password in the settings, and in the variables that they use."""

@@ -149,6 +149,10 @@ class Invocation:
         return {**self.config.exported, **self.npm.env}
 
     @property
+    def build_settings(self) -> Mapping[str, bool]:
+        return self.config.build_settings
+
+    @property
     def ignored_settings(self) -> Mapping[str, Sequence[str]]:
         return {".npmrc": self.config.names_to_show(self.ignored)} if self.ignored else {}
 
