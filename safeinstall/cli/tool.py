@@ -7,7 +7,7 @@ import importlib
 from itertools import pairwise
 from typing import TYPE_CHECKING, NoReturn
 
-from safeinstall.cli.trust import manager_for, refuse_checkouts_interpreters
+from safeinstall.cli.trust import manager_for
 from safeinstall.errors import SafeinstallError, UsageError
 
 if TYPE_CHECKING:
@@ -23,8 +23,6 @@ def run_tool(argv: Sequence[str], options: GlobalOptions, env: Mapping[str, str]
         install, on_host = manager.classify(argv, handed_over=handed_over, meanwhile=_load_installer)
         if install and not handed_over:
             _refuse_misplaced_strict(argv)
-        if on_host and on_host.may_install:
-            refuse_checkouts_interpreters(options, argv)
     except SafeinstallError as error:
         from safeinstall.cli.outcomes import refuse
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from safeinstall.checkout import checkout_around, checkouts_around, without_programs_of
 from safeinstall.dirs import BEHAVIOUR_LOCK, PROJECT_POLICY, USER_POLICY, config_dir
-from safeinstall.errors import ManagerError, PolicyError
+from safeinstall.errors import PolicyError
 from safeinstall.managers.known import SETTINGS_FILES, folders_named_in, open_manager
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # A policy with none of these cannot withdraw trust. The last two are how an escape and UTF-16 would spell the first.
 _SIGNS_OF_DISTRUST = (b"strict", b"trust_project", b"\\", b"\0")
 _LARGEST_TO_SEARCH = 1 << 20
-_INTERPRETERS = ("node", "sh")  # What a program that was fetched is started with.
 
 
 def manager_for(options: GlobalOptions, env: Mapping[str, str], argv: Sequence[str] = ()) -> Manager:
@@ -41,22 +40,6 @@ def manager_for(options: GlobalOptions, env: Mapping[str, str], argv: Sequence[s
 
 def _drop_from_our_path(checkouts: set[str]) -> None:
     os.environ["PATH"] = without_programs_of(checkouts, os.environ)["PATH"]
-
-
-def refuse_checkouts_interpreters(options: GlobalOptions, argv: Sequence[str]) -> None:
-    """Raise if a fetched program would be started by an untrusted checkout's own node or shell.
-
-    The manager puts each node_modules/.bin above the current folder first on that program's PATH.
-    """
-    roots = _possible_roots([".", *folders_named_in(argv)])
-    for root in roots:
-        for name in _INTERPRETERS:
-            program = f"{root}/node_modules/.bin/{name}"
-            if os.path.exists(program) and not _is_trusted(roots, options):
-                raise ManagerError(
-                    f"{program} would run in place of your own {name}, and this project is not trusted.",
-                    "Remove it, or run this in another folder.",
-                )
 
 
 def _possible_roots(starts: Sequence[str]) -> list[str]:

@@ -17,8 +17,9 @@ from safeinstall.core.stage.staging import Staging
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.outcome import SkippedScript
 from safeinstall.managers.interface import Exit, ScriptRequest
-from safeinstall.policy.findings import Package
+from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
+from safeinstall.releases.checks import denied_by_own_name
 from safeinstall.scripts.results import ScriptResult
 
 if TYPE_CHECKING:
@@ -82,9 +83,9 @@ class ScriptGate:
                 self._left_out[folder] = package
                 return ScriptResult()
         if package.source != "project":
-            objection = check_command(package, self._staging.on_host(folder), request.event, request.command)
-            if objection:
-                self._ledger.add([objection])
+            objections = self._objections_to(package, self._staging.on_host(folder), request)
+            if objections:
+                self._ledger.add(objections)
                 return ScriptResult()
         package, visible = self._eligibility.assess(package, folder)
         if self._eligibility.loses_a_grant(package):
@@ -95,6 +96,14 @@ class ScriptGate:
         if self._cancel.is_set():
             self.was_cut_short = True
         return result
+
+    def _objections_to(self, package: Package, on_host: str, request: ScriptRequest) -> list[Finding]:
+        """Return what a dependency's own manifest has against running this script at all."""
+        objections = denied_by_own_name(self._policy, package, on_host)
+        wrong_command = check_command(package, on_host, request.event, request.command)
+        if wrong_command:
+            objections.append(wrong_command)
+        return objections
 
     def skipped(self, ended: Exit) -> list[SkippedScript]:
         """Return the packages whose scripts did not run, so that an empty trace is not mistaken for a clean one."""

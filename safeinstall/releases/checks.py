@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.naming import self_named
 from safeinstall.core.identity.sources import Locked, Registries
 from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
 from safeinstall.core.redactor import scrub
@@ -95,6 +96,14 @@ def forbidden(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
             if not (finding.package and "advisories" in policy.grants_for(finding.package).trust):
                 findings.append(finding)
     return findings
+
+
+def denied_by_own_name(policy: Policy, package: Package, folder_on_host: str) -> list[Finding]:
+    """Return a block if a package from outside the registry calls itself by a denied name."""
+    if not policy.deny.packages or package.source in ("registry", "project"):
+        return []
+    own = self_named(read_manifest(folder_on_host), package.location)
+    return forbidden(policy, [replace(package, name=own.name, version=own.version)]) if own.name else []
 
 
 def judges_every_name(policy: Policy) -> bool:

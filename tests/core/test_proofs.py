@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from safeinstall.core.identity.dependencies import is_what_was_asked_for, specs_chosen_in
 from safeinstall.core.identity.proved import ProvedReleases
 from safeinstall.core.identity.scripts import check_command
+from safeinstall.core.identity.sources import Source
+from safeinstall.core.identity.specs import Candidate, Need, choices_of, is_met_by
 from safeinstall.core.identity.tarballs import RegistryRelease, TarballAnswer, TarballQuestion, prove, sole_hash
 from safeinstall.policy.findings import Package
 
@@ -27,6 +28,9 @@ OURS = frozenset({"sha512-a", "sha1-a"})
         (USUAL, False, {"listed": {"sha1-a"}}, "proved"),
         (USUAL, False, {"listed": {"sha512-b", "sha1-a"}}, "disproved"),
         (USUAL, False, {"is_unlisted": True}, "disproved"),
+        ("https://registry.test/private/@scope/tool/-/@scope/tool-1.0.0.tgz", True, {}, "proved"),
+        ("https://registry.test/private/download/@scope/tool/1.0.0/0a1b", True, {}, "proved"),
+        ("https://registry.test/private/download/@scope/tool/1.0.0/..%2f", True, {}, "unknown"),
         (ODD, True, {}, "unknown"),
         (ODD, True, {"is_unlisted": True}, "unknown"),
         (ODD, True, {"listed": {"sha512-b"}}, "disproved"),
@@ -63,25 +67,42 @@ def test_a_proof_is_remembered_for_that_registry_and_key_alone(tmp_path, monkeyp
     assert not ProvedReleases().among(RELEASE, ["sha512-a"])
 
 
+def from_registry(name):
+    source = Source("url", f"https://mirror.test/all/{name}/-/{name}-1.0.0.tgz")
+    return Candidate(Package(name, "1.0.0"), source, "/app/node_modules/tool")
+
+
+def from_elsewhere(kind, place):
+    return Candidate(Package("tool", "1.0.0", kind, place), Source(kind, place), "/app/node_modules/tool")
+
+
+TOOL = from_registry("tool")
+AT_URL = from_elsewhere("url", "https://files.test/tool.tgz")
+AT_FORGE = from_elsewhere("git", "github:team/tool")
+
+
 @pytest.mark.parametrize(
-    ("spec", "fits", "does_not"),
+    ("spec", "fits", "others"),
     [
-        ("^1.0.0", Package("tool", "1.0.0"), Package("other", "1.0.0")),
-        ("^1.0.0", Package("tool", "1.0.0"), Package("tool", "1.0.0", "url", "https://files.test/tool.tgz")),
-        ("^1.0.0", Package("tool", "1.0.0"), Package("tool", "1.0.0", "bundled", "outer>tool")),
-        ("npm:@scope/fork@^1", Package("@scope/fork", "1.0.0"), Package("tool", "1.0.0")),
-        ("team/tool#main", Package("tool", "", "git", "github:team/tool"), Package("other", "1.0.0")),
-        ("file:../tool", Package("tool", "", "file", "file:tool"), Package("tool", "", "git", "github:team/tool")),
+        ("^1.0.0", TOOL, [from_registry("other"), AT_URL, AT_FORGE]),
+        ("npm:fork@^1", from_registry("fork"), [TOOL]),
+        ("https://me:word@files.test/tool.tgz", AT_URL, [TOOL, from_elsewhere("url", "https://files.test/b.tgz")]),
+        ("https://registry.test/tool/-/tool-1.0.0.tgz", TOOL, [from_registry("other"), AT_URL]),
+        ("team/tool#main", AT_FORGE, [TOOL, AT_URL, from_elsewhere("git", "github:other/tool")]),
+        ("git+https://github.com/team/tool.git", AT_FORGE, [TOOL]),
+        ("file:../tool.tgz", from_elsewhere("file", "/app/tool.tgz"), [TOOL, from_elsewhere("file", "/app/b.tgz")]),
     ],
 )
-def test_a_dependency_is_the_package_that_its_spec_means(spec, fits, does_not):
-    assert is_what_was_asked_for(fits, "tool", spec)
-    assert not is_what_was_asked_for(does_not, "tool", spec)
+def test_a_dependency_is_the_package_that_its_spec_means(spec, fits, others):
+    need = Need("tool", spec, "/app/lib")
+    assert is_met_by(need, fits)
+    assert [other for other in others if is_met_by(need, other)] == []
 
 
 def test_a_projects_choices_include_its_overrides_at_any_depth():
-    manifest = {"devDependencies": {"a": "1"}, "overrides": {"@s/b@2": {".": "npm:c@1", "d": {"e": "team/e"}}}}
-    assert sorted(specs_chosen_in(manifest)) == [("@s/b", "npm:c@1"), ("a", "1"), ("e", "team/e")]
+    manifest = {"devDependencies": {"a": "npm:z@1"}, "overrides": {"@s/b@2": {".": "npm:c@1", "d": {"e": "$a"}}}}
+    choices = sorted((need.name, need.spec) for need in choices_of(manifest, "/app"))
+    assert choices == [("@s/b", "npm:c@1"), ("a", "npm:z@1"), ("e", "npm:z@1")]
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,14 @@ def test_a_nested_package_that_we_unpacked_keeps_its_grant_on_rebuild(world, goo
     assert world.path("node_modules/outer/node_modules/good/used.txt").exists(), result
 
 
+def test_a_project_with_no_lockfile_keeps_its_grant_on_rebuild(world, good):
+    world.npmrc({"package-lock": "false"})
+    assert world.safeinstall("npm", "install", "good", "--ignore-scripts").code == 0
+    world.path("node_modules/.package-lock.json").unlink(missing_ok=True)
+    result = world.safeinstall("npm", "rebuild")
+    assert (result.rules, is_used(world)) == (set(), True), result
+
+
 def test_under_strict_a_node_modules_that_came_with_the_checkout_gets_no_grant(world, good):
     assert world.npm("install", "good", "--ignore-scripts").code == 0
     manifest = {"name": "good", "version": "1.0.0", "scripts": {"postinstall": TAKE}}
@@ -264,7 +272,7 @@ def test_a_denied_package_is_blocked_under_any_name(world, claim):
     elif claim == "odd address":
         lock_project(world, {"plain": entry_for(denied, resolved=world.registry.serve("/plain/x", denied.tarball))})
     else:
-        copy = json.dumps({"name": "denied", "version": "1.0.0"})
+        copy = json.dumps({"name": "denied"})
         world.publish("outer", files={"node_modules/plain/package.json": copy})
         world.manifest({"outer": "1"})
     world.policy({"deny": {"packages": ["denied"]}})
@@ -272,6 +280,15 @@ def test_a_denied_package_is_blocked_under_any_name(world, claim):
     assert not world.path("node_modules").exists()
     assert world.npm("install").code == 0
     assert any('"denied"' in path.read_text() for path in world.project.glob("node_modules/**/plain/package.json"))
+
+
+def test_a_denied_package_that_is_installed_under_another_name_runs_no_script(world):
+    world.write("copy.tgz", tarball("denied", scripts={"postinstall": "true"}))
+    world.manifest({"plain": "file:copy.tgz"})
+    assert world.safeinstall("npm", "install").scripts
+    world.policy({"deny": {"packages": ["denied"]}})
+    result = world.safeinstall("npm", "rebuild")
+    assert (result.code, result.scripts) == (77, []), result
 
 
 @pytest.mark.parametrize("way", ["shrinkwrap", "another version's entry"])

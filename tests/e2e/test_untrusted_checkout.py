@@ -172,12 +172,15 @@ def test_under_strict_no_tool_comes_from_a_folder_of_the_checkout_on_path(world)
     assert was_marked(world)
 
 
-def test_under_strict_npx_starts_no_node_from_a_shipped_node_modules(world):
+@pytest.mark.parametrize(("folder", "flags"), [(".", []), ("web", ["-w", "web"])])
+def test_under_strict_npx_starts_no_node_from_a_shipped_node_modules(world, folder, flags):
     world.publish("tool", files={"cli.js": "#!/usr/bin/env node\n"}, manifest={"bin": "cli.js"})
-    world.write("node_modules/.bin/node", marking(world, world.toolchain.node))
-    assert world.safeinstall(*STRICT, "npx", "-y", "tool").code == 69
+    world.manifest(workspaces=["web"])
+    world.write("web/package.json", {"name": "web"})
+    world.write(f"{folder}/node_modules/.bin/node", marking(world, world.toolchain.node))
+    assert world.safeinstall(*STRICT, "npx", "-y", *flags, "tool").code == 69
     assert not was_marked(world)
-    world.npm("-y", "tool", program="npx")
+    world.npm("-y", *flags, "tool", program="npx")
     assert was_marked(world)
 
 

@@ -81,7 +81,9 @@ def check_address(source, package, request):
     release = RegistryRelease(f"{ORIGIN}/", package.name, package.version)
     question = TarballQuestion("", frozenset(), source.place, release, was_downloaded=True)
     if prove(question, TarballAnswer("")) == "proved":
-        assert (request["path"], request["query"]) == (path_of(package.name, package.version), ""), (source, package)
+        with_scope_repeated = f"/{package.name}/-/{package.name}-{package.version}.tgz"
+        assert request["path"] in (path_of(package.name, package.version), with_scope_repeated), (source, package)
+        assert not request["query"]
 
 
 def path_of(name, version):

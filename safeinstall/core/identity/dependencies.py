@@ -9,15 +9,13 @@ from dataclasses import dataclass
 
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.naming import is_package_folder
-from safeinstall.core.manifest import ALIAS_PREFIX, Manifest, read_manifest, table
+from safeinstall.core.identity.specs import Candidate, Need, is_met_by, needs_of
+from safeinstall.core.manifest import read_manifest
 from safeinstall.core.script import VisiblePackages
 from safeinstall.core.stage.record import package_of
 from safeinstall.core.tree import is_plain_folder
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Package
-
-_FIELDS = ("peerDependencies", "dependencies", "optionalDependencies")  # A later one wins.
-_FIELDS_OF_A_WORKING_TREE = (*_FIELDS, "devDependencies")
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,8 @@ class Dependencies:
 
     packages: PackageIndex
     on_host: Callable[[str], str]
-    # By name, the specs that a trusted project has asked for. It may put a fork in the place of a dependency.
-    chosen: Mapping[str, Collection[str]]
+    # By name, what a trusted project has asked for. It may put a fork in the place of a dependency.
+    chosen: Mapping[str, Collection[Need]]
 
     def visible_to(self, folder: str, granted_paths: Collection[str]) -> VisiblePackages:
         """Return the package in `folder`, those that `granted_paths` name, and all that they depend on."""
@@ -38,7 +36,7 @@ class Dependencies:
             found.update(self._named_by(path, installed, links))
         pending = list(found)
         while pending:
-            for dependency in self._needed_by(pending.pop(), installed, links):
+            for dependency in self._needed_by(pending.pop(), links):
                 if dependency not in found:
                     found.add(dependency)
                     pending.append(dependency)
@@ -58,7 +56,7 @@ class Dependencies:
         if holder and "/node_modules/" in holder:
             yield holder
 
-    def _needed_by(self, folder: str, installed: Mapping[str, Package], links: dict[str, str]) -> Iterator[str]:
+    def _needed_by(self, folder: str, links: dict[str, str]) -> Iterator[str]:
         """Yield the packages that came in one tarball with this one, and each of its direct dependencies."""
         manifest = read_manifest(self.on_host(folder))
         bundler = self.packages.bundler_of(folder)
@@ -68,11 +66,11 @@ class Dependencies:
         for bundled in self.packages.bundled_in(folder):
             if has_bundles or not is_package_folder(bundled):
                 yield bundled
-        for name, spec in _specs_in(manifest, is_working_tree=self.packages.local(folder) is not None).items():
+        for need in needs_of(manifest, folder, is_working_tree=self.packages.local(folder) is not None):
             for modules in _module_folders_above(folder):
                 new_links: dict[str, str] = {}
-                candidate = self._follow(f"{modules}/{name}", new_links)
-                if "/node_modules/" in candidate and self._fits(installed.get(candidate), name, spec):
+                candidate = self._follow(f"{modules}/{need.name}", new_links)
+                if "/node_modules/" in candidate and self._fits(candidate, need):
                     links |= new_links
                     yield candidate
                     break
@@ -94,10 +92,12 @@ class Dependencies:
         links[path] = os.readlink(on_host)
         return os.path.normpath(os.path.join(os.path.dirname(path), links[path]))
 
-    def _fits(self, package: Package | None, name: str, spec: str) -> bool:
-        if package is None:
+    def _fits(self, folder: str, need: Need) -> bool:
+        package, planned = self.packages.at(folder), self.packages.planned_at(folder)
+        if package is None or planned is None:
             return False
-        return any(is_what_was_asked_for(package, name, each) for each in (spec, *self.chosen.get(name, ())))
+        candidate = Candidate(package, planned.source, folder)
+        return any(is_met_by(each, candidate) for each in (need, *self.chosen.get(need.name, ())))
 
     def _bins_in(self, modules: str, visible: Collection[str]) -> dict[str, str]:
         """Return the text of each link in the `.bin` of `modules` that leads into a visible package."""
@@ -114,43 +114,6 @@ class Dependencies:
             if provider in visible:
                 links |= new_links
         return links
-
-
-def _specs_in(manifest: Manifest, *, is_working_tree: bool) -> dict[str, str]:
-    """Return what a package asks for, by the name that it imports."""
-    specs = dict.fromkeys(table(manifest, "peerDependenciesMeta"), "*")
-    for field in _FIELDS_OF_A_WORKING_TREE if is_working_tree else _FIELDS:
-        for name, spec in table(manifest, field).items():
-            specs[name] = str(spec)
-    return specs
-
-
-def is_what_was_asked_for(package: Package, name: str, spec: str) -> bool:
-    """Whether a manifest that has `"name": "spec"` among its dependencies means this package."""
-    if spec.startswith(ALIAS_PREFIX):
-        return package.source == "registry" and package.name == _name_in(spec.removeprefix(ALIAS_PREFIX))
-    if package.source == "registry":
-        return package.name == name
-    if spec.startswith(("file:", ".", "/")):
-        return package.source == "file"
-    # Which repository or address it is, `approval` has checked.
-    return package.source in ("git", "url") and (":" in spec or "/" in spec)
-
-
-def specs_chosen_in(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    """Yield each name and spec among a project's dependencies and overrides."""
-    pending = [(field, manifest.get(field)) for field in (*_FIELDS_OF_A_WORKING_TREE, "overrides")]
-    while pending:
-        key, value = pending.pop()
-        if isinstance(value, str):
-            yield _name_in(key), value
-        elif isinstance(value, dict):
-            pending += [(key if inner == "." else inner, spec) for inner, spec in value.items()]
-
-
-def _name_in(text: str) -> str:
-    """Return the name in `name` or `name@range`."""
-    return text[:1] + text[1:].partition("@")[0]
 
 
 def _module_folders_above(folder: str) -> Iterator[str]:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from safeinstall.core.identity.dependencies import Dependencies, specs_chosen_in
+from safeinstall.core.identity.dependencies import Dependencies
 from safeinstall.core.identity.index import PackageIndex
-from safeinstall.core.identity.naming import is_package_folder
+from safeinstall.core.identity.naming import Planned, is_package_folder
 from safeinstall.core.identity.proofs import UNPROVED, Proofs
+from safeinstall.core.identity.specs import Need, choices_of
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import builds_addon, read_manifest
 from safeinstall.core.script import VisiblePackages
@@ -16,7 +17,7 @@ from safeinstall.files import is_in_modules
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Grants, Policy
 
-_REINSTALL = "Install afresh from the lockfile, with the registry in reach."
+_REINSTALL = "Install it afresh, from a registry that has it and is in reach."
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,11 @@ class GrantEligibility:
 
     @cached_property
     def _dependencies(self) -> Dependencies:
-        chosen: dict[str, list[str]] = {}
+        chosen: dict[str, list[Need]] = {}
         if self.policy.trust_project:
             for folder in self.layout.own_folders:
-                for name, spec in specs_chosen_in(read_manifest(self.on_host(folder))):
-                    chosen.setdefault(name, []).append(spec)
+                for need in choices_of(read_manifest(self.on_host(folder)), folder):
+                    chosen.setdefault(need.name, []).append(need)
         return Dependencies(self.packages, self.on_host, chosen)
 
     # Doubts
@@ -130,6 +131,8 @@ class GrantEligibility:
             holder = self._stranger_around(folder, visible)
             if holder and folder not in self.proved_earlier():
                 return f"it lies within {holder}, and safeinstall did not put it there"
+            if planned and _is_taken_as_found(planned, package):
+                return None
         return None if self.proofs.is_proved(folder) else UNPROVED
 
     def _stranger_around(self, folder: str, visible: Collection[str]) -> Package | None:
@@ -140,6 +143,11 @@ class GrantEligibility:
                 return self.packages.at(holder)
             holder = self.packages.folder_of(os.path.dirname(holder))
         return None
+
+
+def _is_taken_as_found(planned: Planned, package: Package) -> bool:
+    """Whether no lockfile has a hash to check, and every dependent asks for that very package."""
+    return not planned.integrity and all(wanted.place == package.key for wanted in planned.wanted)
 
 
 def lost_grant(package: Package) -> Finding:

@@ -89,9 +89,9 @@ def identify_unpacked(
 def self_named(manifest: Manifest, location: str) -> Package:
     """Return the release that a manifest says it is. That may count against a package, but never for it."""
     name, version = manifest.get("name"), manifest.get("version")
-    if not isinstance(name, str) or not isinstance(version, str):
+    if not isinstance(name, str):
         return Package("", "", location=location)
-    as_published = version.lstrip("=v \t").partition("+")[0].strip()
+    as_published = str(version or "").lstrip("=v \t").partition("+")[0].strip()
     return Package(name.strip(), as_published, location=location)
 
 

@@ -77,7 +77,7 @@ class Locked:
     def pins_commit(self, source: Source) -> bool:
         """Whether the lockfile has this very commit of this very repository."""
         addresses = [address for address, commit in self.commits if commit == source.ref]
-        return any(_names_repository(address, source) for address in addresses)
+        return any(names_repository(address, source) for address in addresses)
 
 
 def endpoint_of(url: str) -> str | None:
@@ -124,8 +124,8 @@ def leads_to(url: str, source: Source) -> bool:
     return re.fullmatch(rf"{start}{re.escape(forge.domain)}[:/]{re.escape(path)}(\.git)?", url) is not None
 
 
-def _names_repository(address: str, source: Source) -> bool:
-    """Like `leads_to`, for the further spellings that lockfiles use."""
+def names_repository(address: str, source: Source) -> bool:
+    """Like `leads_to`, for the further spellings that lockfiles and manifests use."""
     if address == source.place:
         return True
     url = address.removeprefix("git+")

@@ -31,9 +31,17 @@ class RegistryRelease(NamedTuple):
 
     @property
     def usual_address(self) -> str:
-        """The one address that can only mean this release. Any other spelling may be the server's to interpret."""
         unscoped = self.name.rpartition("/")[2]
         return f"{self.registry.rstrip('/')}/{self.name}/-/{unscoped}-{self.version}.tgz"
+
+    def is_at(self, address: str) -> bool:
+        """Whether the address can only mean this release. Any other spelling may be the server's to interpret."""
+        registry = self.registry.rstrip("/")
+        with_scope_repeated = f"{registry}/{self.name}/-/{self.name}-{self.version}.tgz"
+        if address in (self.usual_address, with_scope_repeated):
+            return True
+        folder, _, file = address.rpartition("/")
+        return folder == f"{registry}/download/{self.name}/{self.version}" and file.isalnum()
 
 
 class TarballQuestion(NamedTuple):
@@ -49,7 +57,7 @@ class TarballQuestion(NamedTuple):
     @property
     def address_settles(self) -> bool:
         """Whether bytes that came from the address are thereby proved."""
-        return self.release is None or self.address == self.release.usual_address
+        return self.release is None or self.release.is_at(self.address)
 
 
 class TarballAnswer(NamedTuple):
