@@ -15,6 +15,7 @@ from safeinstall.core.identity.naming import folder_name
 from safeinstall.core.key import load_key
 from safeinstall.core.stage.provenance import ProjectIdentity
 from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, package_of, read_record
+from safeinstall.core.stage.workspace import was_interrupted
 from safeinstall.core.tree import is_folder
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import ManagerError
@@ -33,6 +34,7 @@ _NO_RECORD = (
     "node_modules has no record of a passing install that this key vouches for: it is missing or altered, or was "
     "made on a machine with another key (see SAFEINSTALL_KEY)"
 )
+_INTERRUPTED = "an install was interrupted here; the next one puts the project back in order"
 
 
 def verify(context: typer.Context) -> None:
@@ -77,6 +79,8 @@ def _between_installs(root: str) -> contextlib.AbstractContextManager[object]:
 
 def _objections(root: str, record: Record | None, key: bytes) -> list[Finding]:
     """Return what rules the tree out before anything is unpacked to compare it with."""
+    if was_interrupted(root):
+        return [_modified(_INTERRUPTED)]  # Unpacking would undo it, and so change the tree and its record.
     if record is None:
         return [_modified(_NO_RECORD)]
     findings = []

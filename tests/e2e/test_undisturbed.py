@@ -48,6 +48,29 @@ def test_an_install_with_nothing_to_do_wakes_no_watcher(world):
     assert world.path("node_modules/@scope/outer/node_modules/inner/index.js").exists()
 
 
+@pytest.mark.parametrize("event", ["prepublish", "postprepare"])
+def test_a_project_script_that_touches_nothing_wakes_no_watcher_of_a_package(world, event):
+    world.publish("plain")
+    world.manifest({"plain": "1"}, scripts={event: "true"})
+    passes(world, "install")
+    assert woken_by(lambda: passes(world, "install"), world.path("node_modules/plain")) == set()
+    assert woken_by(world.path("node_modules/plain/index.js").touch, world.path("node_modules/plain"))
+
+
+def test_an_edit_stays_in_a_package_whose_bin_is_a_file_and_no_link(world):
+    varied_project(world)
+    nested = "node_modules/@scope/outer/node_modules"
+    world.path(f"{nested}/.bin/inner").unlink()
+    world.write(f"{nested}/.bin/inner", "1.0.0")
+    world.write(f"{nested}/inner/index.js", "my fix")
+    passes(world, "install")
+    assert world.read(f"{nested}/inner/index.js") == "my fix"
+
+    world.path(f"{nested}/.bin/inner").unlink()  # Without the bin, npm does install the package anew.
+    passes(world, "install")
+    assert world.read(f"{nested}/inner/index.js") != "my fix"
+
+
 def test_ci_and_install_pass_while_a_tool_writes_its_cache(world):
     world.publish("plain")
     prepare = "mkdir -p node_modules/.cache; date +%N > node_modules/.cache/built"

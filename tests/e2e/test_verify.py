@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from tests.support.snapshot import snapshot
+from tests.support.world import SAFEINSTALL
+
 RECORD = "node_modules/.safeinstall-record"
 HIDDEN_LOCKFILE = "node_modules/.package-lock.json"
 TOOL = {"manifest": {"bin": "cli.js"}, "files": {"cli.js": "#!/usr/bin/env node\n"}}
@@ -212,3 +215,25 @@ def test_a_linked_tree_in_a_folder_that_hands_down_its_group_verifies(world):
 
     world.path("node_modules/.made/file").chmod(0o2644)
     assert differences(world) == {"changed file .made/file"}
+
+
+@pytest.mark.bubblewrap
+def test_verify_names_an_interrupted_install_and_leaves_it_to_the_next(world):
+    for version in ("1.0.0", "2.0.0"):
+        world.publish("ash", version)
+        world.publish("birch", version)
+    world.manifest({})
+    install(world, "install", "ash@1", "birch@1")
+    calls = "rename,renameat,renameat2"
+    kill_at_birch = ["strace", "-o", "/dev/null", "-P", world.path("node_modules/birch")]
+    kill_at_birch += ["-e", f"trace={calls}", "-e", f"inject={calls}:signal=KILL"]
+    killed = world.run(*kill_at_birch, SAFEINSTALL, "npm", "install", "ash@2", "birch@2")
+    assert killed.code != 0
+
+    torn = snapshot(world.project)
+    [message] = differences(world)
+    assert "interrupted" in message
+    assert snapshot(world.project) == torn
+
+    install(world)
+    assert differences(world) == set()

@@ -101,7 +101,11 @@ class Sketch:
             for package in _listing(entry.path):
                 self._survey_entry(package)
         elif entry.name == ".bin":
-            self._links += [link.path for link in _listing(entry.path) if link.is_symlink()]
+            for command in _listing(entry.path):
+                if command.is_symlink():
+                    self._links.append(command.path)
+                else:
+                    self._add_copy(command.path)  # As after `cp -L`.
         elif not entry.name.startswith("."):
             self._survey_package(entry.path)
 

@@ -107,6 +107,11 @@ def locked(roots: Sequence[str], notice: Callable[[str], None]) -> Iterator[bool
         yield disturbed
 
 
+def was_interrupted(root: str) -> bool:
+    """Whether a commit in `root` is unfinished. Call it while no install runs there."""
+    return bool(journals_of(short_hash(root)))
+
+
 def _recover(root: str, notice: Callable[[str], None]) -> bool:
     """Clear up after any install that crashed in `root`. Return whether there was a commit to undo."""
     for half_written in journals_folder().glob(f".{short_hash(root)}-*"):

@@ -19,6 +19,7 @@ from safeinstall.managers.npm.lockfile import LOCKFILES, read_locked
 from safeinstall.managers.npm.nested import NpmHabits
 
 _MANIFESTS = ("package.json", *LOCKFILES, "yarn.lock", "binding.gyp")
+_PROJECT_EVENTS = (*INSTALL_EVENTS, "prepublish", "preprepare", "prepare", "postprepare")
 _EXTENSIONS = (".npm-extension.mjs", ".npm-extension.cjs")
 
 
@@ -147,7 +148,7 @@ def _runs_project_scripts(invocation: Invocation, layout: Layout) -> bool:
         folders.discard(layout.root)
     for folder in folders:
         scripts = table(read_json(f"{folder}/package.json"), "scripts")
-        if any(scripts.get(event) for event in (*INSTALL_EVENTS, "prepare")):
+        if any(scripts.get(event) for event in _PROJECT_EVENTS):
             return True
     return False
 
