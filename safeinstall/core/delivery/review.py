@@ -67,6 +67,8 @@ class DeliveryReview:
             if self._is_git_settings(change):
                 continue
             for arrival in arrivals_in(change, is_wanted):
+                if arrival.staged is None and not self.staging.left_out.isdisjoint(upwards(arrival.real)):
+                    continue  # Nothing has removed it. It was never staged.
                 for script in self._authors_of(arrival):
                     yield from self.destinations.judge(arrival, script)
                     yield from self.destinations.judge_behind_link(arrival, script, after)

@@ -50,6 +50,7 @@ class Staging:
         self._policy = policy
         self._packages = packages
         self._modules: list[Modules] = []
+        self.left_out: set[str] = set()  # Granted paths that start empty, in a trial that is never committed.
         self._with_sources: set[str] = set()
         self._lock = threading.Lock()
 

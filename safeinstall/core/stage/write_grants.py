@@ -40,6 +40,8 @@ class WriteGrants:
             stage.add_root(granted.real, as_folder=False)
             if self._is_source(granted.real) or not self.from_nothing:
                 stage.add(granted.real, partial(self._treatment_of, granted))
+            else:
+                self.staging.left_out.add(granted.real)
         if is_folder(staged):
             stage.make_private(granted.real)
         elif os.path.lexists(staged):
