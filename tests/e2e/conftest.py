@@ -27,9 +27,9 @@ def settings_for(markers, backends, everywhere):
         settings += [("bubblewrap", npm) for npm in NPM_VERSIONS if not (moved and npm == NPM_ON_DOCKER)]
     else:
         settings = [("bubblewrap", None)]
-        if on_docker and (everywhere or "local" not in markers):
+        if on_docker and (everywhere or "promise" in markers or "local" not in markers):
             settings.append(("docker", None))
-    if "promise" in markers and not markers & {"local", "bubblewrap"}:
+    if "promise" in markers and "bubblewrap" not in markers:
         settings.append(("podman", None))
     return settings
 

@@ -63,7 +63,10 @@ def test_a_command_that_installs_nothing_gets_the_same_arguments_environment_and
         plain = through(world, env, world.toolchain.npm, *args)
         ours = through(world, env, "npm", *args)
         assert (ours.code, ours.stderr) == (3, plain.stderr), ours
-        assert json.loads(ours.stdout) == json.loads(plain.stdout)
+        arguments, variables = json.loads(plain.stdout)
+        if args[0] != "run":  # Under the guard, the shim comes before the bins that npm puts first.
+            variables["PATH"] = f"{env['PATH'].partition(':')[0]}:{variables['PATH']}"
+        assert json.loads(ours.stdout) == [arguments, variables]
 
 
 def test_the_terminal_and_signals_reach_npm(world):
