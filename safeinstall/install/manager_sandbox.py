@@ -55,7 +55,6 @@ class ManagerSandbox:
         self.mirrors = scratch / "git"
         self._manager_name = manager_name
         self._cwd = inputs.files.cwd
-        self._manifest_names = inputs.files.manifest_names
         self._deny = policy.deny
         self._from_nothing = options.trial
         self._backend = backend
@@ -84,7 +83,7 @@ class ManagerSandbox:
 
         plan = self._plan(needs)
         if may_do_nothing:
-            self._staging.stage.prefer_sketches(self._manifest_names)
+            self._staging.prefer_sketches()
         self._filling.start()
         try:
             sandbox = Sandbox(self._backend, plan, folder=self._scratch / "view", scratch=self._scratch / "manager")

@@ -165,7 +165,7 @@ class Changed:
         authors = {}
         if self.script:
             authors = {arrival.real: [self.script] for arrival in self.script_review().arrivals(self.changes)}
-        staging = SimpleNamespace(stage=self.stage, global_links=None)
+        staging = SimpleNamespace(stage=self.stage, global_links=None, left_out=set())
         review = DeliveryReview(staging, self.layout, self.packages, self.policy, (), (), self.destinations, authors)
         return review.check(self.stage.changes(), reported)
 

@@ -89,6 +89,15 @@ def test_sources_in_a_folder_that_is_named_like_output_are_no_output(checkout):
     assert checkout.verdicts(files) == [f"hold persistence {name}" for name in files]
 
 
+def test_a_tracked_dot_folder_is_configuration_under_a_name_of_output_too(checkout):
+    checkout.put({"lib/.made-up/run.js": "old", ".nuxt/app.config.mjs": "old"})
+    files = dict.fromkeys(["lib/.made-up/run.js", ".nuxt/app.config.mjs"], "new")
+    assert checkout.verdicts(files) == []
+    checkout.git("init")
+    checkout.git("add", ".")
+    assert checkout.verdicts(files) == ["hold persistence lib/.made-up/run.js"]
+
+
 def test_a_workspace_in_a_dot_folder_may_build(checkout):
     checkout.packages[".tools/maker"] = Package("maker", "1.0.0", "project", ".")
     assert checkout.verdicts({".tools/maker/dist/a.js": "new"}) == []
@@ -316,6 +325,13 @@ def test_an_honest_bin_may_be_changed_only_by_its_own_package(checkout):
     assert checkout.verdicts(changed, by=None) == ["warn shadowed-program node_modules/.bin/node"]
     assert checkout.verdicts(changed) == ["block shadowed-program node_modules/.bin/node"]
     assert checkout.verdicts({"node_modules/node/bin/node": "old", "src/a.js": "new"}) == []
+
+
+@pytest.mark.parametrize(("doubt", "action"), [(None, "warn"), ("its tarball is another's", "block")])
+def test_a_vital_bin_is_honest_only_if_its_package_is_beyond_doubt(checkout, doubt, action):
+    checkout.packages["node_modules/node"] = Package("node", "22.0.0", doubt=doubt)
+    files = {"node_modules/.bin/node": "-> ../node/bin/node", "node_modules/node/bin/node": "new"}
+    assert checkout.verdicts(files, by=None) == [f"{action} shadowed-program node_modules/.bin/node"]
 
 
 # Any tree

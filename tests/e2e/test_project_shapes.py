@@ -210,6 +210,17 @@ def test_a_folder_that_is_yet_to_be_built_matches_npm(world):
 
 
 @local
+@pytest.mark.parametrize("inner", ["sub", "sub.tgz"])
+def test_a_folder_or_tarball_inside_an_installed_package_matches_npm(world, inner):
+    files = {"sub/package.json": '{"name": "sub", "version": "1.0.0"}', "sub/index.js": "", "sub.tgz": tarball("sub")}
+    world.publish("heron", files=files)
+    assert world.npm("install", "heron").code == 0
+    world.manifest({"heron": "1", "sub": f"file:node_modules/heron/{inner}"})
+    assert world.same_as_npm("install").code == 0
+    assert world.same_as_npm("install").code == 0  # With nothing to do.
+    assert world.path("node_modules/sub/package.json").exists()
+
+
 def test_a_bin_that_lies_in_node_modules_matches_npm(world):
     publish_tool(world)
     world.manifest({"tool": "1"}, bin={"own": "node_modules/tool/cli.sh"})

@@ -185,6 +185,16 @@ def test_a_mirror_that_was_withheld_is_named_when_a_script_fails(world):
     assert (granted.code, granted.findings) == (0, []), granted
 
 
+def test_a_withheld_mirror_is_named_on_a_pass_too_but_only_if_a_script_ran(world):
+    world.publish("plain")
+    world.publish("builder", scripts={"install": "true"})
+    world.env |= {"ACME_MIRROR": f"https://files.example/?token={WORD}", "OPEN_MIRROR": "https://files.example/"}
+
+    assert world.safeinstall("npm", "install", "plain").findings == []
+    built = world.safeinstall("npm", "install", "builder")
+    assert (built.code, [finding["subject"] for finding in built.findings]) == (0, ["ACME_MIRROR"]), built
+
+
 def test_a_dependency_reads_no_login_in_a_manifest_or_lockfile(world):
     with_login = world.publish("by-login").url.replace("://", f"://me:{WORD}@")
     with_token = world.publish("by-token", scripts={"install": TELL}).url + f"?token={VALUE}"

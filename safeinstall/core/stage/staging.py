@@ -69,8 +69,9 @@ class Staging:
         for folder in self._layout.staged_folders:
             self.stage.add_root(folder)
             rules.append(PathRule(folder, "writable", self.stage.path(folder)))
-        for folder in dict.fromkeys([*self._layout.staged_folders, *self._files.beside_manifests]):
-            self._add_package(folder)
+        for folder in dict.fromkeys([*self._layout.staged_folders, *sorted(self._files.beside_manifests)]):
+            if not self._comes_with_modules(folder):
+                self._add_package(folder)
         rules += self._add_global()
         for source in self._files.local_sources:
             rules += self._add_local_source(source)
@@ -156,11 +157,11 @@ class Staging:
                 return [PathRule(written, "writable", self.stage.path(real))]
             return []
         if real == written:
-            if is_tarball:
+            if is_tarball and not self._comes_with_modules(real):
                 self.stage.add(real)
             return []
         for link in links_on_the_way(written):
-            if self._is_staged(link):
+            if self._is_staged(link) and not self._comes_with_modules(link):
                 self.stage.add(link)
         return [PathRule(real, "readable", real)] if is_tarball else []
 
@@ -172,7 +173,7 @@ class Staging:
         for path in host_paths:
             if not self._is_staged(path) or not is_plain_path(path):
                 continue
-            if any(is_within(path, modules.real) for modules in self._modules):
+            if self._comes_with_modules(path):
                 continue
             if os.path.isdir(path):
                 self.stage.add_folder(path)
@@ -183,6 +184,15 @@ class Staging:
         return any(is_within(path, folder) for folder in self._layout.staged_folders)
 
     # node_modules
+
+    def _comes_with_modules(self, path: str) -> bool:
+        return any(is_within(path, modules.real) for modules in self._modules)
+
+    def prefer_sketches(self) -> None:
+        """Start each node_modules as a sketch, unless a local dependency lies in one: a sketch would lack it."""
+        local = [*self._files.beside_manifests, *(source.place for source in self._files.local_sources)]
+        if not any(self._comes_with_modules(path) for path in local):
+            self.stage.prefer_sketches(self._files.manifest_names)
 
     def fill_modules(self, *, from_nothing: bool) -> None:
         """Bring the installed packages in. With `from_nothing`, those of the project itself stay out."""
