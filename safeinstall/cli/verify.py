@@ -20,6 +20,7 @@ from safeinstall.core.tree import is_folder
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
+from safeinstall.install.redaction import redacted_outcome, redactor_for
 from safeinstall.locks import FileLock
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager, Project
@@ -54,6 +55,7 @@ def verify(context: typer.Context) -> None:
         outcome = Outcome(_COMMAND, root, profile=policy.profile, findings=tuple(objections))
     else:
         outcome = _compare(manager, project, command, policy, record, options)
+    outcome = redacted_outcome(outcome, redactor_for(command, policy))  # A file may be named after a secret.
 
     modified = [finding for finding in outcome.findings if finding.rule == "modified"]
     if modified:

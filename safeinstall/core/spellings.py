@@ -4,11 +4,12 @@ import base64
 import json
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote
 
 SHORTEST = 6  # Anything shorter would match by chance.
 _SHORTEST_LINE = 12  # Of a value that has several.
 _PART_OF_A_NAME = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-/.")
+_NEVER_ESCAPED = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-.")  # In an address.
 _BLOCK_BYTES = 1 << 20
 
 
@@ -35,11 +36,14 @@ class Spellings:
     def __init__(self, values: Iterable[str]) -> None:
         self._spellings: set[bytes] = set()
         self._words: set[bytes] = set()
+        self._in_addresses: list[re.Pattern[bytes]] = []
         for value in values:
             if is_plain_word(value):
                 self._words.add(encoded(value.lower()))
             if len(value) >= SHORTEST:
                 self._spellings.update(spelling.lower() for spelling in _spellings_of(value))
+                if not _NEVER_ESCAPED.issuperset(encoded(value).lower()):
+                    self._in_addresses.append(_in_an_address(encoded(value)))
 
     def __bool__(self) -> bool:
         return bool(self._spellings)
@@ -47,6 +51,8 @@ class Spellings:
     def are_in(self, data: bytes) -> bool:
         """Whether any of them stands in `data`."""
         lowered = data.lower()
+        if any(pattern.search(lowered) for pattern in self._in_addresses):
+            return True
         return any(spelling in lowered for spelling in self._spellings) and bool(self._places_in(lowered))
 
     def are_in_file(self, path: str) -> bool:
@@ -90,6 +96,8 @@ class Spellings:
                 if spelling not in self._words or _stands_alone(lowered, start, end):
                     places.append((start, end))
                 start = lowered.find(spelling, end)
+        for pattern in self._in_addresses:
+            places += [match.span() for match in pattern.finditer(lowered)]
         return places
 
     def unfinished_at_end(self, data: bytes) -> int:
@@ -113,14 +121,25 @@ def _overlap(data: bytes, spelling: bytes) -> int:
     return 0
 
 
+def _in_an_address(value: bytes) -> re.Pattern[bytes]:
+    """Return a pattern for the value in lower case, with any of its signs escaped: programs differ in which."""
+    parts = []
+    for byte in value.lower():
+        sign = re.escape(bytes([byte]))
+        if byte in _NEVER_ESCAPED:
+            parts.append(sign)
+        elif byte == ord(" "):
+            parts.append(b"(?:%20|[ +])")
+        else:
+            parts.append(b"(?:%%%02x|%b)" % (byte, sign))
+    return re.compile(b"".join(parts))
+
+
 def _spellings_of(value: str) -> set[bytes]:
     """Return the value as it is, as an address and JSON spell it, in hexadecimal and Base64, and line by line."""
     raw = encoded(value)
     texts = {
-        quote(raw),
-        quote(raw, safe=""),
-        quote(raw, safe="!*'()"),  # As JavaScript has it.
-        quote_plus(raw),
+        quote(raw, safe=""),  # Also known when it is cut off, unlike the forms of `_in_an_address`.
         json.dumps(value)[1:-1],
         json.dumps(value, ensure_ascii=False)[1:-1],
         raw.hex(),

@@ -79,6 +79,15 @@ def test_a_value_goes_in_its_common_encodings(encoding, before):
     assert len(Redactor([ODD]).text(text).replace("***", "")) <= 8
 
 
+def test_a_value_goes_whichever_of_its_signs_an_address_escapes():
+    chance = random.Random(2)
+    for _ in range(300):
+        value = "Made" + "".join(chance.choices(string.punctuation + " é1", k=12))
+        text = quote(value, safe="".join(chance.sample(string.punctuation + " ", k=10)))
+        assert Redactor([value]).text(f"x{text}x") == "x***x"
+        assert Redactor([f"{value}2"]).text(f"Made up {text[:5]}") == f"Made up {text[:5]}"
+
+
 def test_secrets_that_overlap_leave_no_part_behind():
     assert Redactor(["abcdef12", "ef12ijkl"]).text("<abcdef12ijkl>") == "<***>"
 

@@ -270,3 +270,13 @@ def test_only_a_grant_by_its_exact_name_hands_over_a_secret_of_ours(world):
     assert {VALUE, WORD}.isdisjoint(wild.values())
     assert {request.headers["authorization"] for request in world.registry.requests} == {"Bearer ${SAFEINSTALL_KEY}"}
     assert places_with(world, result, VALUE, WORD) == []
+
+
+def test_verify_does_not_name_a_file_after_a_secret(world):
+    world.publish("careless", scripts={"install": "touch $ACME_TOKEN"})
+    world.policy({"packages": {"careless": {"env": ["ACME_TOKEN"]}}})
+    assert world.safeinstall("npm", "install", "careless", env={"ACME_TOKEN": VALUE}).code == 0
+    world.write(f"node_modules/careless/{VALUE}", "changed")
+    result = world.safeinstall("verify", env={"ACME_TOKEN": VALUE})
+    assert (result.code, "changed file node_modules/careless/***" in result.stderr) == (77, True), result
+    assert places_with(world, result, VALUE) == []
