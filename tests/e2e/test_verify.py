@@ -237,3 +237,15 @@ def test_verify_names_an_interrupted_install_and_leaves_it_to_the_next(world):
 
     install(world)
     assert differences(world) == set()
+
+
+@pytest.mark.local
+def test_what_a_script_made_leaves_the_record_when_npm_prunes_it_but_not_when_it_goes_missing(world):
+    make = "cd node_modules && mkdir -p made lost && touch made/a.js lost/a.js && ln -sfn ../src app"
+    small_project(world, scripts={"postinstall": make})
+    world.publish("later")
+    install(world)
+    shutil.rmtree(world.path("node_modules/lost"))
+    install(world, "install", "later")
+    assert not world.path("node_modules/made").exists()
+    assert differences(world) == {"missing package lost"}

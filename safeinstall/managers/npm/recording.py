@@ -154,7 +154,19 @@ class _RecordUpdate:
         return changes, found
 
     def _still_valid(self, files: Mapping[str, str]) -> dict[str, str]:
-        return {path: description for path, description in files.items() if self._is_old(path)}
+        valid = {}
+        for path, description in files.items():
+            if self._is_old(path) and not self._was_pruned(path):
+                valid[path] = description
+        return valid
+
+    def _was_pruned(self, path: str) -> bool:
+        """Whether it went with a folder or link that a script once made, and that npm has now removed as a stray."""
+        entry = package_of(path)
+        if entry in self._known or os.path.lexists(f"{self._staged}/{entry}"):
+            return False
+        real = f"{self._root}/{entry}"
+        return is_folder(real) or os.path.islink(real)
 
     def _is_old(self, path: str) -> bool:
         """Whether npm left the file as it was."""
