@@ -230,6 +230,21 @@ def test_a_package_cannot_plant_a_module_for_one_that_it_holds(world, good):
     assert "unproved-identity" in assert_only_plain_npm_is_fooled(world, "ci").rules
 
 
+def test_a_workspace_stands_for_a_dependency_once_it_is_granted_but_not_under_strict(world, good):
+    scripts = {"postinstall": f"node -e \"require('leaf')\" && {USE}"}
+    world.publish("good", "2.0.0", scripts=scripts, manifest={"peerDependencies": {"leaf": "1"}})
+    world.publish("part")
+    world.write("leaf/package.json", {"name": "leaf", "version": "1.0.0", "dependencies": {"part": "1"}})
+    world.write("leaf/index.js", "require('part')")
+    world.manifest({"good": "2"}, workspaces=["leaf"])
+    missed = world.safeinstall("npm", "install")
+    assert (missed.code, "allow good --read leaf" in missed.stderr) == (1, True), missed
+    assert world.safeinstall("allow", "good", "--user", "--read", "leaf").code == 0
+    assert (world.safeinstall("npm", "install").code, is_used(world)) == (0, True)
+    untrusted = world.safeinstall("--profile", "strict", "npm", "ci")
+    assert (untrusted.code, "Cannot find module 'leaf'" in untrusted.stderr) == (1, True), untrusted
+
+
 def test_a_read_grant_shows_another_package_and_a_miss_says_so(world, good):
     world.publish("good", "2.0.0", scripts={"postinstall": f"node -e \"require('plugin')\" && {USE}"})
     world.publish("part")

@@ -26,6 +26,7 @@ class Dependencies:
     on_host: Callable[[str], str]
     # By name, what a trusted project has asked for. It may put a fork in the place of a dependency.
     chosen: Mapping[str, Collection[Need]]
+    trust_project: bool  # Whether one of its workspaces or `file:` folders may stand for a dependency of that name.
 
     def visible_to(self, folder: str, granted_paths: Collection[str]) -> VisiblePackages:
         """Return the package in `folder`, those that `granted_paths` name, and all that they depend on."""
@@ -70,7 +71,7 @@ class Dependencies:
             for modules in _module_folders_above(folder):
                 new_links: dict[str, str] = {}
                 candidate = self._follow(f"{modules}/{need.name}", new_links)
-                if "/node_modules/" in candidate and self._fits(candidate, need):
+                if self._fits(candidate, need):
                     links |= new_links
                     yield candidate
                     break
@@ -93,6 +94,9 @@ class Dependencies:
         return os.path.normpath(os.path.join(os.path.dirname(path), links[path]))
 
     def _fits(self, folder: str, need: Need) -> bool:
+        if "/node_modules/" not in folder:  # Only the link to it is shown. Its files need a grant, like all sources.
+            local = self.packages.local(folder)
+            return self.trust_project and local is not None and local.name == need.name
         package, planned = self.packages.at(folder), self.packages.planned_at(folder)
         if package is None or planned is None:
             return False

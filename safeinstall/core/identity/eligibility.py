@@ -91,7 +91,7 @@ class GrantEligibility:
             for folder in self.layout.own_folders:
                 for need in choices_of(read_manifest(self.on_host(folder)), folder):
                     chosen.setdefault(need.name, []).append(need)
-        return Dependencies(self.packages, self.on_host, chosen)
+        return Dependencies(self.packages, self.on_host, chosen, self.policy.trust_project)
 
     # Doubts
 
