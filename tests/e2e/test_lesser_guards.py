@@ -177,3 +177,14 @@ def test_with_no_home_folder_a_command_says_so(world, home):
         assert result.code == 69, result
         assert "Set HOME" in result.stderr
         assert "Traceback" not in result.stderr
+
+
+def test_lock_runs_a_hook_installer_that_counts_on_the_hooks_folder(world):
+    world.git("init")
+    world.write("hook.sh", "#!/bin/sh\n")
+    world.manifest(scripts={"prepare": "cp hook.sh .git/hooks/pre-commit"})
+    world.policy({"project": {"write": [".git/hooks"]}})
+    for command in (["lock"], ["npm", "install"], ["lock"]):
+        result = world.safeinstall(*command)
+        assert result.code == 0, result
+    assert world.read(".git/hooks/pre-commit") == "#!/bin/sh\n"

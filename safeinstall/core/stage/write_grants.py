@@ -41,11 +41,16 @@ class WriteGrants:
             if self._is_source(granted.real) or not self.from_nothing:
                 stage.add(granted.real, partial(self._treatment_of, granted))
             else:
-                self.staging.left_out.add(granted.real)
+                self._leave_out(granted.real)
         if is_folder(staged):
             stage.make_private(granted.real)
         elif os.path.lexists(staged):
             stage.make_private(os.path.dirname(granted.real))
+
+    def _leave_out(self, path: str) -> None:
+        self.staging.left_out.add(path)
+        if self.layout.is_in_git_folder(path) and is_folder(path):
+            self.staging.stage.add_folder(path)  # Every repository has its hooks folder, so scripts count on that.
 
     def _is_source(self, path: str) -> bool:
         return self.layout.is_in_project(path) and not self.layout.is_in_git_folder(path)
