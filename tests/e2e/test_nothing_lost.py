@@ -188,3 +188,12 @@ def test_nothing_that_a_script_or_npm_can_write_is_the_users_file(world):
         assert (watch.read().count("again"), world.read("node_modules/kept/index.js").count("again")) == (1, 2)
     world.npm("install", "swapper")
     assert world.path("node_modules/kept/index.js").stat().st_mode & 0o100
+
+
+@pytest.mark.local
+def test_a_folder_that_may_not_be_moved_is_named_and_the_project_is_unchanged(world):
+    world.use_ordinary_user()
+    world.manifest(scripts={"prepare": "mkdir built && touch built/a.js && chmod a-w built"})
+    result = world.safeinstall("npm", "install")
+    assert (result.code, "built cannot be put in place" in result.stderr) == (69, True), result
+    assert [path.name for path in world.project.iterdir()] == ["package.json"]

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from safeinstall.core.stage.commit import commit
+from safeinstall.core.stage.stage import Change
 from safeinstall.core.stage.workspace import locked, open_workspace
 from safeinstall.errors import StorageError
 from tests.stage.installs import dies, erase, install, litter, recover, upgrade, write
@@ -136,3 +138,21 @@ def test_the_sweep_removes_an_abandoned_stage_and_spares_a_live_one(project, tmp
         recover()
         assert litter() == [Path(live.scratch)]
     assert litter() == []
+
+
+def test_a_colleagues_file_keeps_the_group_that_shares_it(tmp_path, monkeypatch):
+    team = 54400 if os.getuid() == 0 else [os.getgid(), *os.getgroups()][-1]
+    file, new = tmp_path / "file", tmp_path / "stage/new"
+    write(file, "old")
+    write(new, "new")
+    chown = os.chown
+    chown(file, -1, team)
+
+    def chown_as_a_member(path, uid, gid, **options):
+        if uid != -1:
+            raise PermissionError
+        chown(path, uid, gid, **options)
+
+    monkeypatch.setattr(os, "chown", chown_as_a_member)
+    commit([Change(str(file), str(new))], root=str(tmp_path), stage=str(new.parent), journal=tmp_path / "journal")
+    assert (file.read_text(), file.stat().st_gid) == ("new", team)

@@ -92,6 +92,11 @@ def _carry_out(plan: Journal, changes: Sequence[Change], journal: Path) -> None:
     for move in moves:
         try:
             _apply(move)
+        except PermissionError as error:
+            raise StorageError(
+                f"{move.target} cannot be put in place: it, or the folder that holds it, is read-only or not yours.",
+                "Make it yours and writable, or delete it. If a script makes it read-only, leave that step out.",
+            ) from error
         except OSError as error:
             if not _lost_race_with_tool(move, error):
                 raise
@@ -143,10 +148,11 @@ def _apply(move: Move) -> None:
 def _replace_file(move: Move, new: str, old_status: os.stat_result) -> None:
     """Replace one plain file with another.
 
-    A manifest is never missing, even for an instant, and keeps its owner as it would under npm.
+    A manifest is never missing, even for an instant, and keeps its group and owner as far as we may give them.
     """
     with contextlib.suppress(OSError):
-        os.chown(new, old_status.st_uid, old_status.st_gid, follow_symlinks=False)
+        os.chown(new, -1, old_status.st_gid, follow_symlinks=False)  # Any member of the group may do this much.
+        os.chown(new, old_status.st_uid, -1, follow_symlinks=False)
     try:
         os.link(move.target, move.old)
     except OSError:
