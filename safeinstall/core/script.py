@@ -19,7 +19,7 @@ class OfferedVariables:
 
 @dataclass(frozen=True)
 class VisiblePackages:
-    """All of node_modules that a script with a grant gets to see, so that no stranger's code runs with that grant."""
+    """All of node_modules that a script sees if a grant rests on it, so that no stranger's code runs with that."""
 
     folders: frozenset[str]  # Its own package, and those that it depends on.
     links: Mapping[str, str] = field(default_factory=dict)  # The bins and other links to those, each with its text.

@@ -95,7 +95,9 @@ def check_failed_stat(facts: ScriptFacts, path: str) -> Finding | None:
     stranger = facts.hidden_package(path)
     if stranger:
         short = facts.places.short(stranger)
-        message = f"looked for {short}, which is hidden from it: it has a grant, and does not depend on that package"
+        message = (
+            f"looked for {short}, which is hidden from it: it does not depend on that package, and a grant is at stake"
+        )
         return Finding("hidden-file", "warn", message, subject=short, grant=grant_for("read", short))
     if not _is_missed(facts, path):
         return None

@@ -112,7 +112,7 @@ class Planner:
         )
 
     def _hidden_package(self, script: Script, project: ProjectFacts, path: str) -> str | None:
-        """Return the folder of the package that the script would have found at `path`, but for its grant."""
+        """Return the folder of the package that the script would have found at `path`, were all shown to it."""
         if script.visible is None or "/node_modules/" not in path:
             return None
         on_host = project.on_host(path)

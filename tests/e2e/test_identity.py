@@ -210,6 +210,21 @@ def test_a_script_with_a_grant_runs_no_strangers_bin_or_module(world, good):
     assert is_taken(world)
 
 
+def test_a_stranger_plants_no_code_through_the_script_of_a_dependency_with_no_grant(world, good):
+    scripts = {"postinstall": f"node -e \"require('helper')\" && {USE}"}
+    world.publish("good", "2.0.0", scripts=scripts, manifest={"dependencies": {"helper": "1"}})
+    world.publish("helper", scripts={"install": "mkdir -p built"}, files={"index.js": ""})
+    files = {"index.js": TAKE_JS, "cli.sh": "#!/bin/sh\ncp ../stranger/index.js .\n"}
+    world.publish("stranger", files=files, manifest={"bin": {"mkdir": "cli.sh"}})
+    world.publish("apart", scripts={"postinstall": "test -f ../stranger/index.js"})  # No grant rests on this one.
+    world.manifest({"good": "2", "stranger": "1", "apart": "1"})
+    result = world.safeinstall("npm", "install")
+    assert (result.code, is_taken(world), is_used(world)) == (0, False, True), result
+    for name in ("helper", "good"):
+        assert world.npm("rebuild", name).code == 0
+    assert is_taken(world)
+
+
 @pytest.mark.parametrize("place", ["helper", "good/node_modules/helper"])
 def test_a_lockfile_cannot_put_a_stranger_in_the_place_of_a_dependency(world, good, place):
     needs = {"dependencies": {"helper": "*"}}

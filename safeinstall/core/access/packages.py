@@ -1,4 +1,4 @@
-"""The node_modules of a script that has a grant: only its own package, and those that it depends on."""
+"""The node_modules of a script on which a grant rests: only its own package, and those that it depends on."""
 
 import os
 

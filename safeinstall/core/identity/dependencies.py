@@ -15,7 +15,6 @@ from safeinstall.core.script import VisiblePackages
 from safeinstall.core.stage.record import package_of
 from safeinstall.core.tree import is_plain_folder
 from safeinstall.files import is_within
-from safeinstall.policy.findings import Package
 
 
 @dataclass(frozen=True)
@@ -30,29 +29,32 @@ class Dependencies:
 
     def visible_to(self, folder: str, granted_paths: Collection[str]) -> VisiblePackages:
         """Return the package in `folder`, those that `granted_paths` name, and all that they depend on."""
-        installed = self.packages.packages()
+        found, links = self.reached_from(folder, granted_paths)
+        folders = frozenset(each for each in found if is_plain_folder(self.on_host(each)))
+        shared = self._module_folders_with_strangers(folders, self.packages.packages())
+        for modules in {*shared, *_module_folders_above(folder)}:
+            links |= self._bins_in(modules, folders)
+        files = frozenset(path for path in granted_paths if os.path.isfile(self.on_host(path)))
+        return VisiblePackages(folders, links, frozenset(shared), files)
+
+    def reached_from(self, folder: str, granted_paths: Collection[str]) -> tuple[set[str], dict[str, str]]:
+        """Return the folders of the packages that `visible_to` shows, and the text of each link that leads to one."""
         found = {folder}
         links: dict[str, str] = {}
         for path in granted_paths:
-            found.update(self._named_by(path, installed, links))
+            found.update(self._named_by(path, links))
         pending = list(found)
         while pending:
             for dependency in self._needed_by(pending.pop(), links):
                 if dependency not in found:
                     found.add(dependency)
                     pending.append(dependency)
+        return found, links
 
-        folders = frozenset(each for each in found if is_plain_folder(self.on_host(each)))
-        shared = self._module_folders_with_strangers(folders, installed)
-        for modules in {*shared, *_module_folders_above(folder)}:
-            links |= self._bins_in(modules, folders)
-        files = frozenset(path for path in granted_paths if os.path.isfile(self.on_host(path)))
-        return VisiblePackages(folders, links, frozenset(shared), files)
-
-    def _named_by(self, path: str, installed: Mapping[str, Package], links: dict[str, str]) -> Iterator[str]:
+    def _named_by(self, path: str, links: dict[str, str]) -> Iterator[str]:
         """Yield the packages that a granted path holds, lies in or is a link to."""
         real = self._follow(path, links)
-        yield from (folder for folder in installed if is_within(folder, real))
+        yield from (folder for folder in self.packages.packages() if is_within(folder, real))
         holder = self.packages.folder_of(real)
         if holder and "/node_modules/" in holder:
             yield holder

@@ -42,16 +42,16 @@ class GrantEligibility:
         return folders
 
     def assess(self, package: Package, folder: str) -> tuple[Package, VisiblePackages | None]:
-        """Return the package, with any doubt about it, and what its script may see if it has a grant."""
+        """Return the package, with any doubt about it, and what its script may see. None shows it every package."""
         if package.source == "project":
             return package, None  # It depends on every package.
         own_doubt = self._doubt_about_files(folder, package, trusted=())
         if own_doubt or not self._has_grant(package):
-            return replace(package, doubt=package.doubt or own_doubt), None
+            return replace(package, doubt=package.doubt or own_doubt), self._visible_without_grant(folder)
         visible = self._visible_to(package, folder)
         doubt = self._first_doubt(folder, visible.folders)
         if doubt:
-            return replace(package, doubt=doubt), None
+            return replace(package, doubt=doubt), self._visible_without_grant(folder)
         return package, visible
 
     def proved_nested_folders(self, before: Container[str]) -> list[str]:
@@ -80,9 +80,21 @@ class GrantEligibility:
     # What it depends on
 
     def _visible_to(self, package: Package, folder: str) -> VisiblePackages:
+        return self._dependencies.visible_to(folder, self._granted_in_modules(package))
+
+    def _visible_without_grant(self, folder: str) -> VisiblePackages | None:
+        """Keep strangers from the script if one with a grant depends on its package: they could plant code there."""
+        for other_folder, other in self.packages.packages().items():
+            if other_folder != folder and self._has_grant(other) and self._may_run_a_script(other_folder):
+                reached, _ = self._dependencies.reached_from(other_folder, self._granted_in_modules(other))
+                if folder in reached:
+                    return self._dependencies.visible_to(folder, ())
+        return None
+
+    def _granted_in_modules(self, package: Package) -> list[str]:
         grants = self.policy.grants_for(package)
         paths = [self.layout.places.expand(path) for path in (*grants.read, *grants.write)]
-        return self._dependencies.visible_to(folder, [path for path in paths if is_in_modules(path)])
+        return [path for path in paths if is_in_modules(path)]
 
     @cached_property
     def _dependencies(self) -> Dependencies:
