@@ -1,5 +1,6 @@
 """The checks that need no script to run: the deny list, known malware, the cooldown and release anomalies."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -229,6 +230,8 @@ class ReleaseChecks:
         if not subject.is_unpacked:
             return check_release(subject.package, history, tarball_scripts=None, tarball_gyp=False, now=time.time())
         folder = self._on_host(subject.folder)
+        if self._packages.checkout_of(subject.folder) and not os.path.lexists(folder):
+            return None  # It was checked with the tree of a git dependency, which has since been packed and deleted.
         scripts = install_scripts(read_manifest(folder))
         return check_release(
             subject.package, history, tarball_scripts=scripts, tarball_gyp=builds_addon(folder), now=time.time()

@@ -204,3 +204,12 @@ def test_a_dependencys_shrinkwrap_cannot_pick_another_commit_of_a_declared_repos
     assert_held(world, "install")
     assert world.npm("install").code == 0
     assert world.path("node_modules/parent/node_modules/lib/forked.txt").exists()
+
+
+@local
+def test_a_script_among_a_git_packages_build_tools_is_no_anomaly(world):
+    world.publish("tool", scripts={"postinstall": "true"})
+    world.manifest({"built": repository(world, "built", scripts={"prepare": "true"}, devDependencies={"tool": "1"})})
+    result = world.safeinstall("npm", "install")
+    assert "tool" in {script["package"] for script in result.scripts}, result
+    assert (result.code, "release-anomaly" in result.rules) == (0, False), result
