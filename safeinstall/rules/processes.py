@@ -22,7 +22,12 @@ _INLINE_CODE = {
 }
 _INLINE_SHELL_CODE = re.compile(r"-[a-z]*[cs][a-z]*")
 _RUN_NO_FILE = ("-", "--verify", "--list")
-_TAKE_A_VALUE = ("-r", "--require", "--import", "--loader", "-o", "-W", "--library-path", "--preload", "--argv0")
+_TAKE_A_VALUE = (
+    "-r", "--require", "--import", "--loader", "-o", "-W",
+    # All those of the dynamic loader.
+    "--library-path", "--preload", "--argv0", "--audit", "--inhibit-rpath",
+    "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,6 +47,7 @@ BY_A_DEPENDENCY = {
         [run("/run/safeinstall/tools/first/claude")],
         [run("/bin/sh", "-e", "/run/safeinstall/tools/first/aws")],
         [run(LOADER, "/usr/bin/docker")],
+        [run(LOADER, "--inhibit-rpath", "x", "--audit", "y", "/usr/bin/docker")],
     ],
     "block decoy-leak": [[run("/usr/bin/echo", TOKEN)], lookup(f"{TOKEN[4:16]}.{TOKEN[16:]}.collect.example")],
     "block process-snooping": [

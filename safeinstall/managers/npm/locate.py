@@ -21,7 +21,6 @@ JS_DIR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
 _MAIN_FILE = "/bin/npm-cli.js"
 _WAITING_WRAPPERS = "SAFEINSTALL_LOCATING"  # The variable that lists the wrappers whose answer is awaited.
 _BINARY_MARK = b"\x7fELF"
-_PREFIX_OPTIONS = ("--prefix", "-C")
 _GET_NODE = "Install Node.js, or activate your version manager."
 
 
@@ -181,11 +180,17 @@ def prefixes_in(args: Sequence[str]) -> list[str]:
     folders = []
     for before, word in zip(["", *args], args, strict=False):
         option, equals, value = word.partition("=")
-        if before in _PREFIX_OPTIONS:
+        if _is_prefix_option(before):
             folders.append(word)
-        elif equals and option in _PREFIX_OPTIONS:
+        elif equals and _is_prefix_option(option):
             folders.append(value)
     return folders
+
+
+def _is_prefix_option(word: str) -> bool:
+    """npm takes any number of dashes, the one abbreviation that is unique, and `-C` after other letters."""
+    name = word.lstrip("-")
+    return word.startswith("-") and (name in ("prefix", "prefi") or name.endswith("C"))
 
 
 def _keep_shim_first(env: dict[str, str], shim: str) -> None:
