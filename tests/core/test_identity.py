@@ -35,6 +35,12 @@ def test_a_name_that_ends_like_a_tarball_is_read_as_npm_reads_it():
     check_entry({"name": "tool", "packageName": "tool.tgz", "version": "1.0.0", "resolved": address})
 
 
+@pytest.mark.parametrize("port", [0, 443, 8443])
+def test_only_the_registrys_own_port_names_a_package(port):
+    address = f"{REGISTRY}:{port}/alpha/-/alpha-1.0.0.tgz"
+    check_entry({"name": "alpha", "packageName": "alpha", "version": "1.0.0", "resolved": address})
+
+
 def test_another_host_cannot_name_a_package():
     url = "https://other.test/tool/-/tool-1.0.0.tgz"
     assert key_of(url) == url

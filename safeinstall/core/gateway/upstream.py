@@ -79,7 +79,7 @@ def _parse_proxy(url: str) -> UpstreamProxy:
         )
     return UpstreamProxy(
         host=parts.hostname,
-        port=port or _DEFAULT_PORTS[parts.scheme],
+        port=_DEFAULT_PORTS[parts.scheme] if port is None else port,
         tls=parts.scheme == "https",
         credentials=_credentials(parts),
     )

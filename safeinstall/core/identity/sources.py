@@ -84,7 +84,7 @@ def endpoint_of(url: str) -> str | None:
     """Return `host:port`, or None for text that is no web address."""
     try:
         parts = urlsplit(url)
-        port = parts.port or _DEFAULT_PORTS[parts.scheme]
+        port = _DEFAULT_PORTS[parts.scheme] if parts.port is None else parts.port
     except (ValueError, KeyError):
         return None
     host = parts.hostname
