@@ -200,3 +200,18 @@ def test_a_journal_that_cannot_be_read_is_refused(project, text, complaint):
     next(path for path in litter() if path.suffix == ".json").write_text(text)
     with pytest.raises(StorageError, match=complaint):
         recover()
+
+
+def test_no_kill_leaves_a_node_modules_that_was_made_only_to_hold_the_stage(project):
+    erase(project / "node_modules")
+    before = snapshot(project)
+    step = 0
+    while dies(recover, step, after="stage-"):
+        recover()
+        assert snapshot(project) == before, step
+        step += 1
+    assert step > 0
+
+    (project / "node_modules").mkdir()  # The user's own stays, though it is empty.
+    recover()
+    assert (project / "node_modules").is_dir()

@@ -26,6 +26,11 @@ def journals_of(key: str) -> list[Path]:
     return list(journals_folder().glob(f"{key}-*.json"))
 
 
+def made_modules_note(key: str) -> Path:
+    """Return the empty file that exists while the project has a node_modules that we made just to hold a stage."""
+    return state_dir() / "made-modules" / key
+
+
 def caches_of(key: str) -> list[Path]:
     """Return the project's cache of each package manager, and its last run, whose name is a longer hash."""
     return [*cache_dir().glob(f"*/{key}"), *state_dir().glob(f"reports/{key}*.json")]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from safeinstall.core.stage.projects import caches_of, journals_of, locks_folder, read_whereabouts
+from safeinstall.core.stage.projects import caches_of, journals_of, locks_folder, made_modules_note, read_whereabouts
 from safeinstall.core.stage.recovery import recover
 from safeinstall.core.stage.workspace import sweep_stages
 from safeinstall.core.tree import remove_tree
@@ -55,4 +55,5 @@ def _prune(lock_file: Path, notice: Callable[[str], None]) -> None:
             sweep_stages()
         for path in caches_of(lock_file.name):
             remove_tree(str(path))
+        made_modules_note(lock_file.name).unlink(missing_ok=True)
         lock_file.unlink()

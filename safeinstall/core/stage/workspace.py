@@ -14,7 +14,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from safeinstall.core.stage import commit
-from safeinstall.core.stage.projects import journals_folder, journals_of, locks_folder, note_whereabouts
+from safeinstall.core.stage.projects import (
+    journals_folder,
+    journals_of,
+    locks_folder,
+    made_modules_note,
+    note_whereabouts,
+)
 from safeinstall.core.stage.recovery import recover
 from safeinstall.core.stage.stage import Change, Stage
 from safeinstall.core.tree import (
@@ -31,7 +37,6 @@ from safeinstall.errors import StorageError
 from safeinstall.locks import FileLock
 
 _INNER_STAGE = f"{OUR_PREFIX}-stage-"
-_LONE_INNER_STAGE = f"{_INNER_STAGE}alone-"  # We made node_modules just to hold it.
 _LARGE_STAGE = 3000  # After a commit, a stage with more files is deleted once we have returned.
 
 
@@ -210,11 +215,12 @@ def _place_stage(root: str, scratch: str, token: str) -> str:
     can_hold_stage = is_folder(modules) if has_modules else os.access(root, os.W_OK)
     if not can_hold_stage or mount_of(modules) == mount_of(scratch):
         return scratch
-    if has_modules:
-        inner_stage = f"{modules}/{_INNER_STAGE}{token}"
-    else:
+    if not has_modules:
+        note = made_modules_note(short_hash(root))
+        _make_own_folder(note.parent)
+        note.touch()  # First, so that no kill can leave the folder unaccounted for.
         os.mkdir(modules)
-        inner_stage = f"{modules}/{_LONE_INNER_STAGE}{token}"
+    inner_stage = f"{modules}/{_INNER_STAGE}{token}"
     with keeping_times(modules):
         os.mkdir(inner_stage, 0o700)
     return inner_stage
@@ -223,16 +229,16 @@ def _place_stage(root: str, scratch: str, token: str) -> str:
 def _remove_inner_stages(root: str) -> None:
     """Remove every stage in the root's node_modules, and node_modules too if it was there for a stage alone."""
     modules = f"{root}/node_modules"
-    if not is_folder(modules):
-        return
-    for name in os.listdir(modules):
-        if not name.startswith(_INNER_STAGE):
-            continue
-        with keeping_times(modules):
-            remove_tree(f"{modules}/{name}")
-        if name.startswith(_LONE_INNER_STAGE):
-            with contextlib.suppress(OSError):  # It stays if packages were committed to it.
-                os.rmdir(modules)
+    names = os.listdir(modules) if is_folder(modules) else []
+    for name in names:
+        if name.startswith(_INNER_STAGE):
+            with keeping_times(modules):
+                remove_tree(f"{modules}/{name}")
+    note = made_modules_note(short_hash(root))
+    if note.exists():
+        with contextlib.suppress(OSError):  # It stays if packages were committed to it.
+            os.rmdir(modules)
+        note.unlink()
 
 
 def _is_slow_to_remove(workspace: Workspace) -> bool:
