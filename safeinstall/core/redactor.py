@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from safeinstall.core.secret_values import is_secret_name, secret_flag_values
+from safeinstall.core.secret_values import is_secret_name, secret_flag_values, tokens_in
 from safeinstall.core.spellings import SHORTEST, Spellings, decoded, encoded, is_plain_word
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.trace.events import Event
@@ -28,7 +28,7 @@ _LOGIN_SETTING = (
 )
 _LOGIN_FLAG = r"(?i)(?:--|\S*:)_(?:authToken|auth|password)"  # A whole word, whose value is the next one.
 _QUERY = r"\?[\w.-]+=[^\s\"'<>#\\]+"
-_PARAMETER = r"(?<=[?&])([\w.-]+)=(?!\$)[^&]+"  # A `$` starts a variable's name, in a script's command.
+_PARAMETER = r"(?<=[?&])([\w.-]+)=(?!\$)([^&]+)"  # A `$` starts a variable's name, in a script's command.
 
 
 def scrub(text: str) -> str:
@@ -47,14 +47,17 @@ def _without_logins(text: str) -> str:
 
 
 def _without_query_tokens(text: str) -> str:
+    """Return `text` with a mask for each value, in an address's query, that has a secret's name or looks generated."""
     if "://" not in text or "?" not in text:
         return text
     return re.sub(_QUERY, lambda query: re.sub(_PARAMETER, _masked_parameter, query[0]), text)
 
 
 def _masked_parameter(parameter: re.Match[str]) -> str:
-    name = parameter[1]
-    return f"{name}={MASK}" if is_secret_name(name) else parameter[0]
+    name, value = parameter.groups()
+    if is_secret_name(name) or tokens_in(value):
+        return f"{name}={MASK}"
+    return parameter[0]
 
 
 def _is_login_flag(word: str) -> bool:

@@ -124,6 +124,8 @@ def test_a_batch_of_events_is_redacted_like_each_alone():
     [
         ("GET https://a.test/x.tgz?v=1&access_token=made-up 200", "GET https://a.test/x.tgz?v=1&access_token=*** 200"),
         ("https://a.test/x?X-Amz-Signature=made-up&v=1", "https://a.test/x?X-Amz-Signature=***&v=1"),
+        ("https://a.test/x?download=Zq8Xv3Lm9Tk2Wb7Rn4Yc&v=1", "https://a.test/x?download=***&v=1"),
+        ("https://a.test/x?download=some-tool-linux-x64.tgz", None),
         ("https://made-up@a.test/x", "https://a.test/x"),
         ("curl https://a.test/?token=$TOKEN", None),
         ("https://a.test/?sponsor=1&keyword=x", None),
