@@ -241,7 +241,7 @@ def test_verify_names_an_interrupted_install_and_leaves_it_to_the_next(world):
 
 @pytest.mark.local
 def test_what_a_script_made_leaves_the_record_when_npm_prunes_it_but_not_when_it_goes_missing(world):
-    make = "cd node_modules && mkdir -p made lost && touch made/a.js lost/a.js && ln -sfn ../src app"
+    make = "cd node_modules && mkdir -p made lost && touch made/a.js lost/a.js stamp .stamp && ln -sfn ../src app"
     small_project(world, scripts={"postinstall": make})
     world.publish("later")
     install(world)
@@ -249,3 +249,19 @@ def test_what_a_script_made_leaves_the_record_when_npm_prunes_it_but_not_when_it
     install(world, "install", "later")
     assert not world.path("node_modules/made").exists()
     assert differences(world) == {"missing package lost"}
+
+
+@pytest.mark.local
+def test_either_of_two_packages_may_have_got_a_bins_name(world):
+    for name in ("first", "second"):
+        world.publish(name, manifest={"bin": {"same": "cli.js"}}, files={"cli.js": "#!/usr/bin/env node\n", "a.js": ""})
+    world.manifest({"second": "1.0.0"}, devDependencies={"first": "1.0.0"})
+    install(world, "install", "--omit=dev")
+    assert differences(world) == set()
+    install(world)
+    assert differences(world) == set()
+
+    linked = world.path("node_modules/.bin/same").resolve()
+    linked.chmod(0o644)
+    world.path("node_modules/first/a.js").chmod(0o755)
+    assert differences(world) == {f"changed file {linked.parent.name}/cli.js", "changed file first/a.js"}

@@ -81,10 +81,10 @@ def entries_for(project: str, package: Package) -> list[tuple[str, tuple[str, ..
     return [(lockfile, ("packages", location)), (lockfile, tuple(version_1_keys))]
 
 
-def declares_bin(folder: str, name: str, file: str) -> bool:
-    """Whether the manifest in `folder` offers `file` as the program `name`."""
+def bin_names(folder: str, file: str) -> set[str]:
+    """Return the names under which the manifest in `folder` offers `file` as a program."""
     manifest = read_json(f"{folder}/package.json")
     bins = table(manifest, "bin")
     if isinstance(manifest.get("bin"), str):
         bins = {str(manifest.get("name")): manifest["bin"]}
-    return any(os.path.basename(key) == name and os.path.normpath(str(path)) == file for key, path in bins.items())
+    return {os.path.basename(key) for key, path in bins.items() if os.path.normpath(str(path)) == file}

@@ -161,12 +161,11 @@ class _RecordUpdate:
         return valid
 
     def _was_pruned(self, path: str) -> bool:
-        """Whether it went with a folder or link that a script once made, and that npm has now removed as a stray."""
+        """Whether it went with an entry that a script once made, and that npm has now removed as a stray."""
         entry = package_of(path)
         if entry in self._known or os.path.lexists(f"{self._staged}/{entry}"):
             return False
-        real = f"{self._root}/{entry}"
-        return is_folder(real) or os.path.islink(real)
+        return os.path.lexists(f"{self._root}/{entry}")
 
     def _is_old(self, path: str) -> bool:
         """Whether npm left the file as it was."""

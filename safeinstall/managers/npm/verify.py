@@ -20,7 +20,7 @@ from safeinstall.core.stage.record import (
 from safeinstall.core.tree import SET_ID_BITS, is_folder, walk
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.files import is_within
-from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, declares_bin
+from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, bin_names
 
 
 @dataclass(frozen=True)
@@ -145,10 +145,21 @@ class Comparison:
         description = describe_with_set_id(f"{self.project}/{path}")
         if path in self.record.changes:
             return description == self.record.changes[path]
-        if description == describe_with_set_id(f"{self.pristine}/{path}"):
+        pristine = describe_with_set_id(f"{self.pristine}/{path}")
+        if description == pristine:
             return True
         # Of two packages that want one name either may have got it, and a script may have made the file.
+        if _as_program(description) == _as_program(pristine):
+            return self._may_differ_in_mode(path, is_program=description == _as_program(description))
         return self._is_declared_bin(path)
+
+    def _may_differ_in_mode(self, path: str, *, is_program: bool) -> bool:
+        """Whether `path` is one of its package's bins, and executable if it is linked. npm sets the bit as it links."""
+        package = package_of(path)
+        names = bin_names(f"{self.pristine}/{package}", path[len(package) + 1 :])
+        links = [f"{_owner_of_modules(package)}node_modules/.bin/{name}" for name in names]
+        is_linked = any(_bin_target(self.project, link) == path for link in links)
+        return bool(names) and (is_program or not is_linked)
 
     def _is_declared_bin(self, path: str) -> bool:
         """Whether `path` is a bin link that a package in the same node_modules asks for."""
@@ -163,7 +174,7 @@ class Comparison:
         # A package that was packed here has its manifest in the record, which is checked like any other file.
         root = self.project if package in self.record.packed else self.pristine
         file = target[len(package) + 1 :]
-        return declares_bin(f"{root}/{package}", os.path.basename(path), file)
+        return os.path.basename(path) in bin_names(f"{root}/{package}", file)
 
     def _was_sound(self, path: str, description: str) -> bool:
         """Whether a file that an earlier install left, and that this one built on, was as it should be."""
@@ -214,6 +225,12 @@ def _is_same_tarball(wanted: dict[str, Any], actual: dict[str, Any]) -> bool:
     if "integrity" not in wanted or str(wanted.get("resolved")).startswith("git"):
         return True  # A bundled package, a link or a commit, each of which is compared in its own way.
     return not set(str(wanted["integrity"]).split()).isdisjoint(str(actual.get("integrity")).split())
+
+
+def _as_program(description: str) -> str:
+    """Return how a file would be described if it were executable."""
+    kind, _, content = description.partition(":")
+    return f"program:{content}" if kind == "file" else description
 
 
 def _owner_of_modules(path: str) -> str:
