@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from safeinstall.files import is_within
+from safeinstall.files import is_in_modules, is_within
 from safeinstall.policy.findings import Action, Finding, grant_for
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import Area, ScriptFacts
@@ -99,11 +99,25 @@ def check_failed_stat(facts: ScriptFacts, path: str) -> Finding | None:
             f"looked for {short}, which is hidden from it: it does not depend on that package, and a grant is at stake"
         )
         return Finding("hidden-file", "warn", message, subject=short, grant=grant_for("read", short))
-    if not _is_missed(facts, path):
+    missed = path if _is_missed(facts, path) else _missed_modules(facts, path)
+    if missed is None:
         return None
-    short = facts.places.short(path)
+    short = facts.places.short(missed)
     message = f"looked for {short}, which is hidden from it"
     return Finding("hidden-file", "warn", message, subject=short, grant=grant_for("read", short))
+
+
+def _missed_modules(facts: ScriptFacts, path: str) -> str | None:
+    """Return the hidden node_modules above a `file:` folder that `path` is in. A monorepo keeps packages there."""
+    holder, in_modules, _ = f"{path}/".partition("/node_modules/")
+    if not in_modules or facts.package.source != "file" or is_in_modules(facts.folder):
+        return None
+    modules = f"{holder}/node_modules"
+    if not is_within(facts.folder, holder) or facts.area(modules) in ("own", "modules"):
+        return None
+    if modules in facts.readable or modules in facts.ignored:
+        return None
+    return modules if facts.is_hidden(modules) else None
 
 
 def check_missed_program(facts: ScriptFacts, path: str) -> Finding | None:
@@ -138,8 +152,8 @@ def _is_missed(facts: ScriptFacts, path: str) -> bool:
 
 def _is_optional(facts: ScriptFacts, path: str) -> bool:
     """Whether tools do well without the file. They look for their own settings in the home, and have defaults."""
-    if any(is_within(path, folder) for folder in _SYSTEM_EXTRAS):
-        return True
+    if facts.area(path) == "system":  # A home or a project may itself lie in one of these.
+        return any(is_within(path, folder) for folder in _SYSTEM_EXTRAS)
     places = facts.places
     if is_within(places.project, places.home) and is_within(path, places.project):
         return False  # The project's, even if the project lies in a dot folder.

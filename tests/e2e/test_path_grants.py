@@ -175,3 +175,20 @@ def test_our_folders_in_the_project_are_out_of_its_scripts_reach(world, variable
     result = world.safeinstall("npm", "install")
     assert result.code == 77, result
     assert not world.path("kept/safeinstall/new").exists()
+
+
+@pytest.mark.local
+def test_a_folder_in_another_monorepo_is_told_which_grant_shows_its_packages(world):
+    prepare = {"prepare": "node -e \"require('hoisted')\""}
+    world.write("~/other/node_modules/hoisted/index.js", "")
+    world.write("~/other/packages/lib/package.json", {"name": "lib", "version": "1.0.0", "scripts": prepare})
+    world.manifest({"lib": f"file:{world.path('~/other/packages/lib')}"})
+
+    result = world.safeinstall("npm", "install")
+
+    assert result.code == 1, result
+    [finding] = result.findings
+    assert finding["grant"] == {"kind": "read", "value": "~/other/node_modules"}
+    assert "~/other/node_modules" in result.stderr
+    world.policy({"packages": {finding["origin"]: {"read": ["~/other/node_modules"]}}})
+    assert world.safeinstall("npm", "install").code == 0

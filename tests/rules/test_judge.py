@@ -224,3 +224,11 @@ def test_a_project_in_an_agents_folder_may_search_upward_but_not_open_its_login(
     assert not judged([do("read", f"{HOME}/.codex/.babelrc", "ENOENT")], facts).blocked
     assert judged([do("read", f"{HOME}/.codex/auth.json", "ENOENT")], facts).blocked
     assert judged([do("read", f"{HOME}/.claude/.babelrc", "ENOENT")], facts).blocked
+
+
+def test_a_home_or_project_under_var_or_opt_is_no_optional_part_of_the_system():
+    places = Places("/opt/app", "/var/home/u")
+    facts = replace(DEPENDENCY, folder="/opt/app/node_modules/pkg", places=places, is_hidden=lambda _: True)
+    assert verdicts([do("read", "/var/home/u/diary.txt", "ENOENT")], facts) == "hold hidden-file"
+    assert verdicts([do("read", "/opt/app/main.js", "ENOENT")], facts) == "hold hidden-file"
+    assert verdicts([do("read", "/opt/tool/settings", "ENOENT")], facts) == "warn hidden-file"
