@@ -283,3 +283,13 @@ def test_on_two_cores_scripts_overlap_only_where_their_order_cannot_show(world):
     result = world.run("taskset", "-c", two_cores, SAFEINSTALL, "npm", "install")
 
     assert (result.code, len(result.scripts)) == (0, 4), result
+
+
+@local
+def test_scripts_are_told_of_production_when_dev_is_omitted(world):
+    tell = {"postinstall": "echo $NODE_ENV > mode.txt"}
+    world.publish("teller", scripts=tell)
+    world.manifest({"teller": "1"}, scripts=tell)
+    for args, mode in ((["install"], "\n"), (["ci", "--omit=dev"], "production\n")):
+        assert world.same_as_npm(*args).code == 0
+        assert world.read("mode.txt") == world.read("node_modules/teller/mode.txt") == mode

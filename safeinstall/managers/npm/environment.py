@@ -53,8 +53,7 @@ def sort_offered(offered: Mapping[str, str], config: NpmConfig) -> OfferedVariab
     for name, value in {**config.kept_from_npm(), **offered}.items():
         setting = setting_in(name)
         if not setting:
-            has_query = name == "npm_package_resolved" and "?" in value
-            if matches(name, _SET_BY_NPM) and not has_query:
+            if _is_npms_own(name, value):
                 harmless[name] = value
         elif setting not in _OUR_SETTINGS:
             on_request[name] = value
@@ -64,3 +63,12 @@ def sort_offered(offered: Mapping[str, str], config: NpmConfig) -> OfferedVariab
     path = offered.get("PATH", "").split(":")
     added_by_npm = [folder for folder in path if folder.endswith(("/node_modules/.bin", "/node-gyp-bin"))]
     return OfferedVariables(harmless, on_request, tuple(added_by_npm))
+
+
+def _is_npms_own(name: str, value: str) -> bool:
+    """Whether npm sets this variable itself, to a value that any script may see."""
+    if name == "NODE_ENV":
+        return value == "production"  # It does so when it omits `dev`.
+    if name == "npm_package_resolved":
+        return "?" not in value
+    return matches(name, _SET_BY_NPM)
