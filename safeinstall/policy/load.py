@@ -201,7 +201,7 @@ def _resolve_webhook(settings: Mapping[str, str] | None, notes: list[str]) -> We
         return None
     secret = settings.get("secret") or os.environ.get(settings["secret_env"])
     if not secret:
-        # A webhook's failure never changes a verdict, so this is no error.
-        notes.append(f"The webhook is off, because {settings['secret_env']} is not set.")
+        # A webhook's failure never changes a verdict, so this is no error. The name may be the secret, by mistake.
+        notes.append("The webhook is off, because the variable that its `secret_env` names is not set.")
         return None
     return Webhook(settings["url"], secret)

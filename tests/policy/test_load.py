@@ -207,12 +207,19 @@ def test_webhook(policies, monkeypatch):
     monkeypatch.delenv("HOOK_KEY", raising=False)
     policy = policies.load(user="webhook: {url: 'https://a.example/h', secret_env: HOOK_KEY}")
     assert policy.webhook is None
-    assert "HOOK_KEY" in policy.notes[0]
+    assert "secret_env" in policy.notes[0]
     monkeypatch.setenv("HOOK_KEY", "hush")
     assert policies.load().webhook == Webhook("https://a.example/h", "hush")
     with pytest.raises(PolicyError) as raised:
         policies.load(user="webhook:\n  secret: *hush")
     assert "hush" not in str(raised.value)
+
+
+def test_a_secret_that_is_given_as_a_variables_name_is_not_repeated(policies):
+    secret = "Zq8Xv3Lm9Tk2Wb7Rn4Yc"
+    [note] = policies.load(user=f"webhook: {{url: 'https://a.example/h', secret_env: {secret}}}").notes
+    assert "secret_env" in note
+    assert secret not in note
 
 
 def test_suggestions_leave_out_what_is_granted(policies):
