@@ -58,7 +58,7 @@ harmless: [
   .stylelintcache, .last_build_id, .openapi-generator-ignore, "*.tsbuildinfo", "*.d.ts", "*.d.cts", "*.d.mts", "*.map",
   "*.log", "*.stamp", "*.example", "*.sample", src, "*.src", "*.crc", "*.arc", "*.lrc", "*.generated.json",
   "*.schema.json", schema.json, version.json, build-info.json, buildinfo.json, stats.json, licenses.json, openapi.json,
-  swagger.json, custom-elements.json, web-types.json, oclif.manifest.json,
+  swagger.json, custom-elements.json, web-types.json, oclif.manifest.json, src.js, src.cjs, src.mjs, arc.js, crc.js,
 ]
 # Away from a package.json, these are an application's sources.
 sources: [app.config.*, app.*.config.*, env.config.*, environment.config.*, runtime.config.*, database.config.*]

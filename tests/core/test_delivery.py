@@ -45,6 +45,7 @@ ORDINARY = """
     build/Release/.deps/a.d lib/a.config.js public/.well-known/a.json public/.htaccess public/manifest.json
     src/generated/client/package.json src/generated/.openapi-generator/FILES src/locales/en.yml src/data.json
     src/app/app.config.ts src/a.config.d.ts prisma/client/package.json prisma/client/index.js .gitignore tmp/.gitkeep
+    src.js lib/crc.js
     tsconfig.tsbuildinfo .eslintcache .svelte-kit/tsconfig.json .nuxt/app.config.mjs web/.next/.babelrc .astro/a.json
     .wxt/tsconfig.json .react-router/types/a.ts .turbo/a.log .nx/cache/a .angular/cache/a .cache/a
     env.d.ts version.json notes.txt package-lock.json node_modules/.prisma/client/a.js node_modules/ms/.vscode/a.json
