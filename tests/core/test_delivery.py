@@ -38,7 +38,7 @@ CONFIGURATION = """
     src/deep/vite.config.ts dist/.mcp.json dist/deep/CLAUDE.md .nuxt/.envrc public/lefthook.yml
     .made-up/:a/b.js .made-up/:dist/a.js .made-up/:.gitignore .made-up/:node_modules/a.js web/.storybook/:main.js
     .github/:dependabot.yml .github/workflows/:ci.yml ci/:run.sh .husky/:pre-push dist/.vscode/:tasks.json
-    src/.git/config/:a .yarn/:releases/a.cjs src/lib/.made-up dist/eslint.config.js
+    src/.git/config/:a .yarn/:releases/a.cjs src/lib/.made-up dist/eslint.config.js src/bare/HEAD
 """
 ORDINARY = """
     dist/index.js dist/package.json dist/tsconfig.json dist/vite.config.js dist/.vite/manifest.json build/Makefile
@@ -202,6 +202,13 @@ def test_other_files_that_git_obeys_need_a_grant(checkout, setting, existing, ch
     assert_held_until_granted(checkout, {changed: "new"}, changed)
 
 
+@pytest.mark.parametrize("changed", ["server/hooks/post-receive", "server/config"])
+def test_a_bare_repository_needs_a_grant(checkout, changed):
+    assert checkout.verdicts({changed: "new"}) == []
+    checkout.git("init", "--bare", "server")
+    assert_held_until_granted(checkout, {changed: "new"}, changed.removesuffix("/post-receive"))
+
+
 def test_a_grant_of_the_hooks_folder_holds_good_where_that_is_a_link(checkout):
     checkout.git("init")
     checkout.put({".git/hooks": "-> ../tools/hooks"})
@@ -221,6 +228,9 @@ def test_a_grant_of_the_hooks_folder_holds_good_where_that_is_a_link(checkout):
         ({"web/vite.config.js": "-> ../src/a.js"}, "src/a.js", "src/a.js"),
         ({".vscode": "-> cfg", "cfg/tasks.json": "-> ../src/a.txt"}, "src/a.txt", "src/a.txt"),
         ({".claude": "-> ."}, "notes.txt", "notes.txt"),
+        ({".claude": "-> tools/node_modules"}, "tools/node_modules/commands/a.md", "tools/node_modules"),
+        ({"web": "-> node_modules"}, "node_modules/AGENTS.md", "node_modules/AGENTS.md"),
+        ({"web": "-> node_modules"}, "node_modules/.vscode/tasks.json", "node_modules/.vscode"),
         ({"web": "-> node_modules/pkg"}, "node_modules/pkg/.mcp.json", "node_modules/pkg/.mcp.json"),
         ({".vscode": "-> node_modules/pkg/editor"}, "node_modules/pkg/editor/tasks.json", "node_modules/pkg/editor"),
     ],
@@ -246,11 +256,23 @@ def test_everyday_links_guard_nothing(checkout):
     assert checkout.verdicts({**files, "web/shared": "-> ../common", "web/up": "-> .."}) == []
 
 
-@pytest.mark.parametrize("brought", ["node_modules/pkg/.mcp.json", "dist/pkg/vite.config.js"])
+@pytest.mark.parametrize(
+    "brought",
+    ["node_modules/pkg/.mcp.json", "dist/pkg/vite.config.js", "node_modules/AGENTS.md", "a/node_modules/b.toml"],
+)
 def test_a_new_link_answers_for_what_it_brings_into_the_sources(checkout, brought):
     folder = os.path.dirname(brought)
     assert checkout.verdicts({f"{folder}/a.js": "new", "web": f"-> {folder}"}) == []
     assert_held_until_granted(checkout, {brought: "new", "web": f"-> {folder}"}, "web")
+
+
+def test_a_link_to_a_whole_node_modules_does_not_name_what_is_installed(checkout):
+    installed = ["pkg/.vscode/a.json", "@scope/pkg/AGENTS.md", ".bin/maker", ".package-lock.json", ".cache/a"]
+    files = {f"node_modules/{name}": "new" for name in installed}
+    link = {"src/vendor": "-> ../node_modules"}
+    assert checkout.verdicts({**files, **link}) == []
+    checkout.put(link)
+    assert checkout.verdicts(files) == []
 
 
 def test_a_new_link_cannot_bring_a_policy(checkout):

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import Literal
 
 from safeinstall.core.access.grants import DeniedPaths
-from safeinstall.core.delivery.guarded import delivery_lists, known_root
+from safeinstall.core.delivery.guarded import delivery_lists, known_root, lends_name
 from safeinstall.core.delivery.husky import HuskyException
 from safeinstall.core.delivery.in_use import Alias, InUse, find_in_use
 from safeinstall.core.delivery.routes import AfterCommit, Arrival
@@ -123,6 +123,8 @@ class Destinations:
             if self.trees.top_of(folder) is None or is_within(link.real, folder):
                 continue
             for below in view.files_below(folder):
+                if not lends_name(link.real, folder, below):
+                    continue
                 # A second name for what is guarded where it lies changes nothing, unless that name was another's.
                 if is_replacement or not self._by_real_name(folder + below):
                     yield below

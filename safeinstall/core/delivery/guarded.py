@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from safeinstall.core.manifest import MANIFEST
 from safeinstall.dirs import OUR_PREFIX, POLICY_AND_LOCK
 from safeinstall.files import is_in_modules, is_within
+from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.load import load_profile_data
 from safeinstall.policy.places import Patterns, Places
 
@@ -92,6 +93,21 @@ def known_root(name: str) -> str | None:
         if match:
             roots.append(name[: match.end()])
     return min(roots, key=len, default=None)
+
+
+def lends_name(link: str, destination: str, below: str) -> bool:
+    """Whether what lies `below` a link's destination is also judged under the link's name.
+
+    A link to a whole node_modules does not name what the manager installed there, unless tools obey the link itself.
+    """
+    if is_in_modules(below):
+        return False
+    if not destination.endswith("/node_modules") or known_root(f"/{os.path.basename(link)}"):
+        return True
+    entry, _, inside = below.removeprefix("/").partition("/")
+    if entry.startswith("."):
+        return entry not in (".bin", *knowledge().hidden_lockfiles) and not entry.startswith(OUR_PREFIX)
+    return not inside
 
 
 def configuration_root(name: str, *, is_beside_manifest: bool) -> str | None:

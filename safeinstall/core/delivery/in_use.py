@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from safeinstall.core.delivery.git_files import paths_git_obeys, tracked_files
-from safeinstall.core.delivery.guarded import HUSKY_FOLDER, known_root
+from safeinstall.core.delivery.guarded import HUSKY_FOLDER, known_root, lends_name
 from safeinstall.core.delivery.routes import upwards
 from safeinstall.core.layout import Layout
 from safeinstall.core.repository import Repository, repository_git_uses
 from safeinstall.files import is_in_modules, is_within
 from safeinstall.links import PathRoute, follow
 
+_PARTS_OF_A_GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
 _MOST_FOLDERS = 5000  # For a search that need not be whole. The project may be someone's home folder.
 # No tool that runs as the user finds anything in such a folder either.
 _OUT_OF_REACH = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
@@ -62,8 +63,6 @@ class CheckoutLinks:
         leads_back_up = is_within(link, route.destination)
         if leads_back_up and not known_root(f"/{os.path.basename(link)}"):
             return  # It would give its name to all that lies around it.
-        if route.destination.endswith("/node_modules"):
-            return  # Or to all that is installed.
         self.routes.add(route)
         self._by_destination.setdefault(route.destination, []).append(link)
         for step in route.steps:
@@ -78,10 +77,8 @@ class CheckoutLinks:
         for alias in aliases:  # It grows as links are found.
             for above in upwards(alias.path):
                 below = alias.path[len(above) :]
-                if below and is_in_modules(f"/{os.path.basename(above)}{below}"):
-                    continue  # A link lends its name to a package at most, not to all that is installed.
                 for link in self._by_destination.get(above, ()):
-                    if link not in followed:
+                    if link not in followed and lends_name(link, above, below):
                         followed.add(link)
                         aliases.append(Alias(link + below, min(alias.shared, len(below))))
         return aliases
@@ -95,6 +92,7 @@ class InUse:
     git: RouteSet = field(default_factory=RouteSet)  # Its folders, hooks and configuration files.
     links: CheckoutLinks = field(default_factory=CheckoutLinks)
     repositories: list[Repository] = field(default_factory=list)  # Around the install's folders, and in them.
+    bare_repositories: list[Repository] = field(default_factory=list)  # They track no file.
     module_folders: set[str] = field(default_factory=set)  # Each entry called node_modules that is in no other.
     _tracked: dict[Repository, frozenset[str] | None] = field(default_factory=dict)
 
@@ -124,11 +122,12 @@ def find_in_use(layout: Layout, policy_files: Iterable[str], *, whole: bool) -> 
 
     _search(found, layout.staged_folders, whole=whole)
     _search_above(found, layout)
-    for path in paths_git_obeys(found.repositories, layout.home):
+    repositories = [*found.repositories, *found.bare_repositories]
+    for path in paths_git_obeys(repositories, layout.home):
         found.git.add(follow(path))
     if layout.repository:  # The project's scripts are lent this folder, even where it lies above the project.
         found.git.add(follow(layout.repository.top + HUSKY_FOLDER))
-    git_folders = {folder for each in found.repositories for folder in (each.own, each.common)}
+    git_folders = {folder for each in repositories for folder in (each.own, each.common)}
     _search(found, sorted(found.git.destinations - git_folders), whole=False)  # A hook is often a link to a source.
     return found
 
@@ -177,6 +176,8 @@ def _note_entries(found: InUse, folder: str) -> list[str]:
         if error.errno not in _OUT_OF_REACH:
             raise
         return []
+    if _PARTS_OF_A_GIT_FOLDER.issubset(entry.name for entry in entries):
+        found.bare_repositories.append(Repository(folder, folder, folder))
     subfolders = []
     for entry in entries:
         if entry.name == ".git":

@@ -91,12 +91,12 @@ class AfterCommit:
         return follow(path, self.locate)
 
     def files_below(self, folder: str) -> Iterator[str]:
-        """Yield the end of the path of each file and link that will be in this real folder, bar any node_modules."""
+        """Yield the end of the path of each file and link that this real folder will hold, bar inner node_modules."""
         pending = [folder]
         while pending:
             real = pending.pop()
             place = self.locate(real)
-            if place is None or real.endswith("/node_modules"):
+            if place is None or (real != folder and real.endswith("/node_modules")):
                 continue
             if not is_folder(place):
                 if real != folder:
