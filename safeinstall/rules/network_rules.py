@@ -57,7 +57,10 @@ def check_socket(facts: ScriptFacts, path: str) -> Finding | None:
     """Judge a connection to a unix socket."""
     if path in facts.control_sockets:
         return Finding("control-socket", "block", f"tried to connect to {path}", subject=path)
-    if _is_harmless_socket(facts, path) or facts.grants.offline:
+    if _is_harmless_socket(facts, path):
+        return None
+    is_real = path in facts.readable and path not in facts.writable  # A read grant shows the folder, not a copy.
+    if not is_real and (facts.area(path) in ("tmp", "home") or facts.grants.offline):
         return None
     return Finding("network", "hold", f"tried to connect to the socket {path}", subject=path)
 
@@ -67,7 +70,7 @@ def _is_harmless_socket(facts: ScriptFacts, path: str) -> bool:
         return True  # An abstract socket is the sandbox's own.
     if "/nscd/" in path or "/systemd/userdb/" in path:
         return True  # The C library asks the name cache first.
-    return path == "/dev/log" or facts.area(path) in ("own", "tmp", "home")
+    return path == "/dev/log" or facts.area(path) == "own"
 
 
 def forbidden_address(host: str, port: int) -> Finding:

@@ -232,3 +232,10 @@ def test_a_home_or_project_under_var_or_opt_is_no_optional_part_of_the_system():
     assert verdicts([do("read", "/var/home/u/diary.txt", "ENOENT")], facts) == "hold hidden-file"
     assert verdicts([do("read", "/opt/app/main.js", "ENOENT")], facts) == "hold hidden-file"
     assert verdicts([do("read", "/opt/tool/settings", "ENOENT")], facts) == "warn hidden-file"
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_read_grant_does_not_cover_talking_to_a_socket_in_its_folder(offline):
+    facts = replace(DEPENDENCY, grants=Grants(read=("~/data",), write=("~/data/made",), offline=offline))
+    assert verdicts([do("connect", f"{HOME}/data/socket")], facts) == "hold network"
+    assert verdicts([do("connect", f"{HOME}/data/made/socket"), do("connect", f"{HOME}/socket")], facts) == ""
