@@ -293,3 +293,10 @@ def test_scripts_are_told_of_production_when_dev_is_omitted(world):
     for args, mode in ((["install"], "\n"), (["ci", "--omit=dev"], "production\n")):
         assert world.same_as_npm(*args).code == 0
         assert world.read("mode.txt") == world.read("node_modules/teller/mode.txt") == mode
+
+
+@local
+def test_a_key_of_config_may_hold_an_equals_sign(world):
+    world.manifest(config={"size=4": "MB"}, scripts={"postinstall": "echo $npm_package_config_size > size.txt"})
+    assert world.same_as_npm("install").code == 0
+    assert world.read("size.txt") == "4=MB\n"

@@ -50,7 +50,8 @@ def sort_offered(offered: Mapping[str, str], config: NpmConfig) -> OfferedVariab
     from_variables = {as_exported(key) for key in config.from_variables}
     harmless = {}
     on_request = {}
-    for name, value in {**config.kept_from_npm(), **offered}.items():
+    for key, text in {**config.kept_from_npm(), **offered}.items():
+        name, _, value = f"{key}={text}".partition("=")  # As a program reads it, if a manifest's key has an `=`.
         setting = setting_in(name)
         if not setting:
             if _is_npms_own(name, value):
