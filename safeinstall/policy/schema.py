@@ -90,7 +90,7 @@ def _parse_fields(value: object, parsers: Mapping[str, ValueParser]) -> dict[str
     fields = {}
     for key, item in _as_mapping(value).items():
         if key not in parsers:
-            raise InvalidValue(f"unknown key {key!r}.", values.suggest_choice(key, parsers), (key,))
+            raise _unknown_key(key, parsers)
         try:
             fields[key] = _parse_under(key, parsers[key], item)
         except InvalidValue:
@@ -98,6 +98,15 @@ def _parse_fields(value: object, parsers: Mapping[str, ValueParser]) -> dict[str
                 raise InvalidValue(f"{key!r} has no value.", "Give it one, or remove the line.", (key,)) from None
             raise
     return fields
+
+
+def _unknown_key(key: str, known: Collection[str]) -> InvalidValue:
+    """Return the error for a key. If its value has run into it, that is not repeated, since it may be a secret."""
+    run_together = re.match(r"(\w+)[:=\s]", key)
+    if run_together and run_together[1] in known:
+        name = run_together[1]
+        return InvalidValue(f"{name!r} runs into its value.", f"Write `{name}: `, with a colon and a space.")
+    return InvalidValue(f"unknown key {key!r}.", values.suggest_choice(key, known), (key,))
 
 
 def _list_of(parse_item: Callable[[object], str]) -> ValueParser:

@@ -88,6 +88,10 @@ def test_a_value_goes_whichever_of_its_signs_an_address_escapes():
         assert Redactor([f"{value}2"]).text(f"Made up {text[:5]}") == f"Made up {text[:5]}"
 
 
+def test_a_value_goes_as_a_shells_trace_quotes_it():
+    assert Redactor(["it's-made-up"]).text(r"+ true 'it'\''s-made-up'") == "+ true '***'"
+
+
 def test_secrets_that_overlap_leave_no_part_behind():
     assert Redactor(["abcdef12", "ef12ijkl"]).text("<abcdef12ijkl>") == "<***>"
 

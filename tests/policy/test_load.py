@@ -222,6 +222,22 @@ def test_a_secret_that_is_given_as_a_variables_name_is_not_repeated(policies):
     assert secret not in note
 
 
+@pytest.mark.parametrize("slip", ["secret:hush", "secret=hush", "secret hush", "secret:'hush'"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "webhook: {url: 'https://a.example', SLIP}",
+        "webhook:\n  url: https://a.example\n  SLIP\n",
+        "webhook:\n  SLIP\n  url: https://a.example\n",
+    ],
+)
+def test_a_slip_beside_the_webhooks_secret_does_not_repeat_it(policies, layout, slip):
+    with pytest.raises(PolicyError) as raised:
+        policies.load(user=layout.replace("SLIP", slip))
+    assert "hush" not in raised.value.cause + raised.value.remedy
+    assert policies.load(user=layout.replace("SLIP", "secret: hush")).webhook.secret == "hush"
+
+
 def test_suggestions_leave_out_what_is_granted(policies):
     puppeteer = Package("puppeteer", "24.0.0")
     assert Grant("write", "~/.cache/puppeteer") in policies.load().suggestions_for(puppeteer)
