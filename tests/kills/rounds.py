@@ -95,8 +95,9 @@ class Player:
         touched = {edit.entry for edit in edits}
         edits = [edit for edit in edits if edit.is_in(world.project)]  # The user, or npm, may have undone some.
         found = world.snapshot()
-        if "recovery" in steps:
-            self._killed_at(chance.randrange(8), "stage-", RECOVER)
+        said = ""
+        if "recovery" in steps:  # It may get as far as to finish, and to name the copies.
+            said = self._run_until(chance.randrange(8), "stage-", RECOVER).stderr
 
         recovered = world.safeinstall(*RECOVER)
         assert recovered.code == 0, f"the next run failed: {recovered!r}"
@@ -105,15 +106,14 @@ class Player:
         if is_repaired:
             assert world.snapshot() == found, f"npm's work was undone: {differences(found, world.snapshot())}"
         state = "npm's" if is_repaired else self._whole_state(scene, touched)
-        self._check_copies(recovered.stderr)
+        self._check_copies(said + recovered.stderr)
         self._check_next_install(edits)
         return state
 
     # Killing
 
-    def _killed_at(self, step: int, after: str, command: list[str]) -> bool:
-        result = self._world.run(sys.executable, crash.__file__, step, after, int(signal.SIGKILL), *command)
-        return result.code == -signal.SIGKILL
+    def _run_until(self, step: int, after: str, command: list[str]):
+        return self._world.run(sys.executable, crash.__file__, step, after, int(signal.SIGKILL), *command)
 
     def _has_journal(self) -> bool:
         return any(self._state.glob("journals/*.json"))
@@ -124,7 +124,8 @@ class Player:
         for step in chance.sample(STEPS, len(STEPS)):
             if step < self._too_late_step.get(key, STEPS.stop):
                 clone(scene.saved, self._world.project)
-                if self._killed_at(step, "journals/", ["npm", *scene.command]) and self._has_journal():
+                result = self._run_until(step, "journals/", ["npm", *scene.command])
+                if result.code == -signal.SIGKILL and self._has_journal():
                     return
                 self._too_late_step[key] = step
         raise AssertionError("no step of the commit could be hit")
