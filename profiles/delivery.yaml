@@ -44,7 +44,6 @@ configuration_files: [
   vitest.workspace.*, tsconfig*.json, jsconfig*.json, deno.json, deno.jsonc, mcp.json, project.json, turbo.json,
   biome.json*, pnpm-workspace.yaml, action.y*ml, "*pipeline*.y*ml", buildspec*.y*ml, cloudbuild*.y*ml, appveyor.yml,
   conftest.py, noxfile.py, setup.py, sitecustomize.py, CODEOWNERS,
-  HEAD, # With a `config` beside it, it makes its folder a repository.
 ]
 # ... and these, where they lie beside a package.json or at the top of the repository.
 data_files: [

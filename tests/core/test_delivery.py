@@ -39,13 +39,14 @@ CONFIGURATION = """
     .made-up/:a/b.js .made-up/:dist/a.js .made-up/:.gitignore .made-up/:node_modules/a.js web/.storybook/:main.js
     .github/:dependabot.yml .github/workflows/:ci.yml ci/:run.sh .husky/:pre-push dist/.vscode/:tasks.json
     src/.git/config/:a .yarn/:releases/a.cjs src/lib/.made-up dist/eslint.config.js src/bare/HEAD
+    src/assets/HEAD gulpfile.js/:index.js web/babel.config.js/:lib/a.js
 """
 ORDINARY = """
     dist/index.js dist/package.json dist/tsconfig.json dist/vite.config.js dist/.vite/manifest.json build/Makefile
     build/Release/.deps/a.d lib/a.config.js public/.well-known/a.json public/.htaccess public/manifest.json
     src/generated/client/package.json src/generated/.openapi-generator/FILES src/locales/en.yml src/data.json
     src/app/app.config.ts src/a.config.d.ts prisma/client/package.json prisma/client/index.js .gitignore tmp/.gitkeep
-    src.js lib/crc.js
+    src.js lib/crc.js docs/HEAD/index.html src/chart.js/index.js node_modules/ms/HEAD
     tsconfig.tsbuildinfo .eslintcache .svelte-kit/tsconfig.json .nuxt/app.config.mjs web/.next/.babelrc .astro/a.json
     .wxt/tsconfig.json .react-router/types/a.ts .turbo/a.log .nx/cache/a .angular/cache/a .cache/a
     env.d.ts version.json notes.txt package-lock.json node_modules/.prisma/client/a.js node_modules/ms/.vscode/a.json
@@ -273,6 +274,16 @@ def test_a_link_to_a_whole_node_modules_does_not_name_what_is_installed(checkout
     assert checkout.verdicts({**files, **link}) == []
     checkout.put(link)
     assert checkout.verdicts(files) == []
+
+
+def test_a_new_link_answers_for_a_further_link_behind_it(checkout):
+    files = {
+        "dist/inner/vite.config.js": "new",
+        "dist/outer/a.js": "-> ../inner/vite.config.js",
+        "apps": "-> dist/outer",
+    }
+    assert checkout.verdicts(files) == []
+    assert_held_until_granted(checkout, {**files, "dist/outer/web": "-> ../inner"}, "apps")
 
 
 def test_a_new_link_cannot_bring_a_policy(checkout):

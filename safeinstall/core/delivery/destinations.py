@@ -27,7 +27,7 @@ from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Package, grant_for
 from safeinstall.policy.model import Deny, Policy
 
-Guard = Literal["denied", "ours", "git", "autorun", "configuration"]
+Guard = Literal["denied", "ours", "git", "autorun", "configuration", "link"]
 
 _REASONS: dict[Guard, str] = {
     "denied": "which no grant can allow",
@@ -35,6 +35,7 @@ _REASONS: dict[Guard, str] = {
     "git": "which git runs or obeys",
     "autorun": "which later runs by itself",
     "configuration": "which a tool may take for its configuration",
+    "link": "which is a further link to a folder",
 }
 _BLOCKING_RULES: dict[Guard, str] = {"denied": "denied", "ours": "policy-tampering"}
 _ENV_EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
@@ -106,17 +107,22 @@ class Destinations:
         names = [alias.path for alias in self.in_use.links.aliases_of(real) if not self.trees.is_installed(alias.path)]
         if not names:
             return
-        for below in self._files_behind(arrival, after):
+        for below, leads_on in self._files_behind(arrival, after):
             for name in names:
                 objection = self._by_real_name(name + below)
+                if objection is None and leads_on:  # A chain of links can give a file any number of names.
+                    objection = _Objection("link", name + below, real)
                 if objection is None:
                     continue
                 objection = replace(objection, root=real)
                 if objection.guard == "ours" or not self._is_granted(objection, real, self._answerable(script)):
                     yield self._finding(objection, arrival, script)
 
-    def _files_behind(self, link: Arrival, after: AfterCommit) -> Iterator[str]:
-        """Yield the end of the path of each file that the link leads to, now or after the commit."""
+    def _files_behind(self, link: Arrival, after: AfterCommit) -> Iterator[tuple[str, bool]]:
+        """Yield the end of the path of each file that the link leads to, now or after the commit.
+
+        With each comes whether it is itself a link to a folder.
+        """
         is_replacement = os.path.lexists(link.real)
         for view in (AfterCommit([]), after):
             folder = view.follow(link.real).destination
@@ -126,8 +132,9 @@ class Destinations:
                 if not lends_name(link.real, folder, below):
                     continue
                 # A second name for what is guarded where it lies changes nothing, unless that name was another's.
-                if is_replacement or not self._by_real_name(folder + below):
-                    yield below
+                leads_on = view.is_link_to_folder(folder + below)
+                if is_replacement or leads_on or not self._by_real_name(folder + below):
+                    yield below, leads_on
 
     def is_of_no_concern(self, real: str) -> bool:
         """Whether it is installed in a node_modules, and nothing that is in use lies at, above or below it."""

@@ -17,6 +17,7 @@ from safeinstall.policy.load import load_profile_data
 from safeinstall.policy.places import Patterns, Places
 
 HUSKY_FOLDER = "/.husky/_"
+_NAMED_LIKE_A_MODULE = re.compile(r"/[^/]+\.[cm]?[jt]s(?=/|\Z)")  # Node takes gulpfile.js/index.js for gulpfile.js.
 
 
 class NameList:
@@ -113,6 +114,8 @@ def lends_name(link: str, destination: str, below: str) -> bool:
 def configuration_root(name: str, *, is_beside_manifest: bool) -> str | None:
     """Return the outermost part of a file's `name` that has the shape of configuration, unless it is harmless."""
     lists = delivery_lists()
+    if name.endswith("/HEAD") and not is_in_modules(name):
+        return _configuration_folder(name) or name  # It can make any folder a repository, whose `config` git obeys.
     output = lists.output.first_in(name)
     if output or is_in_modules(name):
         folders_above = name[: output.start()] if output else name
@@ -134,9 +137,15 @@ def configuration_root(name: str, *, is_beside_manifest: bool) -> str | None:
 
 
 def _configuration_folder(name: str) -> str | None:
-    """Return the outermost of these folders that is listed, or whose name starts with a dot."""
-    match = delivery_lists().configuration_folders.first_in(name) or re.search(r"/\.[^/]*", name)
-    return name[: match.end()] if match else None
+    """Return the outermost of these folders that is listed, whose name starts with a dot, or that stands for a file."""
+    lists = delivery_lists()
+    match = lists.configuration_folders.first_in(name) or re.search(r"/\.[^/]*", name)
+    if match:
+        return name[: match.end()]
+    for module in _NAMED_LIKE_A_MODULE.finditer(name):
+        if lists.configuration_files.has_file(module[0]) and not lists.harmless.has_file(module[0]):
+            return name[: module.end()]
+    return None
 
 
 class GuardedFiles:

@@ -90,6 +90,13 @@ class AfterCommit:
     def follow(self, path: str) -> PathRoute:
         return follow(path, self.locate)
 
+    def is_link_to_folder(self, real: str) -> bool:
+        link = self.locate(real)
+        if link is None or not os.path.islink(link):
+            return False
+        destination = self.locate(self.follow(real).destination)
+        return destination is not None and is_folder(destination)
+
     def files_below(self, folder: str) -> Iterator[str]:
         """Yield the end of the path of each file and link that this real folder will hold, bar inner node_modules."""
         pending = [folder]
