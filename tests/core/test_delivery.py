@@ -210,6 +210,21 @@ def test_a_bare_repository_needs_a_grant(checkout, changed):
     assert_held_until_granted(checkout, {changed: "new"}, changed.removesuffix("/post-receive"))
 
 
+def test_no_repository_is_made_around_a_file_called_head(checkout):
+    assert checkout.verdicts({"src/config": "new"}) == []
+    checkout.put({"src/HEAD": "ref: refs/heads/main"})
+    assert checkout.verdicts({"src/a.js": "new"}) == []
+    assert_held_until_granted(checkout, {"src/config": "new"}, "src/config")
+
+
+def test_the_hooks_folder_of_another_worktree_needs_a_grant(checkout):
+    hook = {"tools/hooks/pre-commit": "new"}
+    checkout.git("init")
+    assert checkout.verdicts(hook) == []
+    checkout.put({".git/worktrees/other/config.worktree": f"[core]\nhooksPath = {checkout.project}/tools/hooks\n"})
+    assert_held_until_granted(checkout, hook, "tools/hooks")
+
+
 def test_a_grant_of_the_hooks_folder_holds_good_where_that_is_a_link(checkout):
     checkout.git("init")
     checkout.put({".git/hooks": "-> ../tools/hooks"})
@@ -229,6 +244,7 @@ def test_a_grant_of_the_hooks_folder_holds_good_where_that_is_a_link(checkout):
         ({"web/vite.config.js": "-> ../src/a.js"}, "src/a.js", "src/a.js"),
         ({".vscode": "-> cfg", "cfg/tasks.json": "-> ../src/a.txt"}, "src/a.txt", "src/a.txt"),
         ({".claude": "-> ."}, "notes.txt", "notes.txt"),
+        ({".github": "-> ."}, "notes.txt", "notes.txt"),
         ({".claude": "-> tools/node_modules"}, "tools/node_modules/commands/a.md", "tools/node_modules"),
         ({"web": "-> node_modules"}, "node_modules/AGENTS.md", "node_modules/AGENTS.md"),
         ({"web": "-> node_modules"}, "node_modules/.vscode/tasks.json", "node_modules/.vscode"),
@@ -254,7 +270,7 @@ def test_everyday_links_guard_nothing(checkout):
     checkout.put({"site": "-> dist", ".tools/up": "-> ..", ".claude/tree/node_modules": "-> ../../node_modules"})
     checkout.put({"public/all": "-> ../node_modules", "src/shared": "-> ../common", "common/.eslintrc": "old"})
     files = dict.fromkeys(["dist/a.config.js", "src/a.js", "node_modules/pkg/.vscode/a.json", "common/a.js"], "new")
-    assert checkout.verdicts({**files, "web/shared": "-> ../common", "web/up": "-> .."}) == []
+    assert checkout.verdicts({**files, "web/shared": "-> ../common"}) == []
 
 
 @pytest.mark.parametrize(
@@ -284,6 +300,12 @@ def test_a_new_link_answers_for_a_further_link_behind_it(checkout):
     }
     assert checkout.verdicts(files) == []
     assert_held_until_granted(checkout, {**files, "dist/outer/web": "-> ../inner"}, "apps")
+
+
+@pytest.mark.parametrize("name", ["mise", "ci", ".github"])
+def test_a_new_link_to_a_folder_above_it_answers_for_what_it_names(checkout, name):
+    assert checkout.verdicts({"tasks/build": "new", "web/up": "-> .."}) == []
+    assert_held_until_granted(checkout, {"tasks/build": "new", name: "-> ."}, name)
 
 
 def test_a_new_link_cannot_bring_a_policy(checkout):

@@ -126,10 +126,10 @@ class Destinations:
         is_replacement = os.path.lexists(link.real)
         for view in (AfterCommit([]), after):
             folder = view.follow(link.real).destination
-            if self.trees.top_of(folder) is None or is_within(link.real, folder):
+            if self.trees.top_of(folder) is None or folder == link.real:
                 continue
             for below in view.files_below(folder):
-                if not lends_name(link.real, folder, below):
+                if folder + below == link.real or not lends_name(link.real, folder, below):
                     continue
                 # A second name for what is guarded where it lies changes nothing, unless that name was another's.
                 leads_on = view.is_link_to_folder(folder + below)

@@ -28,7 +28,16 @@ def paths_git_obeys(repositories: list[Repository], home: str) -> list[str]:
         paths += [repository.own, repository.common, f"{repository.common}/hooks", *files]
         for folder in (*shared_hooks, *hooks):
             paths += _hooks_at(os.path.join(repository.top, folder), repository.top)
+        paths += _obeyed_in_other_worktrees(repository, home)
     return paths
+
+
+def _obeyed_in_other_worktrees(repository: Repository, home: str) -> list[str]:
+    """Return what the worktrees' own settings name by an absolute path, which may lie in this one."""
+    common = Path(repository.common)
+    configs = [common / "config.worktree", *common.glob("worktrees/*/config.worktree")]
+    files, hooks = _read_with_includes([str(config) for config in configs], home)
+    return [*files, *filter(os.path.isabs, hooks)]
 
 
 def _shared_configs(home: str) -> list[str]:

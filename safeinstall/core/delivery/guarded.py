@@ -96,6 +96,12 @@ def known_root(name: str) -> str | None:
     return min(roots, key=len, default=None)
 
 
+def is_obeyed(link: str) -> bool:
+    """Whether a link's own name makes configuration of all that lies behind it."""
+    name = f"/{os.path.basename(link)}"
+    return known_root(name) is not None or configuration_root(f"{name}/file", is_beside_manifest=False) is not None
+
+
 def lends_name(link: str, destination: str, below: str) -> bool:
     """Whether what lies `below` a link's destination is also judged under the link's name.
 
@@ -103,7 +109,7 @@ def lends_name(link: str, destination: str, below: str) -> bool:
     """
     if is_in_modules(below):
         return False
-    if not destination.endswith("/node_modules") or known_root(f"/{os.path.basename(link)}"):
+    if not destination.endswith("/node_modules") or is_obeyed(link):
         return True
     entry, _, inside = below.removeprefix("/").partition("/")
     if entry.startswith("."):

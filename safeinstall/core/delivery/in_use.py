@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from safeinstall.core.delivery.git_files import paths_git_obeys, tracked_files
-from safeinstall.core.delivery.guarded import HUSKY_FOLDER, known_root, lends_name
+from safeinstall.core.delivery.guarded import HUSKY_FOLDER, is_obeyed, lends_name
 from safeinstall.core.delivery.routes import upwards
 from safeinstall.core.layout import Layout
 from safeinstall.core.repository import Repository, repository_git_uses
@@ -61,7 +61,7 @@ class CheckoutLinks:
     def add(self, link: str) -> None:
         route = follow(link)
         leads_back_up = is_within(link, route.destination)
-        if leads_back_up and not known_root(f"/{os.path.basename(link)}"):
+        if leads_back_up and not is_obeyed(link):
             return  # It would give its name to all that lies around it.
         self.routes.add(route)
         self._by_destination.setdefault(route.destination, []).append(link)
@@ -188,4 +188,7 @@ def _note_entries(found: InUse, folder: str) -> list[str]:
             found.links.add(entry.path)
         elif entry.is_dir():
             subfolders.append(entry.path)
+        if entry.name == "HEAD" and not entry.is_dir():  # A script could make a repository around it.
+            for name in ("config", "commondir", "hooks"):
+                found.git.add(follow(f"{folder}/{name}"))
     return subfolders
