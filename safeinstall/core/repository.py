@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from safeinstall.core.redactor import MASK
+from safeinstall.core.secret_values import address_secrets
 from safeinstall.core.tree import is_plain_file, is_plain_folder, is_plain_path, system_env
 from safeinstall.errors import StorageError
 from safeinstall.files import is_within
@@ -81,7 +83,10 @@ def _has_login_in_url(text: str) -> bool:
 def _without_login(text: str) -> str:
     if "://" not in text:
         return text
-    return _LOGIN.sub("", text)
+    text = _LOGIN.sub("", text)
+    for token in address_secrets(text):  # Some services take one as a part of the path.
+        text = text.replace(token, MASK)
+    return text
 
 
 def find_repository(project: str) -> Repository | None:

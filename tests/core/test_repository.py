@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from safeinstall.core.repository import apply_settings, find_repository, read_settings
+from safeinstall.core.repository import apply_settings, find_repository, harmless_settings, read_settings
 from safeinstall.errors import StorageError
 
 
@@ -82,3 +82,10 @@ def test_a_link_to_anothers_submodules_or_settings_is_not_followed(tmp_path, git
 
     assert list(find_repository(str(theirs.parent)).submodules())
     assert read_settings(str(theirs / "config"))
+
+
+def test_a_remote_is_shown_without_a_token_in_its_path():
+    ordinary = [("remote.origin.url", "https://git.test/some-team/some-long-project-name.git")]
+    assert harmless_settings(ordinary) == ordinary
+    with_token = [("remote.origin.url", "https://git.test/Zq8Xv3Lm9Tk2Wb7Rn4Yc/app.git")]
+    assert harmless_settings(with_token) == [("remote.origin.url", "https://git.test/***/app.git")]
