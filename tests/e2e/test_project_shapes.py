@@ -300,3 +300,13 @@ def test_a_key_of_config_may_hold_an_equals_sign(world):
     world.manifest(config={"size=4": "MB"}, scripts={"postinstall": "echo $npm_package_config_size > size.txt"})
     assert world.same_as_npm("install").code == 0
     assert world.read("size.txt") == "4=MB\n"
+
+
+@local
+def test_a_workspaces_bin_may_be_a_link_to_one_of_the_sources(world):
+    world.manifest(workspaces=["cli"])
+    world.write("cli/package.json", {"name": "cli", "version": "1.0.0", "bin": "run.js"})
+    world.write("tools/run.js", "#!/usr/bin/env node\n", mode=0o644)
+    world.path("cli/run.js").symlink_to("../tools/run.js")
+    assert world.same_as_npm("install").code == 0
+    assert os.access(world.path("node_modules/.bin/cli"), os.X_OK)

@@ -103,6 +103,13 @@ class Staging:
         path = os.path.normpath(f"{folder}/{name}")
         if not is_within(path, folder) or is_within(path, f"{folder}/node_modules"):
             return
+        self._add_like_a_source(path)
+        if os.path.islink(path) and os.path.isfile(path):  # The manager makes a bin executable through its link.
+            for step in (*links_on_the_way(path), os.path.realpath(path)):
+                if self._is_staged(step) and not is_in_modules(step):
+                    self._add_like_a_source(step)
+
+    def _add_like_a_source(self, path: str) -> None:
         parent = os.path.dirname(path)
         is_hidden_by_parent = self.protected.protection_of(parent) and self.protected.protection_of(path)
         if is_plain_path(parent) and not is_hidden_by_parent:
