@@ -173,6 +173,17 @@ def test_a_dependency_gets_only_the_settings_and_mirrors_that_are_known_to_be_ha
     assert places_with(world, result, WORD, VALUE) == []
 
 
+def test_a_dependency_gets_the_options_for_node_without_a_secret_in_them(world):
+    world.npmrc({"node-options": f"--max-old-space-size=512 --title={VALUE}"})
+    world.publish("teller", scripts={"install": TELL})
+    assert world.npm("install", "teller").code == 0
+    assert VALUE in told(world, "teller")["NODE_OPTIONS"]
+    remove(world.path("node_modules"))
+
+    assert world.safeinstall("npm", "install").code == 0
+    assert told(world, "teller")["NODE_OPTIONS"] == "--max-old-space-size=512 --title=***"
+
+
 def test_a_mirror_that_was_withheld_is_named_when_a_script_fails(world):
     world.publish("needy", scripts={"install": 'test -n "$ACME_MIRROR"'})
     world.env["ACME_MIRROR"] = f"https://files.example/?token={WORD}"

@@ -66,7 +66,7 @@ def _harmless_variables(script: Script, machine: MachineFacts, redactor: Redacto
         if not redactor.without_plain_words.holds_secret(f"{name}={value}"):
             variables[name] = value
     if machine.node_options:
-        variables["NODE_OPTIONS"] = machine.node_options
+        variables["NODE_OPTIONS"] = redactor.without_plain_words.text(machine.node_options)
     return variables
 
 
