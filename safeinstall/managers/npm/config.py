@@ -119,6 +119,8 @@ class NpmConfig:
         name = key.rpartition(":")[2]
         if name in ("_auth", "_password"):
             return {value, _password_in(value)}
+        if name == "node-options":  # It is free text, and every script gets it.
+            return evident_secrets(name, value)
         if name in self.options or name in _LOGIN_KEYS:
             return {value} if is_secret_name(name) else address_secrets(value)
         if self.is_harmless(name):
