@@ -26,7 +26,8 @@ _ADDRESS = r"(?i)[a-z][a-z0-9+.:-]{0,30}://[^\s\"'<>]+"
 # A password may hold a slash, but `host:8080/@scope` has none.
 _LOGIN = r"://(?P<user>[^\s/:?#]{0,512})(?::(?P<password>[^\s/]{0,4096}|(?!\d+/)[^\s@]{0,512}))?@"
 _LOGIN_WITHOUT_SCHEME = r"[^\s/:]:[^\s/]{1,512}@"
-_PARAMETER = r"(?:^|[?&;#\s])([\w.-]+)=([^\s&;#\"']{6,})"  # Not `-DFOREIGN_KEYS=1`.
+# The value may be in quotes, escaped or not. A short one is no secret, as in `-DFOREIGN_KEYS=1`.
+_PARAMETER = r"(?:^|[?&;#\s\"'])([\w.-]+)=[\\\"']*([^\s&;#\"']{6,}(?<!\\))"
 _JSON_MEMBER = r'"([\w.-]+)"\s*:\s*"([^"]{6,})"'
 _COMPILER_FLAGS = r"[A-Z]*FLAGS|GYP_DEFINES"
 _PATH = r"(?:~|\.\.?)/|/[A-Z]?[a-z0-9._-]{1,32}(?:/|$)"  # Base64 may start with a slash too.

@@ -232,3 +232,12 @@ def test_threads_that_all_find_no_key_agree_on_one(monkeypatch):
 
     assert set(keys) == {key.load_key()}
     assert [path.name for path in key.state_dir().glob("*key*")] == ["key"]
+
+
+@pytest.mark.parametrize(
+    "flag", ["-DNAME=VALUE", '-DNAME="VALUE"', r"-DNAME=\"VALUE\"", "-DNAME='\"VALUE\"'", "'-DNAME=VALUE'"]
+)
+def test_a_token_in_a_compilers_flags_is_withheld_however_it_is_quoted(flag):
+    flags = "-O2 " + flag.replace("VALUE", "Zq8Xv3Lm9Tk2Wb7Rn4Yc")
+    assert may_hold_secret("CXXFLAGS", flags.replace("NAME", "API_TOKEN"))
+    assert not may_hold_secret("CXXFLAGS", flags.replace("NAME", "COMMIT"))
