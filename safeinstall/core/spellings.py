@@ -136,13 +136,16 @@ def _in_an_address(value: bytes) -> re.Pattern[bytes]:
 
 
 def _spellings_of(value: str) -> set[bytes]:
-    """Return the value as it is, as addresses, JSON and shells spell it, in hex and Base64, and line by line."""
+    """Return the value as it is, as addresses, JSON and programs quote it, in hex and Base64, and line by line."""
     raw = encoded(value)
+    with_backslashes_doubled = value.replace("\\", "\\\\")  # As Node and Python print a text within an object.
     texts = {
         quote(raw, safe=""),  # Also known when it is cut off, unlike the forms of `_in_an_address`.
         json.dumps(value)[1:-1],
         json.dumps(value, ensure_ascii=False)[1:-1],
         value.replace("'", r"'\''"),
+        with_backslashes_doubled,
+        with_backslashes_doubled.replace("'", r"\'"),
         raw.hex(),
     }
     for line in value.splitlines():

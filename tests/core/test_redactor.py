@@ -2,6 +2,7 @@ import base64
 import json
 import random
 import string
+import subprocess
 from itertools import pairwise
 from urllib.parse import quote, quote_plus
 
@@ -90,6 +91,14 @@ def test_a_value_goes_whichever_of_its_signs_an_address_escapes():
 
 def test_a_value_goes_as_a_shells_trace_quotes_it():
     assert Redactor(["it's-made-up"]).text(r"+ true 'it'\''s-made-up'") == "+ true '***'"
+
+
+@pytest.mark.parametrize("value", ['Made"up\\1234', "Made\"up'12`34", "Made'up\"12\\34", "Made\"up'12`3\\4"])
+def test_a_value_goes_as_node_prints_it_in_an_object(value):
+    node = ["node", "-e", "console.log([process.argv[1]])", value]
+    printed = subprocess.run(node, capture_output=True, text=True, check=True).stdout
+    assert "Made" in Redactor([TOKEN]).text(printed)
+    assert Redactor([value]).text(printed).strip("[] '`\n") == "***"
 
 
 def test_secrets_that_overlap_leave_no_part_behind():
