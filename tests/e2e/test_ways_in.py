@@ -171,6 +171,23 @@ def test_npx_runs_the_projects_own_bin_and_create_writes_to_the_project(world):
 
 
 @local
+def test_a_refused_relinking_says_that_the_new_version_stays(world):
+    world.publish("unwanted")
+    world.manifest(workspaces=["a"])
+    world.write("a/package.json", {"name": "a", "version": "1.0.0", "dependencies": {"unwanted": "1"}})
+    world.policy({"deny": {"packages": ["unwanted"]}})
+
+    refused = world.safeinstall("npm", "version", "minor", "-w", "a")
+
+    assert (refused.code, "`npm version` had already written stays" in refused.stderr) == (77, True), refused
+    assert "1.1.0" in world.read("a/package.json")
+    assert not world.path("node_modules").exists()
+    world.policy({})
+    passed = world.safeinstall("npm", "version", "minor", "-w", "a")
+    assert (passed.code, "already written" in passed.stderr) == (0, False), passed
+
+
+@local
 @every_npm
 def test_pack_and_version_run_on_the_host_but_never_run_a_dependencys_scripts(world):
     world.manifest(workspaces=["a"], scripts={"prepack": "cp ~/Documents/notes.txt notes.txt"})

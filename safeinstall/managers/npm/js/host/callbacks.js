@@ -41,13 +41,13 @@ function commandName () {
   return job.program ? 'exec' : ''
 }
 
-// Runs `safeinstall ARGS...` with these extra variables, while npm's spinner is paused.
-function runSafeinstall (args, variables = {}) {
+// Runs `safeinstall ARGS...` with extra variables, while npm's spinner is paused. `afterFailure` is printed if it fails.
+function runSafeinstall (args, { variables = {}, afterFailure = '' } = {}) {
   const { input } = requireFromNpm('proc-log')
-  return input.start(() => runToEnd(args, variables))
+  return input.start(() => runToEnd(args, variables, afterFailure))
 }
 
-async function runToEnd (args, variables) {
+async function runToEnd (args, variables, afterFailure) {
   const child = spawn(python, [...prefix, ...args], { env: { ...userEnv, ...variables }, stdio: 'inherit' })
 
   // We outlive the install, so that it has tidied up when the prompt returns.
@@ -65,6 +65,7 @@ async function runToEnd (args, variables) {
     process.off(signal, relay)
   }
   if (code !== 0) {
+    process.stderr.write(afterFailure)
     process.exit(code ?? 128 + os.constants.signals[killedBy])
   }
 }

@@ -42,7 +42,10 @@ patchFunction('libnpmexec/lib/run-script.js', async (original, options) => {
 patchFunction('lib/utils/update-workspaces.js', async (_original, { flatOptions, localPrefix, workspaces }) => {
   if (flatOptions.workspacesUpdate && workspaces.length > 0) {
     const args = ['npm', 'update', '--prefix', localPrefix, '--no-audit', '--no-fund', '--', ...workspaces]
-    await runSafeinstall(args, flagsAsVariables())
+    const afterFailure =
+      `safeinstall: that was only the relinking. What \`npm ${current.command}\` had already written stays.\n` +
+      'To finish, deal with the above and run `npm install`.\n'
+    await runSafeinstall(args, { variables: flagsAsVariables(), afterFailure })
   }
 })
 
