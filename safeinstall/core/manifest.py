@@ -74,7 +74,12 @@ def install_scripts(manifest: Manifest) -> dict[str, str]:
 
 def plain_command(command: str) -> str:
     """Return a script's command in the one spelling that package managers and registries reduce it to."""
-    return _BIN_PREFIX.sub("", command.strip())
+    return _BIN_PREFIX.sub("", well_formed(command).strip())
+
+
+def well_formed(text: str) -> str:
+    """Return JSON's text as Node hands it to a program: with U+FFFD for each half of a surrogate pair that is alone."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def builds_addon(folder: str) -> bool:

@@ -310,3 +310,20 @@ def test_a_workspaces_bin_may_be_a_link_to_one_of_the_sources(world):
     world.path("cli/run.js").symlink_to("../tools/run.js")
     assert world.same_as_npm("install").code == 0
     assert os.access(world.path("node_modules/.bin/cli"), os.X_OK)
+
+
+@local
+def test_half_a_surrogate_pair_reaches_a_script_as_it_does_under_npm(world):
+    scripts = {"install": "echo \ud83d $npm_package_config_sign > said.txt"}
+    world.publish("halves", scripts=scripts, manifest={"config": {"sign": "\udc80"}})
+    world.manifest({"halves": "1"})
+    assert world.same_as_npm("install").code == 0
+    assert world.read("node_modules/halves/said.txt") == "\ufffd \ufffd\n"
+
+
+@local
+@pytest.mark.parametrize("fields", [{"scripts": {"install": "echo \0"}}, {"dependencies": {"odd": "file:a\0"}}])
+def test_a_nul_in_a_command_or_a_path_is_named(world, fields):
+    world.manifest(**fields)
+    result = world.safeinstall("npm", "install")
+    assert (result.code, "holds a NUL character" in result.findings[0]["message"]) == (69, True), result

@@ -105,6 +105,9 @@ class Broker:
         }
 
     def _run_script(self, message: messages.RunScript) -> Answer:
+        if "\0" in message.command:
+            cause = f"The {message.event} script in {message.folder} holds a NUL character, so no shell can run it."
+            raise ManagerError(cause, "Correct that script, or use another version of the package.")
         variables = sort_offered(message.variables, self._invocation.config)
         result = self._gate.run_script(ScriptRequest(message.folder, message.event, message.command, variables))
         return {"code": result.code, "signal": result.signal, "stdout": result.stdout, "stderr": result.stderr}

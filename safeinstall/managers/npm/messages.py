@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Source, SourceType
 from safeinstall.core.identity.tarballs import Tarball, TarballAnswer
+from safeinstall.core.manifest import well_formed
 from safeinstall.errors import ManagerError
 from safeinstall.managers.fields import Fields, checked
 from safeinstall.managers.interface import Build
@@ -167,7 +168,7 @@ def _resolved(fields: Fields) -> Resolved:
 
 
 def _variables(variables: Mapping[str, object]) -> dict[str, str]:
-    return {name: checked(value, str, "a variable") for name, value in variables.items()}
+    return {well_formed(name): well_formed(checked(value, str, "a variable")) for name, value in variables.items()}
 
 
 def parse_message(line: bytes) -> Message:
@@ -213,7 +214,8 @@ def _parse(fields: Fields) -> Message:
             return Histories(fields.get("tree", str), fields.get("round", int), histories, answers)
         case "script":
             variables = _variables(fields.get("env", dict))
-            return RunScript(fields.get("cwd", str), fields.get("event", str), fields.get("command", str), variables)
+            command = well_formed(fields.get("command", str))
+            return RunScript(fields.get("cwd", str), fields.get("event", str), command, variables)
         case "reified":
             return Reified(fields.get("path", str))
         case "stray":
