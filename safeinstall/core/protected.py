@@ -37,6 +37,7 @@ class ProtectedPaths:
     nothing, so that a project can lie in a folder like ~/.claude.
     `local_grants` are those of each `file:` package, by its folder.
     `links` are the links beside manifests, each with the path that it leads to.
+    `with_tokens` are the real paths of the user's settings, which are secrets whatever they are called.
     """
 
     def __init__(
@@ -47,13 +48,14 @@ class ProtectedPaths:
         chosen: Collection[str],
         local_grants: Mapping[str, Grants],
         links: Mapping[str, str],
+        with_tokens: Collection[str] = (),
     ) -> None:
         self._places = places
         self._policy = policy
         self._chosen = chosen
         self._our_folders = our_folders()
         self._denied = places.patterns(policy.deny.read)
-        self._secrets = ProjectSecrets(places, policy, local_grants, links, key_content)
+        self._secrets = ProjectSecrets(places, policy, local_grants, links, key_content, with_tokens)
         self._answers: dict[str, Protection | None] = {"/": None}
 
     def protection_of(self, path: str) -> Protection | None:
@@ -69,6 +71,8 @@ class ProtectedPaths:
 
     def check_source(self, written: str) -> None:
         """Raise if a package's folder, tarball or repository is protected, or is reached through what is."""
+        if "\0" in written:
+            raise ManagerError(f"A package's path holds a NUL character: {written}", "Correct that dependency.")
         real = os.path.realpath(written)
         for path in (real, *links_on_the_way(written)):
             protection = self.protection_of(path)

@@ -264,6 +264,32 @@ def test_the_projects_scripts_read_a_private_key_as_empty_and_a_certificate_whol
     assert world.read("deploy") == files["deploy"]
 
 
+@pytest.mark.parametrize(
+    "way", ["userconfig", "globalconfig", "~/.npmrc", "~/.env", "~/.config/safeinstall/policy.yaml"]
+)
+def test_the_users_settings_read_as_empty_under_any_name_in_the_project(world, way):
+    content = world.read("~/.npmrc") + f"//publish.invalid/:_authToken={VALUE}\n"
+    if way.endswith("policy.yaml"):
+        content = json.dumps({"version": 1, "webhook": {"url": world.server().url, "secret": VALUE}})
+    settings = world.write("ci/settings", content)
+    world.write("ci/notes", "ordinary")
+    if way.startswith("~"):
+        link = world.write(way, "")
+        link.unlink()
+        link.symlink_to(settings)
+    else:
+        world.env[f"npm_config_{way}"] = str(settings)
+    world.manifest(scripts={"install": "cat ci/settings ci/notes > seen"})
+    assert world.npm("install").code == 0
+    assert VALUE in world.read("seen")
+    world.path("seen").unlink()
+
+    result = world.safeinstall("npm", "install")
+
+    assert (result.code, result.rules) == (0, {"blanked-secret"}), result
+    assert (world.read("seen"), world.read("ci/settings")) == ("ordinary", content)
+
+
 def test_only_a_grant_by_its_exact_name_hands_over_a_secret_of_ours(world):
     for name in ("wild", "exact"):
         world.publish(name, scripts={"install": f"{TELL}; cat told.txt"})

@@ -1,7 +1,7 @@
 """Which of the project's files read as empty, even to its own scripts."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from safeinstall.core.private_keys import KeyContent
@@ -20,10 +20,15 @@ class ProjectSecrets:
     local_grants: Mapping[str, Grants]  # Those of each `file:` package, by its folder.
     links: Mapping[str, str]  # The links beside manifests, each with the path that it leads to.
     key_content: Callable[[str], KeyContent]  # Looks into a file.
+    with_tokens: Collection[str] = ()  # The real paths of the user's settings.
 
     def is_blank(self, path: str) -> bool:
-        is_secret = self._has_secret_name(path) or self._is_behind_secret_link(path) or self._is_private_key(path)
-        return is_secret and not self.is_granted(path)
+        return self._is_secret(path) and not self.is_granted(path)
+
+    def _is_secret(self, path: str) -> bool:
+        if path in self.with_tokens:
+            return True
+        return self._has_secret_name(path) or self._is_behind_secret_link(path) or self._is_private_key(path)
 
     def _has_secret_name(self, path: str) -> bool:
         known = knowledge()

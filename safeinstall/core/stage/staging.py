@@ -15,8 +15,10 @@ from safeinstall.core.stage.global_links import GlobalLinks
 from safeinstall.core.stage.modules import Modules
 from safeinstall.core.stage.stage import Stage, Treatment
 from safeinstall.core.tree import is_folder, is_plain_path
+from safeinstall.dirs import USER_POLICY, config_dir
 from safeinstall.files import is_in_modules, is_within
 from safeinstall.links import links_on_the_way
+from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Policy
 
 
@@ -35,6 +37,7 @@ class ManagerFiles:
     runs_project_scripts: bool  # A guess, which only costs time if it is wrong.
     local_repositories: tuple[str, ...] = ()  # The paths of the git dependencies that are on this machine.
     chosen: tuple[str, ...] = ()  # The real paths that the user named, as opposed to the project.
+    with_tokens: tuple[str, ...] = ()  # Its files of settings, which may lie in the project under any name.
 
 
 class Staging:
@@ -251,7 +254,24 @@ class Staging:
                 local_grants[folder] = self._policy.grants_for(package)
             links.update(_links_in(folder))
         chosen = {layout.root, layout.project or layout.root, *self._files.chosen}
-        return ProtectedPaths(layout.places, self._policy, chosen=chosen, local_grants=local_grants, links=links)
+        return ProtectedPaths(
+            layout.places,
+            self._policy,
+            chosen=chosen,
+            local_grants=local_grants,
+            links=links,
+            with_tokens=self._files_with_tokens(),
+        )
+
+    def _files_with_tokens(self) -> frozenset[str]:
+        """Return where the user's settings really are. A link or a variable can put them in the project."""
+        paths = list(self._files.with_tokens)
+        for pattern in knowledge().settings_with_tokens:
+            if pattern.startswith("~"):
+                paths.append(self._layout.places.expand(pattern))
+        if self._policy.webhook:
+            paths.append(str(config_dir() / USER_POLICY))
+        return frozenset(os.path.realpath(path) for path in paths if os.path.isfile(path))
 
 
 def _links_in(folder: str) -> dict[str, str]:

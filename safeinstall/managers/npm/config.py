@@ -34,6 +34,7 @@ class NpmConfig:
     settings: Mapping[str, Any]  # Those that js/probe.js asks for.
     scoped: Mapping[str, Any]  # Scoped registries and credentials.
     default_registry: str
+    files: tuple[str, ...]  # The global config file and the user's, which may have any name.
     npmrc: Mapping[str, str]  # By key, the lines of all config files merged.
     from_variables: frozenset[str]  # The keys among them that `${VAR}` filled in.
     bare_keys: frozenset[str]  # Those that stand alone on their line, with no value.

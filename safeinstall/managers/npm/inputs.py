@@ -137,6 +137,7 @@ def _files_of(invocation: Invocation, layout: Layout, *, chosen: tuple[str, ...]
         runs_project_scripts=_runs_project_scripts(invocation, layout),
         local_repositories=_local_repositories(invocation),
         chosen=chosen,
+        with_tokens=invocation.config.files,
     )
 
 

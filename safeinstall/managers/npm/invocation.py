@@ -78,6 +78,7 @@ class Invocation:
             settings=data["settings"],
             scoped=data["scoped"],
             default_registry=data["defaultRegistry"],
+            files=tuple(data["files"]),
             npmrc=data["npmrc"]["lines"],
             from_variables=frozenset(data["npmrc"]["fromVariables"]),
             bare_keys=frozenset(data["npmrc"]["bareKeys"]),

@@ -71,6 +71,7 @@ function describeSettings (config) {
     scoped: scopedSettings(config),
     defaultRegistry: definitions.registry.default,
     npmrc: { ...mergeFiles(config), bareKeys: bareKeys(config), variablesUsed: variablesUsed(config) },
+    files: ['global', 'user'].map((layer) => config.data.get(layer).source),
     given: givenValues(config),
     exported: Object.fromEntries(Object.entries(config.env).filter(([name]) => name.startsWith('npm_config_'))),
     ignored: config.ignored,
