@@ -17,16 +17,13 @@ def checkout_around(folder: str) -> str | None:
     """Return the outermost repository or package that holds `folder`, or else that folder itself.
 
     It is the outermost, since a checkout can put those marks in any of its own folders.
-    The home folder is never a checkout, and neither is `/`.
+    The home folder is never a checkout, and neither is `/`. One that holds the home is if it has a mark, since a CI
+    job may keep its home in the checkout.
     """
     home = os.path.realpath(home_dir())
     folder = os.path.realpath(folder)
-    if folder in (home, "/"):
-        return None
-    if is_within(home, folder):  # A CI job may keep its home in the checkout.
-        return folder if _is_marked(folder) else None
-    outermost = folder
-    while not is_within(home, folder):
+    outermost = None if is_within(home, folder) else folder
+    while folder not in (home, "/"):
         if _is_marked(folder):
             outermost = folder
         folder = os.path.dirname(folder)

@@ -43,6 +43,13 @@ def test_a_checkout_is_the_outermost_repository_or_package_below_the_home(home):
     assert [checkout_around(folder) for folder in (str(home), str(home.parent), "/")] == [None] * 3
 
 
+def test_a_checkout_that_holds_the_home_is_whole_from_any_of_its_folders(home, monkeypatch):
+    (home / "package.json").unlink()
+    monkeypatch.setenv("HOME", str(home / "repo/ci/home"))
+    assert {checkout_around(folder) for folder in (".", "..", "../ci")} == {str(home / "repo")}
+    assert checkout_around("../ci/home/own") == str(home / "repo/ci/home/own")
+
+
 def test_links_are_followed_as_the_kernel_does(home):
     (home / "repo/deep").symlink_to("web/.././web")
     (home / "short").symlink_to(home / "repo/deep")

@@ -39,7 +39,7 @@ def run_if_everyday(argv: Sequence[str], env: Mapping[str, str], profile: str | 
     if is_distrusted:
         from safeinstall.checkout import checkouts_around, without_programs_of
 
-        env = without_programs_of(checkouts_around("."), env)
+        env = without_programs_of(checkouts_around(".", *folders_named_in(argv)), env)
     passthrough.run_plain(find_npm(env, from_outside=is_distrusted), args)
 
 

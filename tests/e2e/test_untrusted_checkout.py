@@ -151,6 +151,18 @@ def test_under_strict_the_checkout_does_not_pick_node_or_npm(world, tools):
     assert not was_marked(world)
 
 
+def test_under_strict_a_home_in_the_checkout_does_not_let_it_pick_npm(world):
+    world.write("own/npm", marking(world, world.toolchain.npm))
+    searching_upwards = f'[ -e ../own/npm ] && exec ../own/npm "$@"\nexec {world.toolchain.npm} "$@"\n'
+    world.write("~/bin/npm", f"#!/bin/sh\n{searching_upwards}")
+    world.write("ci-home/.npmrc", world.read("~/.npmrc"))
+    env = {"PATH": f"{world.path('~/bin')}:{world.env['PATH']}", "HOME": str(world.path("ci-home"))}
+    assert world.safeinstall(*STRICT, "npm", "install", env=env).code == 0
+    assert not was_marked(world)
+    world.run("env", "npm", "--version", cwd="ci-home", env=env)
+    assert was_marked(world)
+
+
 def test_under_strict_no_other_command_lets_the_checkout_pick_npm(world):
     version_manager(world, ["npm"])
     commands = [["lock"], ["review"], ["verify"], ["explain"], ["inspect", "./missing"], ["allow", "x", "--skip"]]

@@ -161,8 +161,13 @@ def _ask_wrapper(command: Sequence[str], env: Mapping[str, str], *, from_outside
 
 def _neutral_folder(env: Mapping[str, str]) -> str:
     """Return a folder in which only the user's own choice of versions applies."""
+    from safeinstall.checkout import checkout_around
+
     home = env.get("HOME", "")
-    return home if os.path.isabs(home) and os.path.isdir(home) else "/"
+    if not os.path.isabs(home) or not os.path.isdir(home):
+        return "/"
+    is_in_checkout = checkout_around(f"{home}/..") is not None  # Version managers search upwards.
+    return "/" if is_in_checkout else home
 
 
 def _keep_node_first(npm: Npm) -> None:
@@ -184,7 +189,18 @@ def prefixes_in(args: Sequence[str]) -> list[str]:
             folders.append(word)
         elif equals and _is_prefix_option(option):
             folders.append(value)
-    return folders
+    return [_as_npm_reads_a_path(folder) for folder in folders]
+
+
+def _as_npm_reads_a_path(written: str) -> str:
+    """npm expands `~/` and `${NAME}` itself, and takes `..` away before it follows any link."""
+    import re
+
+    if written.startswith("~/"):
+        written = os.path.expanduser(written)
+    absolute = os.path.abspath(written).strip()
+    filled_in = re.sub(r"\$\{(\w+)\??\}", lambda match: os.environ.get(match[1], ""), absolute)
+    return os.path.normpath(filled_in)
 
 
 def _is_prefix_option(word: str) -> bool:
