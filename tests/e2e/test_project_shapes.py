@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 
 import pytest
 
@@ -327,3 +328,32 @@ def test_a_nul_in_a_command_or_a_path_is_named(world, fields):
     world.manifest(**fields)
     result = world.safeinstall("npm", "install")
     assert (result.code, "holds a NUL character" in result.findings[0]["message"]) == (69, True), result
+
+
+@local
+def test_a_changed_file_keeps_its_acl_and_attributes_but_takes_its_new_mode(world):
+    # As tags, rights and ids: the owner, one more user, a group with no rights, the mask, and others.
+    entries = [(1, 6, -1), (2, 6, 54321), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    world.manifest(scripts={"install": "echo more >> notes.txt; chmod u+x notes.txt"})
+    notes = world.path("notes.txt")
+
+    def state_after(install):
+        notes.unlink(missing_ok=True)
+        world.write(notes, "")
+        os.setxattr(notes, "system.posix_acl_access", acl)
+        os.setxattr(notes, "user.colour", b"green")
+        assert install().code == 0
+        return notes.read_text(), notes.stat().st_mode, {name: os.getxattr(notes, name) for name in os.listxattr(notes)}
+
+    assert state_after(lambda: world.safeinstall("npm", "install")) == state_after(lambda: world.npm("install"))
+
+
+@local
+def test_a_lockfile_that_is_a_link_to_nothing_is_named_and_the_remedy_works(world):
+    world.path("package-lock.json").symlink_to("locks/package-lock.json")
+    refused = world.safeinstall("npm", "install")
+    assert (refused.code, "a link that leads nowhere" in refused.stderr) == (69, True), refused
+    world.write("locks/package-lock.json", "")
+    assert world.safeinstall("npm", "install").code == 0
+    assert "lockfileVersion" in world.read("locks/package-lock.json")

@@ -24,6 +24,8 @@ from safeinstall.core.tree import copy_file, copy_tree, mount_of, status_of
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
 
+_ACL = "system.posix_acl_access"
+
 
 def commit(changes: Sequence[Change], *, root: str, stage: str, journal: Path) -> None:
     """Make all of `changes` in the real folders, or else raise and make none. `stage` is the stage's folder."""
@@ -45,11 +47,17 @@ def commit(changes: Sequence[Change], *, root: str, stage: str, journal: Path) -
 
 def _refuse_conflicts(changes: Sequence[Change]) -> None:
     for change in changes:
-        if change.conflict:
+        if not change.conflict:
+            continue
+        if os.path.islink(change.real) and not os.path.exists(change.real):
             raise StorageError(
-                f"{change.real} changed while the install ran, and the install would replace it.",
-                "Your change is kept. Run the command again.",
+                f"{change.real} is a link that leads nowhere, and the install would replace it.",
+                "Make the file that it names, or remove the link.",
             )
+        raise StorageError(
+            f"{change.real} changed while the install ran, and the install would replace it.",
+            "Your change is kept. Run the command again.",
+        )
 
 
 def _plan(changes: Sequence[Change], stage: str) -> Journal:
@@ -148,8 +156,10 @@ def _apply(move: Move) -> None:
 def _replace_file(move: Move, new: str, old_status: os.stat_result) -> None:
     """Replace one plain file with another.
 
-    A manifest is never missing, even for an instant, and keeps its group and owner as far as we may give them.
+    A manifest is never missing, even for an instant, and keeps its attributes, group and owner as far as we may
+    give them.
     """
+    _copy_attributes(move.target, new)
     with contextlib.suppress(OSError):
         os.chown(new, -1, old_status.st_gid, follow_symlinks=False)  # Any member of the group may do this much.
         os.chown(new, old_status.st_uid, -1, follow_symlinks=False)
@@ -166,6 +176,20 @@ def _replace_file(move: Move, new: str, old_status: os.stat_result) -> None:
         # A file that is mounted by itself, as into a container, can only be rewritten.
         os.rename(move.old, move.old_content)
         Path(move.target).write_bytes(Path(new).read_bytes())
+
+
+def _copy_attributes(old: str, new: str) -> None:
+    """Give the new file the old one's ACL and user attributes. Its capabilities must not pass to new content."""
+    try:
+        names = [name for name in os.listxattr(old) if name == _ACL or name.startswith("user.")]
+    except OSError:
+        return  # The file system has none.
+    mode = stat.S_IMODE(os.lstat(new).st_mode)
+    for name in names:
+        with contextlib.suppress(OSError):
+            os.setxattr(new, name, os.getxattr(old, name))
+    if _ACL in names:
+        os.chmod(new, mode)  # Setting the ACL has put the old mode back.
 
 
 def _move_old(move: Move) -> None:
