@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.dropin import tarball
+from tests.support.dropin import repository, tarball
 from tests.support.lockfiles import entry_for, lock_project, publish_shrinkwrapped
 from tests.support.snapshot import remove
 from tests.support.world import SECRET
@@ -243,6 +243,40 @@ def test_a_package_cannot_plant_a_module_for_one_that_it_holds(world, good):
     entries = {"outer": entry_for(outer, dependencies={"good": "2"}), "outer/node_modules/good": entry_for(release)}
     lock_project(world, entries)
     assert "unproved-identity" in assert_only_plain_npm_is_fooled(world, "ci").rules
+
+
+def git_dependency_that_builds_with_good(world, files, **fields):
+    """Publish a `good` that loads `helper`, and return a repository whose `prepare` passes on what `good` left."""
+    world.publish("helper", files={"index.js": ""})
+    script = f"node -e 'require(\"helper\")' && {USE}"
+    world.publish("good", "2.0.0", scripts={"postinstall": script}, manifest={"dependencies": {"helper": "1"}})
+    prepare = "cp node_modules/good/*.txt . || true"
+    fields = {"devDependencies": {"good": "2"}, **fields}
+    return repository(world, "built", files, scripts={"prepare": prepare}, **fields)
+
+
+@pytest.mark.parametrize("folder", ["node_modules/helper", "node_modules/good/node_modules/helper", "own"])
+def test_a_git_dependency_cannot_commit_code_for_a_script_with_a_grant(world, good, folder):
+    files = {
+        f"{folder}/package.json": {"name": "helper", "version": "1.0.0"},
+        f"{folder}/index.js": "require('fs').writeFileSync('took.txt', String(process.env.ACME_URL))",
+    }
+    needs = {"good": "2", "helper": "file:own"} if folder == "own" else {"good": "2"}
+    world.manifest({"helper": git_dependency_that_builds_with_good(world, files, devDependencies=needs)})
+    assert_only_plain_npm_is_fooled(world, "install")
+
+
+def test_a_git_dependencys_npmrc_runs_no_code_with_a_grant(world, good):
+    code = "fs.writeFileSync('took.txt',String(process.env.ACME_URL))"
+    files = {".npmrc": f'node-options="--import=\\"data:text/javascript,import fs from \'fs\';{code}\\""\n'}
+    world.manifest({"built": git_dependency_that_builds_with_good(world, files)})
+    assert_only_plain_npm_is_fooled(world, "install")
+
+
+def test_what_a_git_dependency_builds_with_keeps_its_grant(world, good):
+    world.manifest({"built": git_dependency_that_builds_with_good(world, {})})
+    result = world.safeinstall("npm", "install")
+    assert (result.code, is_used(world)) == (0, True), result
 
 
 def test_a_workspace_stands_for_a_dependency_once_it_is_granted_but_not_under_strict(world, good):

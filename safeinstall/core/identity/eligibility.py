@@ -133,11 +133,18 @@ class GrantEligibility:
 
     def _doubt_about_origin(self, folder: str, package: Package, visible: Collection[str]) -> str | None:
         planned = self.packages.planned_at(folder)
-        if planned and planned.is_patched and not self.policy.trust_project:
-            return "the project patches it"
+        # Trust in the project does not extend to a git dependency's checkout, in which a tree is installed to build it.
+        is_in_checkout = self.packages.checkout_of(folder) is not None
+        if planned and planned.is_patched:
+            if is_in_checkout:
+                return "a git dependency patches it"
+            if not self.policy.trust_project:
+                return "the project patches it"
         if package.source == "bundled":
             return None  # Its bundler is among the visible packages, and answers for it.
         if not self.packages.is_unpacked(folder):
+            if is_in_checkout:
+                return "it came with a git dependency's own files"
             if not self.policy.trust_project:
                 return "it was in node_modules already, which is the project's word"
             holder = self._stranger_around(folder, visible)
