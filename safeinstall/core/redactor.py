@@ -170,9 +170,9 @@ class Redactor:
         )
 
     def finding(self, finding: Finding) -> Finding:
-        """Return the finding as a report may hold it. A grant that spells a secret is dropped."""
+        """Return the finding as a report may hold it. A grant that spells a secret, or its start, is dropped."""
         grant = finding.grant
-        if grant and self.text(grant.value) != scrub(grant.value):
+        if grant and self._clipped_text(grant.value) != scrub(grant.value):
             grant = None  # With a mask in it, it would be a wildcard.
         chain = tuple(map(self._clipped_text, finding.chain))
 

@@ -2,14 +2,18 @@
 
 import base64
 import json
+import posixpath
 import re
 from collections.abc import Iterable
 from urllib.parse import quote
+
+from safeinstall.core.secret_values import tokens_in
 
 SHORTEST = 6  # Anything shorter would match by chance.
 _SHORTEST_LINE = 12  # Of a value that has several.
 _PART_OF_A_NAME = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-/.")
 _NEVER_ESCAPED = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-.")  # In an address.
+_ORDINARY_NAME = r"[A-Z]?[a-z]{1,12}"  # Of a folder.
 _BLOCK_BYTES = 1 << 20
 
 
@@ -135,8 +139,19 @@ def _in_an_address(value: bytes) -> re.Pattern[bytes]:
     return re.compile(b"".join(parts))
 
 
+def _in_a_path(value: str) -> set[str]:
+    """Return what becomes of a value with slashes in a path, which we tidy and show by its folders and names."""
+    if "/" not in value:
+        return set()
+    texts = {posixpath.normpath(value).strip("/")}
+    is_generated_base64 = re.fullmatch(r"[A-Za-z0-9+/]+=*", value) and tokens_in(value.replace("/", "+"))
+    if is_generated_base64:
+        texts.update(value.split("/"))
+    return {text for text in texts if len(text) >= SHORTEST and not re.fullmatch(_ORDINARY_NAME, text)}
+
+
 def _spellings_of(value: str) -> set[bytes]:
-    """Return the value as it is, as addresses, JSON and programs quote it, in hex and Base64, and line by line."""
+    """Return the value as it is, as addresses, JSON, programs and paths have it, in hex, Base64 and line by line."""
     raw = encoded(value)
     with_backslashes_doubled = value.replace("\\", "\\\\")  # As Node and Python print a text within an object.
     texts = {
@@ -147,6 +162,7 @@ def _spellings_of(value: str) -> set[bytes]:
         with_backslashes_doubled,
         with_backslashes_doubled.replace("'", r"\'"),
         raw.hex(),
+        *_in_a_path(value),
     }
     for line in value.splitlines():
         if len(line.strip()) >= _SHORTEST_LINE:

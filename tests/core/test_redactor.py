@@ -1,5 +1,6 @@
 import base64
 import json
+import posixpath
 import random
 import string
 import subprocess
@@ -99,6 +100,29 @@ def test_a_value_goes_as_node_prints_it_in_an_object(value):
     printed = subprocess.run(node, capture_output=True, text=True, check=True).stdout
     assert "Made" in Redactor([TOKEN]).text(printed)
     assert Redactor([value]).text(printed).strip("[] '`\n") == "***"
+
+
+@pytest.mark.parametrize("value", ["made-up//secret!12", "/made-up/./secret!12", "made-up/secret!12/"])
+def test_a_value_goes_from_a_path_that_has_been_tidied(value):
+    path = posixpath.normpath(f"/project/{value}")
+    assert "secret!12" in Redactor([TOKEN]).text(path)
+    assert Redactor([value]).text(path) in ("/project/***", "/project***")
+
+
+def test_each_name_that_a_base64_key_makes_in_a_path_goes_on_its_own():
+    redactor = Redactor(["Zk7qmAdeUp9xt4//Lp82RvHs3nWc5/YbJd6T"])
+    assert redactor.text("made /a/Zk7qmAdeUp9xt4, ran YbJd6T") == "made /a/***, ran ***"
+
+
+@pytest.mark.parametrize("value", ["acme-tools/widget2", "/home/builder/Zk7qmAdeUp9xt4Lp82"])
+def test_an_ordinary_name_within_a_value_is_left(value):
+    assert Redactor([value]).text("/home/builder/acme-tools/x/widget2") == "/home/builder/acme-tools/x/widget2"
+
+
+def test_a_grant_of_the_folder_that_a_secret_starts_with_is_dropped():
+    finding = Finding("stray-write", "hold", "", grant=Grant("write", "out/made-up!"))
+    assert Redactor([TOKEN]).finding(finding).grant == finding.grant
+    assert Redactor(["made-up!/secret"]).finding(finding).grant is None
 
 
 def test_secrets_that_overlap_leave_no_part_behind():

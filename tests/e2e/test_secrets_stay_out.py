@@ -60,6 +60,18 @@ def test_a_granted_variable_is_in_nothing_that_a_blocked_install_writes(world):
     assert VALUE[:8] not in repr(hook.requests)
 
 
+def test_a_key_with_slashes_is_in_no_path_or_grant(world):
+    names = ["Zk7qmAdeUp9xt4", "Lp82RvHs3nWc5", "YbJd6Tq1Ke"]
+    world.publish("careless", scripts={"install": 'mkdir -p "$ACME_KEY"; echo > "$INIT_CWD/$ACME_KEY"; true'})
+    world.policy({"packages": {"careless": {"env": ["ACME_KEY"]}}})
+
+    result = world.safeinstall("npm", "install", "careless", env={"ACME_KEY": "{}//{}/{}".format(*names)})
+
+    assert result.code == 75, result
+    assert "wrote ***, outside its own folder" in [finding["message"] for finding in result.findings]
+    assert places_with(world, result, *names) == []
+
+
 def test_a_result_with_a_secret_is_not_cached_and_one_with_an_ordinary_value_is(world):
     commands = {
         "in-file": 'printf %s "$ACME_DB_URL" > made',
