@@ -33,10 +33,11 @@ _COMPILER_FLAGS = r"[A-Z]*FLAGS|GYP_DEFINES"
 _PATH = r"(?:~|\.\.?)/|/[A-Z]?[a-z0-9._-]{1,32}(?:/|$)"  # Base64 may start with a slash too.
 _PATH_IN_TEXT = rf"(?:^|(?<=[\s=:,])|(?<=-[IL]))(?:{_PATH})\S*"
 
+_ORDINARY_WORD = r"[A-Z]?[a-z]{1,12}"
 _ORDINARY_VALUE = (
     r"[v^~]?\d{1,12}(\.\d+)*([-+][a-z]+\.?\d*(\.\d+)*)?"  # A number or a version.
     r"|([a-z0-9-]+\.)+[a-z]{2,}(:\d+)?|(localhost|[\d.]+):\d+"  # A host.
-    r"|[A-Z]?[a-z]{1,12}|[A-Z]{1,12}"  # One word.
+    rf"|{_ORDINARY_WORD}|[A-Z]{{1,12}}"  # One word.
     r"|(?=.{1,12}$)[a-z]+\d*([-_.][a-z0-9]+)+"  # Such as `linux-x64`.
 )
 
@@ -58,6 +59,19 @@ def is_secret_name(name: str) -> bool:
 def tokens_in(text: str) -> set[str]:
     """Return the long words in `text` that look generated, as tokens do."""
     return {word for word in re.findall(_LONG_WORD, text) if _looks_generated(word)}
+
+
+def is_ordinary_word(text: str) -> bool:
+    """Whether it is one word in lower case or with a capital, as many a folder's name is."""
+    return re.fullmatch(_ORDINARY_WORD, text) is not None
+
+
+def is_base64_key(value: str) -> bool:
+    """Whether it is Base64 that looks generated."""
+    if not re.fullmatch(r"[A-Za-z0-9+/]+=*", value):
+        return False
+    as_one_word = value.replace("/", "+")  # A slash would end a token.
+    return bool(tokens_in(as_one_word))
 
 
 def _looks_generated(word: str) -> bool:

@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from safeinstall.core.secret_values import tokens_in
+from safeinstall.core.secret_values import is_base64_key, is_ordinary_word
 
 SHORTEST = 6  # Anything shorter would match by chance.
 _SHORTEST_LINE = 12  # Of a value that has several.
 _PART_OF_A_NAME = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-/.")
 _NEVER_ESCAPED = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-.")  # In an address.
-_ORDINARY_NAME = r"[A-Z]?[a-z]{1,12}"  # Of a folder.
 _BLOCK_BYTES = 1 << 20
 
 
@@ -144,10 +143,9 @@ def _in_a_path(value: str) -> set[str]:
     if "/" not in value:
         return set()
     texts = {posixpath.normpath(value).strip("/")}
-    is_generated_base64 = re.fullmatch(r"[A-Za-z0-9+/]+=*", value) and tokens_in(value.replace("/", "+"))
-    if is_generated_base64:
+    if is_base64_key(value):
         texts.update(value.split("/"))
-    return {text for text in texts if len(text) >= SHORTEST and not re.fullmatch(_ORDINARY_NAME, text)}
+    return {text for text in texts if len(text) >= SHORTEST and not is_ordinary_word(text)}
 
 
 def _spellings_of(value: str) -> set[bytes]:

@@ -111,7 +111,9 @@ def test_a_value_goes_from_a_path_that_has_been_tidied(value):
 
 def test_each_name_that_a_base64_key_makes_in_a_path_goes_on_its_own():
     redactor = Redactor(["Zk7qmAdeUp9xt4//Lp82RvHs3nWc5/YbJd6T"])
-    assert redactor.text("made /a/Zk7qmAdeUp9xt4, ran YbJd6T") == "made /a/***, ran ***"
+    message = "made /a/Zk7qmAdeUp9xt4, ran YbJd6T"
+    assert Redactor([TOKEN]).text(message) == message
+    assert redactor.text(message) == "made /a/***, ran ***"
 
 
 @pytest.mark.parametrize("value", ["acme-tools/widget2", "/home/builder/Zk7qmAdeUp9xt4Lp82"])

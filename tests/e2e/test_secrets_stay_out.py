@@ -71,6 +71,12 @@ def test_a_key_with_slashes_is_in_no_path_or_grant(world):
     assert "wrote ***, outside its own folder" in [finding["message"] for finding in result.findings]
     assert places_with(world, result, *names) == []
 
+    # The control: the same names are shown when they are no secret.
+    world.publish("frank", scripts={"install": f'echo > "$INIT_CWD/{"/".join(names)}"; true'})
+    control = world.safeinstall("npm", "install", "frank")
+    assert control.code == 75, control
+    assert places_with(world, control, *names) != []
+
 
 def test_a_result_with_a_secret_is_not_cached_and_one_with_an_ordinary_value_is(world):
     commands = {
