@@ -40,6 +40,20 @@ def checkouts_around(*folders: str) -> set[str]:
     return checkouts
 
 
+def repository_around(folder: str) -> str | None:
+    """Return the top of the nearest repository that holds `folder`. The home folder and `/` count as none.
+
+    In a copy without git's folder, such as an image's, that is the top of the checkout.
+    """
+    home = os.path.realpath(home_dir())
+    top = os.path.realpath(folder)
+    while top not in (home, "/"):
+        if os.path.lexists(f"{top}/.git"):
+            return top
+        top = os.path.dirname(top)
+    return checkout_around(folder)
+
+
 def _is_marked(folder: str) -> bool:
     return any(os.path.lexists(f"{folder}/{mark}") for mark in _MARKS)
 

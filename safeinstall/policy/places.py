@@ -12,6 +12,11 @@ _LITERAL_STAR = "\0"  # Stands for a `*` that is no wildcard. No path can hold i
 _MATCHES_NOTHING = "(?!)"
 
 
+def climbs(path: str) -> bool:
+    """Whether a policy's path starts above the project, as `../shared` does."""
+    return is_within(path, "..")
+
+
 @dataclass(frozen=True)
 class Places:
     """The real folders against which a policy's paths are read."""
@@ -20,6 +25,7 @@ class Places:
     home: str
     git: str = ""  # The repository's main git folder, wherever it is: `.git` in a policy.
     modules: tuple[str, ...] = ()  # Each node_modules that a script sees read-only.
+    top: str = ""  # The top of the repository's working tree, within which a path is relative to the project.
 
     def expand(self, path: str) -> str:
         """Return a policy's path as an absolute one, or "" if it is relative and there is no project."""
@@ -37,9 +43,24 @@ class Places:
             return ".git" + path.removeprefix(self.git)
         if self._belongs_to_project(path):
             return path[len(self.project) + 1 :] or "."
+        if self.is_beside_project(path):
+            return posixpath.relpath(path, self.project)
         if is_within(path, self.home):
             return "~" + path.removeprefix(self.home)
         return path
+
+    def is_beside_project(self, path: str) -> bool:
+        """Whether `path` is in the project's repository, and not in the project, above it or in git's folder.
+
+        A home folder is no part of a repository, even if it lies in one or is one.
+        """
+        if not self.top or not self.project or not is_within(path, self.top):
+            return False
+        if is_within(path, self.project) or is_within(self.project, path):
+            return False
+        if is_within(self.home, self.top) and (is_within(path, self.home) or is_within(self.home, path)):
+            return False
+        return "/.git/" not in f"{path.removeprefix(self.top)}/"
 
     def patterns(self, paths: Iterable[str]) -> "Patterns":
         """Return a matcher for a policy's paths. Those that need a project are left out if there is none."""
