@@ -31,7 +31,8 @@ class Layout:
     @cached_property
     def places(self) -> Places:
         git = self.repository.common if self.repository else ""
-        return Places(self.project or "", self.home, git)
+        top = self.repository.top if self.repository else ""
+        return Places(self.project or "", self.home, git, top=top)
 
     @cached_property
     def outside_folders(self) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from safeinstall.dirs import PROJECT_POLICY, USER_POLICY, config_dir, shipped, state_dir
 from safeinstall.errors import PolicyError
 from safeinstall.files import write_atomically
+from safeinstall.policy.climbing import check_climbing, without_stray_grants
 from safeinstall.policy.layers import PolicyLayer, combine, dropped_keys, without_loosening
 from safeinstall.policy.match import split_selector
 from safeinstall.policy.model import Limits, PackageEntry, Policy, Webhook
@@ -57,6 +58,10 @@ def load_policy(project: Path | None, *, profile: str | None = None, policy_file
         project_layer = kept
 
     whole = combine([trusted, project_layer])
+    if project is not None:
+        if policy_file is None:
+            _refuse_stray_paths(project_layer, project)
+        whole = without_stray_grants(whole, str(project))
     entries = _index_by_name(_built_in_entries() + whole.packages)
     webhook = _resolve_webhook(user_layer.webhook, notes)
     return Policy(
@@ -71,6 +76,18 @@ def load_policy(project: Path | None, *, profile: str | None = None, policy_file
         notes=tuple(notes),
         files=_policy_files(project, policy_file),
     )
+
+
+def _refuse_stray_paths(layer: PolicyLayer, project: Path) -> None:
+    """Raise, with the line, if a path in the project's own file climbs too far."""
+    try:
+        check_climbing(layer, str(project))
+    except InvalidValue as error:
+        from safeinstall.policy.document import parse_document
+
+        path = project / FILE_NAME
+        document = parse_document(path, decode(path, read_bytes(path) or b""))
+        raise error_at(path, document.line_at(error.where), error.cause, error.remedy) from None
 
 
 def _policy_files(project: Path | None, policy_file: Path | None) -> tuple[str, ...]:

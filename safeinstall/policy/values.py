@@ -185,7 +185,10 @@ def _is_port(port: int | None) -> bool:
 
 
 def path(value: object) -> str:
-    """Return a normalised path that starts at `~` or `/`, or is relative to the project."""
+    """Return a normalised path that starts at `~` or `/`, or is relative to the project.
+
+    How far a relative one may climb depends on the project: see `climbing`.
+    """
     given = text(value)
     if "\\" in given:
         raise InvalidValue(f"{given!r} holds a backslash.", "Separate folders with /.")
@@ -194,7 +197,7 @@ def path(value: object) -> str:
         raise InvalidValue(f"{given!r} would need expanding, and paths are taken as written.", remedy)
 
     below_start = os.path.normpath(given.removeprefix("~").lstrip("/"))
-    if is_within(below_start, ".."):
+    if is_within(below_start, "..") and given.startswith(("~", "/")):
         raise InvalidValue(f"{given!r} climbs out of where it starts.", "Name the place itself, from ~/ or /.")
     if given.startswith("~"):
         return os.path.normpath(f"~/{below_start}")
@@ -228,7 +231,7 @@ def program(value: object) -> str:
     first_word = name.split()[0]
     if " " in name and "/" not in first_word:
         raise InvalidValue(f"{name!r} is a command line.", f"Name only the program: {first_word}.")
-    if name.startswith(("/", "~")):
+    if name.startswith(("/", "~", "../")):
         return path(name)
     return name
 

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from dataclasses import replace
 
 from safeinstall.core.delivery.guarded import HUSKY_FOLDER, delivery_lists
 from safeinstall.rules.behaviour import Behaviour
@@ -131,10 +132,17 @@ class BehaviourTally:
     def _spelling_of(self, path: str) -> str:
         """Return `path` as it would be spelled on any machine, in any run."""
         places = self._facts.places
+        if self._is_granted_from_home(path):
+            places = replace(places, top="")  # As the policy spells it, and so as earlier locks do.
         short = places.short(path)
         if short == path and self._is_in_working_tree(path):
             short = posixpath.relpath(path, places.project or "/")  # Above the project, in its repository.
         return self._without_varying_parts(short)
+
+    def _is_granted_from_home(self, path: str) -> bool:
+        grants = self._facts.grants
+        fixed = [granted for granted in (*grants.read, *grants.write, *grants.ignore) if granted[0] in "~/"]
+        return path in self._facts.places.patterns(fixed)
 
     def _is_in_working_tree(self, path: str) -> bool:
         git = self._facts.places.git

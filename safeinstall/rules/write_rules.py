@@ -204,8 +204,8 @@ def group_of(facts: ScriptFacts, path: str, *, is_folder: bool = False) -> str:
     if path in facts.writable:
         return facts.writable.root_of(path)
     area = facts.area(path)
-    if area == "home":
-        return facts.scratch.root_of(path) or _first_step(facts.places.home, path)
+    if area == "home" and not facts.places.is_beside_project(path):
+        return facts.scratch.root_of(path) or _first_step_aside(facts, path)
     if area == "git":
         return _first_step(facts.places.git, path).removesuffix(".lock")
     if "/node_modules/" in path:
@@ -214,7 +214,7 @@ def group_of(facts: ScriptFacts, path: str, *, is_folder: bool = False) -> str:
     if root_that_runs:
         return root_that_runs
     parent = posixpath.dirname(path)
-    if is_folder or parent in (facts.places.project, "/"):
+    if is_folder or parent == "/" or _holds_home_or_project(facts, parent):
         return path
     return parent
 
@@ -225,6 +225,15 @@ def _first_step(folder: str, path: str) -> str:
         return folder
     name = path.removeprefix(f"{folder}/").partition("/")[0]
     return f"{folder}/{name}"
+
+
+def _first_step_aside(facts: ScriptFacts, path: str) -> str:
+    """Return the outermost folder of the home around `path` that can be granted whole, or else `path`."""
+    needed = (facts.places.project, facts.folder, *facts.toolchain)
+    step = _first_step(facts.places.home, path)
+    while step != path and any(is_within(folder, step) for folder in needed):
+        step = _first_step(step, path)
+    return step
 
 
 def _package_folder(path: str) -> str:

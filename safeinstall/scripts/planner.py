@@ -130,5 +130,6 @@ class Planner:
         if os.path.isfile(path):
             return True
         # Tools ask after their own dot folders by habit, and make them if need be.
-        is_dotted = "/." in f"/{self._layout.places.short(path)}"
+        names = self._layout.places.short(path).split("/")
+        is_dotted = any(name.startswith(".") and name != ".." for name in names)
         return os.path.isdir(path) and not is_dotted
