@@ -16,6 +16,7 @@ from safeinstall.trace.events import Event
 
 MASK = "***"
 _CLIPPED = "…"  # Ends an argument that was too long for the tracer.
+_LONGEST_KIND_OF_TOKEN = len("github_pat_")
 
 # Patterns stay strings: `re` compiles each on first use, which keeps them out of start-up.
 # The `git@` of an SSH address is no secret, and the address does not work without it.
@@ -46,7 +47,7 @@ def _without_logins(text: str) -> str:
     return re.sub(_LOGIN_IN_ADDRESS, "://", text)
 
 
-def _without_query_tokens(text: str) -> str:
+def without_query_tokens(text: str) -> str:
     """Return `text` with a mask for each value, in an address's query, that has a secret's name or looks generated."""
     if "://" not in text or "?" not in text:
         return text
@@ -104,7 +105,7 @@ class Redactor:
 
     def output(self, text: str) -> str:
         """Return what a program printed, without values and the logins of addresses. Its other words are its own."""
-        return _without_query_tokens(_without_logins(self._without_values(text)))
+        return without_query_tokens(_without_logins(self._without_values(text)))
 
     def text(self, text: str) -> str:
         """Like `output`, and also without all that `scrub` recognises."""
@@ -165,14 +166,14 @@ class Redactor:
             package,
             name=without_values(package.name),
             version=without_values(package.version),
-            origin=_without_query_tokens(without_values(package.origin)),  # It has no login but an SSH user.
+            origin=without_query_tokens(without_values(package.origin)),  # It has no login but an SSH user.
             location=without_values(package.location),
         )
 
     def finding(self, finding: Finding) -> Finding:
         """Return the finding as a report may hold it. A grant that spells a secret, or its start, is dropped."""
         grant = finding.grant
-        if grant and self._clipped_text(grant.value) != scrub(grant.value):
+        if grant and (self.text(grant.value) != scrub(grant.value) or self._ends_within_secret(grant.value)):
             grant = None  # With a mask in it, it would be a wildcard.
         chain = tuple(map(self._clipped_text, finding.chain))
 
@@ -190,6 +191,17 @@ class Redactor:
             subject=redacted(finding.subject),
             remedy=redacted(finding.remedy),
         )
+
+    def _ends_within_secret(self, path: str) -> bool:
+        """Whether a path may have been cut off in a secret: at one of its slashes, or further in than chance goes.
+
+        A token's kind is no secret. `.github` does not give a `github_pat_` away.
+        """
+        data = encoded(path)
+        unfinished = self._secrets.unfinished_at_end(data)
+        if unfinished > _LONGEST_KIND_OF_TOKEN:
+            return True
+        return unfinished > 0 and self._secrets.unfinished_at_end(data + b"/") > 0
 
     def _without_values(self, text: str) -> str:
         if not self._secrets:

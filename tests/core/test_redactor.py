@@ -127,6 +127,12 @@ def test_a_grant_of_the_folder_that_a_secret_starts_with_is_dropped():
     assert Redactor(["made-up!/secret"]).finding(finding).grant is None
 
 
+@pytest.mark.parametrize(("path", "is_kept"), [(".github", True), ("out/github_pat_11MadeUp", False)])
+def test_a_grant_may_end_like_the_kind_of_a_token_but_not_like_its_value(path, is_kept):
+    finding = Finding("persistence", "hold", "", grant=Grant("write", path))
+    assert (Redactor(["github_pat_11MadeUp0123456789"]).finding(finding).grant is not None) is is_kept
+
+
 def test_secrets_that_overlap_leave_no_part_behind():
     assert Redactor(["abcdef12", "ef12ijkl"]).text("<abcdef12ijkl>") == "<***>"
 
