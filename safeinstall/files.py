@@ -1,8 +1,11 @@
 """Small file operations that several rooms share."""
 
+import contextlib
 import os
 import threading
 from pathlib import Path
+
+ACL = "system.posix_acl_access"
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, durable: bool = False) -> None:
@@ -22,6 +25,24 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, durable: boo
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def lasting_attributes(path: str) -> dict[str, bytes]:
+    """Return a file's ACL and user attributes, for the file that replaces it. Its capabilities must not pass on."""
+    attributes = {}
+    with contextlib.suppress(OSError):  # The file system has none.
+        for name in os.listxattr(path):
+            if name == ACL or name.startswith("user."):
+                with contextlib.suppress(OSError):
+                    attributes[name] = os.getxattr(path, name)
+    return attributes
+
+
+def set_attributes(path: str, attributes: dict[str, bytes]) -> None:
+    """Give the file each attribute that it can take. An ACL also sets its mode."""
+    for name, value in attributes.items():
+        with contextlib.suppress(OSError):
+            os.setxattr(path, name, value)
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -2,26 +2,24 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from safeinstall.cli.options import GlobalOptions
-from safeinstall.cli.policies import check_policy_link, policy_at
+from safeinstall.cli.allow_last import allow_last
+from safeinstall.cli.grants_file import GrantsFile, package_called
 from safeinstall.cli.trust import manager_for
 from safeinstall.core.manifest import read_json
+from safeinstall.core.redactor import without_query_tokens
+from safeinstall.core.repository import find_repository
 from safeinstall.dirs import home_dir
 from safeinstall.errors import UsageError
-from safeinstall.policy.edit import add_grants
-from safeinstall.policy.findings import PROJECT_KEY, Grant, GrantKind, Package
-from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path
-from safeinstall.policy.match import host_denied, is_origin, package_denied, split_host, split_selector
-from safeinstall.policy.model import Deny, Policy
-from safeinstall.report.remedies import Choice
-from safeinstall.report.terminal import is_terminal, shown, warn, write, write_lines
+from safeinstall.policy.amendment import Amendment
+from safeinstall.policy.findings import PROJECT_KEY, Grant, GrantKind
+from safeinstall.policy.model import Policy
+from safeinstall.policy.places import Places
+from safeinstall.report.terminal import is_terminal, shown, write, write_lines
 
 Values = list[str] | None
 
@@ -47,6 +45,7 @@ def allow(
     fetch_source: Annotated[
         Values, typer.Option(metavar="URL", help="Let a dependency bring in this git or URL dependency.")
     ] = None,
+    last: Annotated[bool, typer.Option("--last", help="Add all that the last hold here asked for.")] = False,
     user: Annotated[bool, typer.Option("--user", help="Edit your own policy, for all projects.")] = False,
 ) -> None:
     """Add grants to safeinstall.yaml. With no option, show what a well-known package needs."""
@@ -59,57 +58,40 @@ def allow(
         "env": env,
         "trust": trust,
         "fetch-host": fetch_host,
-        "fetch-source": fetch_source,
+        "fetch-source": [without_query_tokens(source) for source in fetch_source or ()],
     }
     grants = []
     for kind, values in given.items():
         grants += [Grant(kind, value) for value in values or ()]
-    ignored = _portable_paths(ignore, root)
-    has_refusals = offline or skip or bool(ignored)
-    if package is None and (has_refusals or not _are_all_for_fetching(grants)):
-        raise UsageError("Which package?", "Name one, or . for the project: safeinstall allow PACKAGE --host H.")
     key = _key_for(package, root)
-    target = _Target(root, context.obj, is_users=user)
+    amendment = Amendment(key, tuple(grants), offline, skip, tuple(_portable_paths(ignore, root)))
+    if last:
+        if package is not None or not amendment.is_empty:
+            raise UsageError("--last takes no package and no grant.", "Run `safeinstall allow --last` by itself.")
+        allow_last(root, context.obj, is_users=user)
+        return
+    if package is None and (_has_refusals(amendment) or not _are_all_for_fetching(grants)):
+        remedy = "Name one, or . for the project: safeinstall allow PACKAGE --host H. After a hold, --last will do."
+        raise UsageError("Which package?", remedy)
+    _add(amendment, GrantsFile(root, context.obj, is_users=user))
+
+
+def _add(amendment: Amendment, target: GrantsFile) -> None:
+    key = amendment.key
     before = target.policy()  # A layer that cannot be read stops us before anything is written.
-
-    if not grants and not has_refusals:
-        grants = _offer(key, before, target)
-        if not grants:
+    if amendment.is_empty:
+        amendment = _offer(key, before, target)
+        if amendment.is_empty:
             return
-    added = add_grants(target.path, key, grants, offline=offline, skip=skip, ignore=ignored)
-    _show_added(added, key, target.path)
-
-    after = target.policy()
-    for reason in _reasons_for_no_effect(key, grants, after.deny):
-        warn(reason)
-    loosens = bool(grants or offline or ignored)
-    rest = after.suggestions_for(_package(key))
-    if loosens and target.is_projects and not after.trust_project:
-        warn(f"the {after.profile} profile ignores grants in {FILE_NAME}. Use --user or --policy.")
-    elif rest and not has_refusals:
-        write_lines([f"{shown(key)} is known to need more. To add the rest:", f"  {target.command(key, rest)}"])
+    is_heeded = target.add([amendment])
+    rest = target.policy().suggestions_for(package_called(key))
+    if is_heeded and rest and not _has_refusals(amendment):
+        command = target.command(Amendment(key, rest))
+        write_lines([f"{shown(key)} is known to need more. To add the rest:", f"  {command}"])
 
 
-class _Target:
-    """The file to edit, and the policy that an install would then have."""
-
-    def __init__(self, root: Path, options: GlobalOptions, *, is_users: bool) -> None:
-        self._root = root
-        self._options = options
-        self.is_projects = not is_users and options.policy is None
-        self.path = user_policy_path() if is_users else options.policy or root / FILE_NAME
-
-    def policy(self) -> Policy:
-        chosen = self._options.policy
-        if chosen and not chosen.exists():  # We may be about to create it.
-            check_policy_link(str(self._root), self._options)
-            return load_policy(None, profile=self._options.profile)
-        return policy_at(str(self._root), self._options)
-
-    def command(self, key: str, grants: tuple[Grant, ...]) -> str:
-        """Return the `safeinstall allow` that adds these grants to this file."""
-        grants_file = "" if self.is_projects else str(self.path)
-        return Choice(key, (), grants, grants_file=grants_file).allow_command
+def _has_refusals(amendment: Amendment) -> bool:
+    return amendment.offline or amendment.skip or bool(amendment.ignore)
 
 
 def _are_all_for_fetching(grants: list[Grant]) -> bool:
@@ -121,22 +103,12 @@ def _key_for(package: str | None, root: Path) -> str:
     """Return the policy's name for what the user typed, which may be the project's own name."""
     if package is None or package in ("./", read_json(f"{root}/package.json").get("name")):
         return PROJECT_KEY
-    return package.strip()
+    return without_query_tokens(package.strip())  # A policy is committed.
 
 
-def _show_added(added: list[str], key: str, path: Path) -> None:
-    where = shown(path, 500)
-    if key != PROJECT_KEY:
-        where += f", for {shown(key)}"
-    if not added:
-        write_lines([f"Already in {where}."])
-        return
-    write_lines([f"Added to {where}:", *(f"  {shown(item, 500)}" for item in added)])
-
-
-def _offer(key: str, policy: Policy, target: _Target) -> list[Grant]:
+def _offer(key: str, policy: Policy, target: GrantsFile) -> Amendment:
     """Show what the package is known to need. Returns it if the user says yes."""
-    suggested = policy.suggestions_for(_package(key))
+    suggested = policy.suggestions_for(package_called(key))
     if not suggested:
         remedy = "Say what to allow, as in --host example.org. A held install prints the whole command."
         raise UsageError(f"There is nothing to suggest for {key!r}.", remedy)
@@ -145,20 +117,14 @@ def _offer(key: str, policy: Policy, target: _Target) -> list[Grant]:
             f"{shown(key)} is known to need:",
             *(f"  {grant.kind} {grant.value}" for grant in suggested),
             "Nothing is added yet. To grant that:",
-            f"  {target.command(key, suggested)}",
+            f"  {target.command(Amendment(key, suggested))}",
         ]
     )
     if not (is_terminal() and sys.stdin is not None and sys.stdin.isatty()):
-        return []
+        return Amendment(key)
     write(f"Add it to {shown(target.path, 500)} now? [y/N] ")
-    return list(suggested) if sys.stdin.readline().strip().lower() in ("y", "yes") else []
-
-
-def _package(key: str) -> Package:
-    if is_origin(key):
-        return Package("", "", "project" if key == PROJECT_KEY else "url", origin=key)
-    name, versions = split_selector(key)
-    return Package(name, versions or "")
+    is_accepted = sys.stdin.readline().strip().lower() in ("y", "yes")
+    return Amendment(key, suggested if is_accepted else ())
 
 
 def _portable_paths(paths: Values, root: Path | None) -> list[str]:
@@ -170,6 +136,9 @@ def _portable(path: str, root: Path | None) -> str:
     if not os.path.isabs(path):
         return path
     path = os.path.normpath(path)
+    beside = _beside_project(path, root) if root else None
+    if beside:
+        return beside
     homes = (str(home_dir()), os.path.realpath(home_dir()))
     for folder in map(str, (Path(path), *Path(path).parents[:-1])):  # The innermost match wins.
         if folder in homes:
@@ -180,25 +149,10 @@ def _portable(path: str, root: Path | None) -> str:
     return path
 
 
-def _reasons_for_no_effect(key: str, grants: list[Grant], deny: Deny) -> Iterator[str]:
-    package = _package(key)
-    for selector in deny.packages:
-        if package_denied(selector, package):
-            yield f"`deny` lists {selector}, and no grant has any effect on a denied package."
-    for grant in grants:
-        if _is_denied(grant, deny):
-            yield f"the grant of {grant.kind} {grant.value} has no effect, because `deny` covers it."
-
-
-def _is_denied(grant: Grant, deny: Deny) -> bool:
-    if grant.kind in ("host", "fetch-host"):
-        host, port = split_host(grant.value)
-        return host_denied(deny.hosts, host, port or 443)
-    lists = {"read": deny.read, "write": deny.write, "exec": deny.exec, "env": deny.env}
-    names = [os.path.normpath(grant.value)]
-    if grant.kind == "exec":
-        names.append(os.path.basename(names[0]))
-    for pattern in lists.get(grant.kind, ()):
-        if any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for name in names):
-            return True
-    return False
+def _beside_project(path: str, root: Path) -> str | None:
+    """Return an absolute path as it is reached from the project, if it is elsewhere in the project's repository."""
+    repository = find_repository(str(root))
+    if repository is None:
+        return None
+    places = Places(str(root), os.path.realpath(home_dir()), top=repository.top)
+    return places.short(path) if places.is_beside_project(path) else None

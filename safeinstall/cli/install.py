@@ -15,6 +15,7 @@ from safeinstall.install.outcome import Outcome
 from safeinstall.install.redaction import RedactedProgress, redacted_outcome, redactor_for
 from safeinstall.install.run import install
 from safeinstall.install.withheld import withheld_variables
+from safeinstall.install.workable import with_workable_grant
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager
 from safeinstall.policy.load import FILE_NAME
@@ -59,6 +60,7 @@ def perform(manager: Manager, command: Command, policy: Policy, how: InstallOpti
     with open_progress(silent=command.is_silent) as shown, closing(RedactedProgress(shown, redactor)) as progress:
         outcome = install(manager, command, policy, how, progress, redactor)
     findings = (*outcome.findings, *withheld_variables(outcome, command, policy))
+    findings = tuple(with_workable_grant(finding, command.root) for finding in findings)
     outcome = replace(outcome, findings=findings, grants_file=grants_file(command, policy, options))
     return redacted_outcome(outcome, redactor)
 

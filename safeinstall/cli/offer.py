@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from safeinstall.install.outcome import Outcome
-from safeinstall.policy.edit import add_grants
+from safeinstall.policy.edit import amend
 from safeinstall.policy.findings import PROJECT_KEY, Finding
 from safeinstall.policy.model import Policy
 from safeinstall.report import terminal
@@ -14,6 +14,7 @@ from safeinstall.report.remedies import Choice, choices
 from safeinstall.rules import lock
 
 _ANSWERS = {"a": "allow", "allow": "allow", "d": "deny", "deny": "deny", "denied": "deny", "s": "skip", "skip": "skip"}
+_PROMPTS = {"allow": "[a]llow", "deny": "keep [d]enied", "skip": "[s]kip its scripts"}
 
 
 def offer(outcome: Outcome, policy: Policy, path: Path) -> bool:
@@ -46,33 +47,18 @@ def _ask_about_lock(outcome: Outcome) -> bool:
 
 def _ask_about_package(choice: Choice, path: Path) -> Sequence[Finding]:
     """Return the findings that the user's answer settles."""
-    offered = _offered_answers(choice)
+    ways = {"allow": choice.allow, "deny": choice.deny, "skip": choice.skip}
+    offered = {name: amendment for name, amendment in ways.items() if amendment}
+    prompts = ", ".join(_PROMPTS[name] for name in offered)
     who = "this project" if choice.key == PROJECT_KEY else terminal.shown(choice.key)
     # Only whole words and single letters count: "abort" must not allow.
-    answer = _ANSWERS.get(_reply(f"{who}: {', '.join(offered.values())}, or Enter to leave it? "))
+    answer = _ANSWERS.get(_reply(f"{who}: {prompts}, or Enter to leave it? "))
     if answer not in offered:
         return ()
-    if answer == "allow":
-        added = add_grants(path, choice.key, choice.grants)
-    elif answer == "deny":
-        added = add_grants(path, choice.key, (), offline=choice.offline, ignore=choice.ignore)
-    else:
-        added = add_grants(path, choice.key, (), skip=True)
+    [added] = amend(path, [offered[answer]])
     if not added:
         return ()
     terminal.write_lines(f"  {terminal.shown(path.name)}: {terminal.shown(line)}" for line in added)
-    if answer == "skip":
-        return choice.findings
-    return [finding for finding in choice.findings if finding.grant]
-
-
-def _offered_answers(choice: Choice) -> dict[str, str]:
-    """Return the answers that would help here, each with its prompt."""
-    offered = {}
-    if choice.grants:
-        offered["allow"] = "[a]llow"
-    if choice.grants and choice.denial_settles:
-        offered["deny"] = "keep [d]enied"
-    if choice.can_skip:
-        offered["skip"] = "[s]kip its scripts"
-    return offered
+    if answer == "allow":
+        return [finding for finding in choice.findings if finding not in choice.unanswered]
+    return choice.findings

@@ -58,9 +58,12 @@ def with_policy(manager: Manager, command: Command, options: GlobalOptions) -> t
 
 
 def grants_file(command: Command, policy: Policy, options: GlobalOptions) -> str:
-    """Return the policy that this command heeds, or "" if a plain `safeinstall allow` here would edit just that."""
+    """Return the policy that this command heeds, or "" if a plain `safeinstall allow` here would edit just that.
+
+    A relative path leads there from the project, as well as from the current folder.
+    """
     if options.policy:
-        return str(options.policy)
+        return str(options.policy if command.cwd == command.root else options.policy.absolute())
     if not policy.trust_project or not command.installs_project:
         return str(user_policy_path())
     if is_within(command.cwd, command.root):

@@ -1,19 +1,22 @@
 """Adding grants to a policy file that its owner has laid out and commented."""
 
 import contextlib
+import itertools
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safeinstall.errors import PolicyError, StorageError, UsageError
-from safeinstall.files import write_atomically
+from safeinstall.files import lasting_attributes, set_attributes, write_atomically
 from safeinstall.locks import FileLock
 from safeinstall.policy import values
+from safeinstall.policy.amendment import Amendment
 from safeinstall.policy.document import YamlDocument, parse_document
 from safeinstall.policy.findings import PROJECT_KEY, Grant
+from safeinstall.policy.grantable import ITEM_PARSERS
 from safeinstall.policy.layers import PolicyLayer
 from safeinstall.policy.load import owner_of, refuse_misnamed
 from safeinstall.policy.model import Fetch, Grants
@@ -21,27 +24,9 @@ from safeinstall.policy.schema import VERSION, layer_of
 from safeinstall.policy.splice import splice
 from safeinstall.policy.text import MEGABYTE, POLICY_MEGABYTES, decode, encode_like, error_at, read_bytes
 
-
-@dataclass(frozen=True, slots=True)
-class _PolicyList:
-    """A list in a policy that an addition can join."""
-
-    key: str
-    parse_item: Callable[[object], str]
-    under_fetch: bool = False  # It belongs to the top-level `fetch`, whatever the package.
-
-
-_LIST_FOR_KIND = {
-    "host": _PolicyList("hosts", values.host),
-    "read": _PolicyList("read", values.path),
-    "write": _PolicyList("write", values.writable_path),
-    "exec": _PolicyList("exec", values.program),
-    "env": _PolicyList("env", values.variable),
-    "trust": _PolicyList("trust", values.trust_check),
-    "ignore": _PolicyList("ignore", values.path),
-    "fetch-host": _PolicyList("hosts", values.host, under_fetch=True),
-    "fetch-source": _PolicyList("sources", values.source, under_fetch=True),
-}
+# The key of the list that each kind of item joins, where that is not the kind's own name.
+_LIST_KEYS = {"host": "hosts", "fetch-host": "hosts", "fetch-source": "sources"}
+_FETCH_KINDS = ("fetch-host", "fetch-source")  # These belong to the top-level `fetch`, whatever the package.
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +38,31 @@ class _Addition:
     item: str | None  # None for a flag.
 
 
+def amend(path: Path, amendments: Sequence[Amendment]) -> list[list[str]]:
+    """Add what the file lacks, all or nothing.
+
+    Returns for each amendment a label for each thing added, such as `host example.org` or `offline`.
+    """
+    try:
+        wanted = [_additions_in(amendment) for amendment in amendments]
+    except values.InvalidValue as error:
+        raise UsageError(f"Nothing was added: {error.cause}", error.remedy) from None
+
+    refuse_misnamed(path)
+    real_path = Path(os.path.realpath(path))
+    try:
+        real_path.parent.mkdir(parents=True, exist_ok=True)
+        with _lock_folder(real_path.parent):
+            added = _add_missing(path, real_path, list(dict.fromkeys(itertools.chain(*wanted))))
+    except OSError as error:
+        remedy = "It is unchanged. Check its permissions and the free space."
+        raise StorageError(f"Cannot write {path}: {error.strerror}.", remedy) from error
+    labels = []
+    for additions in wanted:
+        labels.append([addition.label for addition in additions if addition in added])
+    return labels
+
+
 def add_grants(
     path: Path,
     key: str,
@@ -62,40 +72,25 @@ def add_grants(
     skip: bool = False,
     ignore: Iterable[str] = (),
 ) -> list[str]:
-    """Add what the file lacks for the package `key`, all or nothing.
+    """Like `amend`, for the one package `key`."""
+    return amend(path, [Amendment(key, tuple(grants), offline, skip, tuple(ignore))])[0]
 
-    Returns a label for each thing added, such as `host example.org` or `offline`.
-    """
-    additions = []
-    try:
-        for grant in grants:
-            additions.append(_item_addition(key, grant.kind, grant.value))
-        for place in ignore:
-            additions.append(_item_addition(key, "ignore", place))
-        if offline:
-            additions.append(_flag_addition(key, "offline"))
-        if skip:
-            additions.append(_flag_addition(key, "skip"))
-    except values.InvalidValue as error:
-        raise UsageError(f"Nothing was added: {error.cause}", error.remedy) from None
-    without_repeats = list(dict.fromkeys(additions))
 
-    refuse_misnamed(path)
-    real_path = Path(os.path.realpath(path))
-    try:
-        real_path.parent.mkdir(parents=True, exist_ok=True)
-        with _lock_folder(real_path.parent):
-            return _add_missing(path, real_path, without_repeats)
-    except OSError as error:
-        remedy = "It is unchanged. Check its permissions and the free space."
-        raise StorageError(f"Cannot write {path}: {error.strerror}.", remedy) from error
+def _additions_in(amendment: Amendment) -> list[_Addition]:
+    key = amendment.key
+    additions = [_item_addition(key, grant.kind, grant.value) for grant in amendment.grants]
+    additions += [_item_addition(key, "ignore", place) for place in amendment.ignore]
+    if amendment.offline:
+        additions.append(_flag_addition(key, "offline"))
+    if amendment.skip:
+        additions.append(_flag_addition(key, "skip"))
+    return list(dict.fromkeys(additions))
 
 
 def _item_addition(key: str, kind: str, value: str) -> _Addition:
-    policy_list = _LIST_FOR_KIND[kind]
-    section = ("fetch",) if policy_list.under_fetch else _section_of(key)
-    item = policy_list.parse_item(value)
-    return _Addition(label=f"{kind} {item}", keys=(*section, policy_list.key), item=item)
+    section = ("fetch",) if kind in _FETCH_KINDS else _section_of(key)
+    item = ITEM_PARSERS[kind](value)
+    return _Addition(label=f"{kind} {item}", keys=(*section, _LIST_KEYS.get(kind, kind)), item=item)
 
 
 def _flag_addition(key: str, flag: str) -> _Addition:
@@ -120,8 +115,8 @@ def _lock_folder(folder: Path) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
 
-def _add_missing(path: Path, real_path: Path, additions: list[_Addition]) -> list[str]:
-    """Write those additions that the file lacks, and return their labels."""
+def _add_missing(path: Path, real_path: Path, additions: list[_Addition]) -> list[_Addition]:
+    """Write those additions that the file lacks, and return them."""
     owner = owner_of(path)
     original = read_bytes(path) or b""
     text = decode(path, original)
@@ -144,7 +139,7 @@ def _add_missing(path: Path, real_path: Path, additions: list[_Addition]) -> lis
         cause = f"adding to this would make it larger than {POLICY_MEGABYTES} MB, which is the limit."
         raise error_at(path, None, cause, "It is unchanged. Remove the entries that are not needed.")
     _write_keeping_permissions(real_path, content, private=owner == "user")
-    return [addition.label for addition in missing]
+    return missing
 
 
 def _is_present(layer: PolicyLayer, addition: _Addition) -> bool:
@@ -195,14 +190,16 @@ def _needs_manual_edit(path: Path, addition: _Addition) -> PolicyError:
 
 
 def _write_keeping_permissions(path: Path, data: bytes, *, private: bool) -> None:
-    """Replace the file, keeping its owner and mode. A new file that is `private` is for its owner alone."""
+    """Replace the file, keeping its owner, mode and ACL. A new file that is `private` is for its owner alone."""
     if not path.exists():
         mode = 0o600 if private else 0o666
         write_atomically(path, data, mode=mode, durable=True)
         return
     path.open("ab").close()  # Replacing it would get round its being read-only.
     before = path.stat()
+    attributes = lasting_attributes(str(path))
     write_atomically(path, data, mode=0o600, durable=True)
     with contextlib.suppress(PermissionError):
         os.chown(path, before.st_uid, before.st_gid)
+    set_attributes(str(path), attributes)
     path.chmod(stat.S_IMODE(before.st_mode))

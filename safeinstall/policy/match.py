@@ -3,10 +3,12 @@
 import ipaddress
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from safeinstall.policy.findings import PROJECT_KEY, Package
 
 _WEB_PORTS = (80, 443)
+_MASKED_VALUE = "=***"
 _PORT = re.compile(r"\*|[0-9]{1,5}")
 # `file:../a`, `https://...`, `git@host:a/b` and `bundler>name`, but not `name@>1`.
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*:.|git@[\w.-]+:.|@?[^@>\s]+>[^\s=]")
@@ -67,8 +69,9 @@ def _canonical_host(host: str) -> str:
     host = host.lower().rstrip(".")
     if ":" not in host:
         return host
+    is_bracketed = host.startswith("[") and host.endswith("]")
     try:
-        address = ipaddress.IPv6Address(host.removeprefix("[").removesuffix("]"))
+        address = ipaddress.IPv6Address(host[1:-1] if is_bracketed else host)
     except ValueError:
         return host
     return str(address.ipv4_mapped or address)
@@ -80,26 +83,48 @@ def is_origin(selector: str) -> bool:
 
 
 def split_selector(selector: str) -> tuple[str, str | None]:
-    """Return the name (or wildcard, or origin), and the version range if there is one."""
+    """Return the name (or wildcard, or origin less its query), and the version range if there is one."""
+    if is_origin(selector):
+        return selector.partition("?")[0], None
     at_sign = selector.find("@", 1)  # A leading @ starts a scope.
-    if at_sign < 0 or is_origin(selector):
+    if at_sign < 0:
         return selector, None
     return selector[:at_sign], selector[at_sign + 1 :]
 
 
 def names_covering(name: str) -> tuple[str, ...]:
-    """Return every way in which a selector can name this registry package."""
+    """Return every way in which a selector can name this registry package, or this origin."""
+    name = name.partition("?")[0]
     scope, slash, _ = name.partition("/")
     if slash:
         return (name, f"{scope}/*", "*")
     return (name, "*")
 
 
+def is_same_origin(selector: str, origin: str) -> bool:
+    """Whether the selector names this origin. A `***` in its query stands for one value, such as a token."""
+    address, _, query = selector.partition("?")
+    if _MASKED_VALUE not in query:
+        return selector == origin
+    parts = [re.escape(part) for part in query.split(_MASKED_VALUE)]
+    expression = re.escape(f"{address}?") + "=[^&#]*".join(parts)
+    return re.fullmatch(expression, origin) is not None
+
+
+def source_matches(patterns: Iterable[str], source: str) -> bool:
+    """Whether an item of `fetch.sources` covers the source. A `*` is a wildcard, unless it masks a query's value."""
+    for pattern in patterns:
+        has_wildcard = "*" in pattern.replace(_MASKED_VALUE, "=")
+        if is_same_origin(pattern, source) or (has_wildcard and fnmatchcase(source, pattern)):
+            return True
+    return False
+
+
 def package_matches(selector: str, package: Package) -> bool:
     """Whether grants under this selector are the package's."""
     if package.source != "registry":
         # Such a package chooses its own name, so the name earns it nothing.
-        return is_origin(selector) and selector == package.key
+        return is_origin(selector) and is_same_origin(selector, package.key)
     if is_origin(selector):
         return False
     return _matches_by_name(selector, package, broadly=False)

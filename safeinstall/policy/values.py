@@ -32,6 +32,8 @@ _WORDS_FOR_ON = ("true", "yes", "on")
 _WORDS_FOR_OFF = ("false", "no", "off")
 _WORDS_FOR_ZERO = ("0", *_WORDS_FOR_OFF)
 _LONGEST_RANGE = 4096
+_LONGEST_NAME = 255  # Of a file, in bytes.
+_LONGEST_PATH = 4095
 _TYPOGRAPHIC_QUOTES = "\u201c\u201d\u2018\u2019"
 
 
@@ -195,6 +197,7 @@ def path(value: object) -> str:
     if re.match(r"\$|%\w+%|~[^/]", given):
         remedy = "Start it with ~/ for your home folder, or make it relative to the project."
         raise InvalidValue(f"{given!r} would need expanding, and paths are taken as written.", remedy)
+    _check_length(given)
 
     below_start = os.path.normpath(given.removeprefix("~").lstrip("/"))
     if is_within(below_start, "..") and given.startswith(("~", "/")):
@@ -206,6 +209,14 @@ def path(value: object) -> str:
     if below_start.startswith("~"):
         raise InvalidValue(f"{given!r} could be taken for a home folder.", "Give its absolute path.")
     return below_start
+
+
+def _check_length(given: str) -> None:
+    encoded = os.fsencode(given)
+    names = [name for name in encoded.split(b"/") if b"*" not in name]
+    if len(encoded) > _LONGEST_PATH or any(len(name) > _LONGEST_NAME for name in names):
+        remedy = f"Correct it. A name has at most {_LONGEST_NAME} bytes, and a path {_LONGEST_PATH:,}."
+        raise InvalidValue(f"{given[:40]!r}... is too long to be a path.", remedy)
 
 
 def writable_path(value: object) -> str:

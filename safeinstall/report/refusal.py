@@ -1,11 +1,14 @@
 """The screen for an install that was blocked, held or could not be judged."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from safeinstall.errors import EXIT_INTERRUPTED
+from safeinstall.files import is_within
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding
+from safeinstall.report.commands import ALLOW_LAST
 from safeinstall.report.remedies import Choice, Suggestions, choices, distinct_remedies, grant_command
 from safeinstall.report.terminal import UNTRUSTED, counted, distinct, listed, paint, sentence, shown, wrapped
 
@@ -37,7 +40,9 @@ def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
     action = _DECIDING_ACTIONS[verdict]
     findings = [finding for finding in distinct(outcome.findings) if finding.action == action]
     if verdict == "held":
-        yield from _holds(findings, choices(outcome, suggestions))
+        offered = choices(outcome, suggestions)
+        yield from _holds(findings, offered)
+        yield from _all_at_once(outcome, offered)
     elif verdict == "blocked":
         yield from _evidence(findings)
         yield from _block_advice(outcome, findings[0])
@@ -139,7 +144,7 @@ def _block_advice(outcome: Outcome, finding: Finding) -> Iterator[str]:
         yield f"{_label()}Report it to its maintainers and to the registry."
     if finding.grant and finding.grant.kind == "trust":
         yield f"{_label()}Only if you know this finding to be wrong:"
-        yield _label() + _pasteable(grant_command(outcome, finding) or "")
+        yield _label() + pasteable(grant_command(outcome, finding) or "")
 
 
 def _holds(findings: Sequence[Finding], offered: Sequence[Choice]) -> Iterator[str]:
@@ -168,26 +173,54 @@ def _choice(choice: Choice) -> Iterator[str]:
         yield ""  # The evidence has no heading to set it apart.
     yield from _evidence(choice.findings)
     yield from _remedies(choice.findings)
-    needed = {finding.grant for finding in choice.findings}
-    if not needed.issuperset(choice.grants):
-        yield f"{_label('note')}`allow` also grants what this package is known to need next."
-    commands = {"allow": choice.allow_command, "deny": choice.deny_command, "skip": choice.skip_command}
-    for name, command in commands.items():
-        if command:
-            yield _label(name) + _pasteable(command)
+    if choice.looks_ahead:
+        yield f"{_label('note')}`allow` also grants what this package is likely to need next."
+    yield from _ways(choice)
+    if choice.reveal:
+        yield f"{_label('tokens')}`allow` shows no file that may hold tokens. Only if the script then"
+        yield f"{_label()}fails, and you trust it with them:"
+        yield _label() + pasteable(choice.reveal_command)
+
+
+def _ways(choice: Choice) -> Iterator[str]:
+    if choice.allow:
+        yield _label("allow") + pasteable(choice.allow_command)
+    if _has_own_denial(choice):
+        yield _label("deny") + pasteable(choice.deny_command)
+    if choice.skip:
+        yield _label("skip") + pasteable(choice.skip_command)
+
+
+def _has_own_denial(choice: Choice) -> bool:
+    """Whether it can be kept denied, and that is not just what `allow` does."""
+    return choice.deny is not None and choice.deny != choice.allow
 
 
 def _how_to_choose(offered: Sequence[Choice]) -> Iterator[str]:
-    if any(choice.deny_command for choice in offered):
+    if any(map(_has_own_denial, offered)):
         yield "For each package, run one of its commands; then install again. `deny` runs the"
         yield "script without that access and stops asking. `skip` never runs the script."
-    elif any(choice.can_skip for choice in offered):
+    elif any(choice.skip for choice in offered):
         yield "For each package, choose one way; then install again. `skip` never runs the script."
     else:
         yield "If you accept that, run the `allow` command and install again."
 
 
-def _pasteable(command: str) -> str:
+def _all_at_once(outcome: Outcome, offered: Sequence[Choice]) -> Iterator[str]:
+    """Yield the one command that stands for several, if it would find this hold from the current folder."""
+    count = sum(1 for choice in offered if choice.first_advice)
+    if count > 1 and _is_current_project(outcome.project):
+        yield f"To run the first command of all {count:,} at once: {ALLOW_LAST}"
+
+
+def _is_current_project(project: str) -> bool:
+    try:
+        return is_within(os.getcwd(), project)
+    except OSError:  # The install has been started in a folder that is gone.
+        return False
+
+
+def pasteable(command: str) -> str:
     """Return the whole command, or a note if it is too long. A shortened command would do something else."""
     if len(command) > _LONGEST_COMMAND:
         return "(too long to show; an honest package seldom asks for so much)"

@@ -1,18 +1,18 @@
 """The ways out of a hold, as data and as commands to paste."""
 
-import shlex
+import posixpath
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from safeinstall.core.redactor import scrub
 from safeinstall.files import is_within
 from safeinstall.install.outcome import Outcome
+from safeinstall.policy.amendment import Amendment
 from safeinstall.policy.findings import PROJECT_KEY, Finding, Grant, Package
-from safeinstall.policy.knowledge import knowledge
-from safeinstall.policy.load import user_policy_path
+from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.report import foresight
+from safeinstall.report.commands import command_for
 from safeinstall.report.terminal import distinct
-from safeinstall.text import inert
 
 # Returns what a package is known to need, beyond what it has asked for so far.
 Suggestions = Callable[[Package], tuple[Grant, ...]]
@@ -27,58 +27,57 @@ def no_suggestions(package: Package) -> tuple[Grant, ...]:
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """One decision for the user: grant, keep denied, or skip. Its text may be a package's.
+    """One decision for the user. Its text may be a package's.
 
-    Each way has a command to paste, which is empty if that way is not open.
+    A way that is not open is None, and its command is empty.
     """
 
     key: str  # For `safeinstall allow`.
     findings: tuple[Finding, ...]
-    grants: tuple[Grant, ...]  # What the findings need, then what is suggested.
-    offline: bool = False  # Keeping it denied means this...
-    ignore: tuple[str, ...] = ()  # ...and this.
-    can_skip: bool = False
+    allow: Amendment | None  # What the findings need, then what the next run will. It shows no tokens unasked.
+    deny: Amendment | None  # Keeps it all denied, and holds no later install.
+    skip: Amendment | None
+    reveal: Amendment | None  # Shows the files with tokens that `allow` keeps from the script.
     grants_file: str = ""  # As in Outcome.
 
     @property
-    def denial_settles(self) -> bool:
-        """Whether `offline` and `ignore` answer every finding, so that the next run is not held."""
-        return all(_denial_settles(finding, offline=self.offline) for finding in self.findings)
+    def first_advice(self) -> Amendment | None:
+        """What `safeinstall allow --last` adds. Leaving a script out is for the user to choose."""
+        return self.allow or self.deny
+
+    @property
+    def unanswered(self) -> list[Finding]:
+        """The findings that still hold once the first advice is followed."""
+        if self.first_advice is None:
+            return list(self.findings)
+        if self.allow is None:
+            return []
+        return [finding for finding in self.findings if finding.grant is None]
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether `allow` grants more than the findings need."""
+        needed = {finding.grant for finding in self.findings}
+        return self.allow is not None and not needed.issuperset(self.allow.grants)
 
     @property
     def allow_command(self) -> str:
-        return self._command([_option(grant.kind, grant.value) for grant in self.grants])
+        return self._command(self.allow)
 
     @property
     def deny_command(self) -> str:
-        if not self.denial_settles:
-            return ""
-        options = []
-        if self.offline:
-            options.append("--offline")
-        for path in self.ignore:
-            options.append(_option("ignore", path))
-        return self._command(options)
+        return self._command(self.deny)
 
     @property
     def skip_command(self) -> str:
-        if not self.can_skip:
-            return ""
-        return self._command(["--skip"])
+        return self._command(self.skip)
 
-    def _command(self, options: Sequence[str]) -> str:
-        """Return the `safeinstall allow` command with these options, aimed at the file where a grant counts."""
-        if not options:
-            return ""
-        start = "safeinstall allow"
-        flags = " ".join(options)
-        if self.grants_file == str(user_policy_path()):
-            flags += " --user"
-        elif self.grants_file:
-            start = f"safeinstall {_option('policy', self.grants_file)} allow"
-        if self.key.startswith("-"):  # It must not be read as an option.
-            return f"{start} {flags} -- {_quote(self.key)}"
-        return f"{start} {_quote(self.key)} {flags}"
+    @property
+    def reveal_command(self) -> str:
+        return self._command(self.reveal)
+
+    def _command(self, amendment: Amendment | None) -> str:
+        return command_for(amendment, self.grants_file) if amendment else ""
 
 
 class _ChoiceTopic(NamedTuple):
@@ -88,21 +87,13 @@ class _ChoiceTopic(NamedTuple):
     is_fetch: bool  # What may be fetched is decided apart from the project's own scripts, though both share a key.
 
 
-def _denial_settles(finding: Finding, *, offline: bool) -> bool:
-    """Whether the policy can say "keep this denied" of a finding, so that it holds no later install."""
-    if finding.grant is None or finding.package is None:
-        return False
-    if not finding.event:
-        return False
-    grant = finding.grant
-    if grant.kind == "exec":
-        return offline and grant.value in knowledge().downloaders
-    if finding.rule == "persistence":
-        return is_within(grant.value, ".git")  # Only there is it thrown away. Elsewhere it is held as it arrives.
-    if grant.kind == "write" and finding.package.source == "project":
-        # What it writes in the project is kept.
-        return is_within(grant.value, ".git") or grant.value.startswith(("~", "/"))
-    return grant.kind in ("host", *_PATH_KINDS)
+@dataclass(frozen=True, slots=True)
+class _HeldScripts:
+    """What the run shows of the scripts that one choice concerns."""
+
+    packages: Sequence[Package]
+    warnings: Sequence[Finding]
+    has_failed: bool  # One of them did not succeed without what it asked for.
 
 
 def choices(outcome: Outcome, suggestions: Suggestions = no_suggestions) -> list[Choice]:
@@ -117,8 +108,8 @@ def choices(outcome: Outcome, suggestions: Suggestions = no_suggestions) -> list
             holds_by_topic.setdefault(topic, []).append(finding)
     offered = []
     for topic, findings in holds_by_topic.items():
-        choice = _make_choice(topic.key, findings, suggestions, outcome.grants_file)
-        if choice.grants or choice.can_skip:
+        choice = _make_choice(topic.key, findings, outcome, suggestions)
+        if choice.allow or choice.skip:
             offered.append(choice)
     return offered
 
@@ -128,7 +119,7 @@ def grant_command(outcome: Outcome, finding: Finding) -> str | None:
     key = _policy_key(finding)
     if not key or finding.grant is None:
         return None
-    return Choice(key, (finding,), (finding.grant,), grants_file=outcome.grants_file).allow_command
+    return command_for(Amendment(key, (finding.grant,)), outcome.grants_file)
 
 
 def distinct_remedies(findings: Iterable[Finding]) -> list[str]:
@@ -153,65 +144,128 @@ def _policy_key(finding: Finding) -> str | None:
     return package.key
 
 
-def _make_choice(key: str, findings: Sequence[Finding], suggestions: Suggestions, grants_file: str) -> Choice:
-    needed = [finding.grant for finding in findings if finding.grant]
-    scripted = _packages_with_held_scripts(key, findings)
-    grants = list(needed)
-    if needed:
-        for package in scripted:
-            grants += suggestions(package)
-    paths = [grant.value for grant in needed if grant.kind in _PATH_KINDS]
-    return Choice(
-        key=key,
-        findings=tuple(findings),
-        grants=tuple(distinct(grants)),
-        offline=any(grant.kind == "host" for grant in needed),
-        ignore=tuple(distinct(paths)),
-        can_skip=bool(scripted),
-        grants_file=grants_file,
-    )
+def _make_choice(key: str, findings: Sequence[Finding], outcome: Outcome, suggestions: Suggestions) -> Choice:
+    scripts = _held_scripts(key, findings, outcome)
+    needed = distinct(finding.grant for finding in findings if finding.grant)
+    deny = None if scripts.has_failed else _denial(key, findings, needed)
+    skip = Amendment(key, skip=True) if scripts.packages else None
+    # With the registry's host, a dependency's own install would go round the gate.
+    if not needed or any(map(_is_dependencys_install, findings)):
+        return Choice(key, tuple(findings), None, deny, skip, None, outcome.grants_file)
 
-
-def _packages_with_held_scripts(key: str, findings: Iterable[Finding]) -> list[Package]:
-    """Return the packages that a policy calls `key`, and that have one of `findings` against an install script."""
-    packages = []
-    for finding in findings:
-        if finding.package is None or finding.event in ("", "import"):
-            continue
-        if finding.package.key == key:
-            packages.append(finding.package)
-    return distinct(packages)
-
-
-def _option(name: str, value: str) -> str:
-    if value.startswith("-"):  # It must not be read as another option.
-        return f"--{name}={_quote(value)}"
-    return f"--{name} {_quote(value)}"
-
-
-def _quote(word: str) -> str:
-    """Return one shell word that means `word` and is safe to print."""
-    if "://" in word:  # Credentials belong neither in a CI log nor in a policy.
-        word = scrub(word)
-    # In fish, a backslash can end single quotes early.
-    if inert(word) == word and "\\" not in word:
-        return shlex.quote(word)
-    return _quote_in_octal(word)
-
-
-def _quote_in_octal(word: str) -> str:
-    """Return `word` as $'...', with an escape for every byte that is not plainly harmless.
-
-    With no quote or bare backslash inside, a shell that lacks $'...' still reads one harmless word.
-    """
-    try:
-        raw = word.encode("utf-8", "surrogateescape")
-    except UnicodeEncodeError:
-        raw = word.encode("utf-8", "replace")
-    parts = []
-    for byte in raw:
-        if bytes([byte]).isalnum() or byte in b"/.-@~":
-            parts.append(chr(byte))
+    kept_back = _tokens_to_keep_back(key, needed, scripts)
+    grants = []
+    ignore = []
+    for grant in needed:
+        pattern = foresight.temporary_pattern(grant, needed)
+        if pattern:
+            ignore.append(pattern)
+        elif grant in kept_back:
+            ignore.append(grant.value)
         else:
-            parts.append(f"\\{byte:03o}")
-    return f"$'{''.join(parts)}'"
+            grants.append(grant)
+    grants += _next_needs(key, needed, scripts, suggestions)
+    allow = Amendment(key, tuple(distinct(grants)), ignore=tuple(distinct(ignore)))
+    reveal = Amendment(key, tuple(kept_back)) if kept_back else None
+    return Choice(key, tuple(findings), allow, deny, skip, reveal, outcome.grants_file)
+
+
+def _held_scripts(key: str, findings: Iterable[Finding], outcome: Outcome) -> _HeldScripts:
+    """Return the install scripts that `findings` are about, of the packages that a policy calls `key`."""
+    scripts = {}
+    for finding in findings:
+        if finding.package and finding.package.key == key and finding.event not in ("", "import"):
+            scripts[finding.package, finding.event] = finding.package
+    warnings = []
+    for finding in outcome.findings:
+        if finding.action == "warn" and (finding.package, finding.event) in scripts:
+            warnings.append(finding)
+    runs = [run for run in outcome.scripts if (run.package, run.event) in scripts]
+    return _HeldScripts(distinct(scripts.values()), warnings, has_failed=any(run.exit_code != 0 for run in runs))
+
+
+# Allowing
+
+
+def _next_needs(key: str, needed: Sequence[Grant], scripts: _HeldScripts, suggestions: Suggestions) -> list[Grant]:
+    """Return what the scripts are known to need next or, failing that, what their run gives away."""
+    grants: list[Grant] = []
+    for package in scripts.packages:
+        grants += suggestions(package)
+    if not any(grant.kind == "host" for grant in grants):
+        grants += foresight.redirect_hosts(needed)
+    grants += foresight.download_folders(needed, scripts.warnings)
+    if key == PROJECT_KEY and scripts.has_failed:
+        grants += foresight.missed_by_own_script(scripts.warnings)
+    return [grant for grant in grants if not _shows_tokens(grant)]
+
+
+def _tokens_to_keep_back(key: str, needed: Sequence[Grant], scripts: _HeldScripts) -> list[Grant]:
+    """Return the needed grants that would show tokens, unless it is plain that nothing less will do.
+
+    That is plain only when the project's own script failed for want of its repository's files. A dependency could
+    fail on purpose.
+    """
+    with_tokens = [grant for grant in needed if _shows_tokens(grant)]
+    lacks_nothing_else = len(with_tokens) == len(needed)
+    if key == PROJECT_KEY and scripts.has_failed and lacks_nothing_else:
+        return [grant for grant in with_tokens if grant.value.startswith(("~", "/"))]
+    return with_tokens
+
+
+def _shows_tokens(grant: Grant) -> bool:
+    """Whether it lets a script read a file that is named like one with secrets, or lies in such a folder."""
+    if grant.kind != "read":
+        return False
+    known = knowledge()
+    secret_names = [*known.project_secrets, *known.key_names, *map(posixpath.basename, known.settings_with_tokens)]
+    names = grant.value.lower().split("/")
+    return any(matches(name, secret_names) and not matches(name, known.examples) for name in names)
+
+
+# Keeping it denied
+
+
+def _denial(key: str, findings: Sequence[Finding], needed: Sequence[Grant]) -> Amendment | None:
+    """Return what keeps all that was asked for denied, or None if the next install would be held all the same."""
+    if not all(map(_can_stay_denied, findings)):
+        return None
+    ignore = []
+    for grant in needed:
+        if grant.kind in _PATH_KINDS:
+            ignore.append(foresight.temporary_pattern(grant, needed) or grant.value)
+    offline = any(map(_wants_network, findings))
+    return Amendment(key, offline=offline, ignore=tuple(distinct(ignore)))
+
+
+def _can_stay_denied(finding: Finding) -> bool:
+    """Whether a policy can say "keep this denied" of a finding, so that it holds no later install."""
+    if finding.package is None or not finding.event:
+        return False
+    if _wants_network(finding):
+        return True
+    grant = finding.grant
+    if grant is None:
+        return False
+    if finding.rule == "persistence":
+        return is_within(grant.value, ".git")  # Only there is it thrown away. Elsewhere it is held as it arrives.
+    if grant.kind == "write" and finding.package.source == "project":
+        # What it writes in the project is kept.
+        return is_within(grant.value, ".git") or grant.value.startswith(("~", "/", "../"))
+    return grant.kind in _PATH_KINDS
+
+
+def _wants_network(finding: Finding) -> bool:
+    """Whether `offline` answers the finding."""
+    if _is_dependencys_install(finding):
+        return True
+    grant = finding.grant
+    if grant is None:
+        return False
+    if finding.rule == "program":
+        return grant.value in knowledge().downloaders
+    return grant.kind == "host"
+
+
+def _is_dependencys_install(finding: Finding) -> bool:
+    return finding.rule == "nested-install" and finding.package is not None and finding.package.source != "project"

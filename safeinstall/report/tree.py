@@ -33,7 +33,7 @@ def render_run(outcome: Outcome, *, only: str | None = None) -> Iterator[str]:
     yield from _body(wanted)
     commands = []
     for choice in choices(outcome):
-        if choice.grants and choice.findings[0] in wanted.findings:
+        if choice.allow and choice.findings[0] in wanted.findings:
             commands.append(f"  {choice.allow_command}")
     if commands:
         yield ""

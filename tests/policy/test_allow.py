@@ -1,5 +1,6 @@
 import os
 import pty
+import struct
 import subprocess
 import sys
 
@@ -9,7 +10,9 @@ from typer.testing import CliRunner
 from safeinstall.cli.app import app
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.errors import UsageError
+from safeinstall.files import ACL
 from safeinstall.policy.findings import Package
+from safeinstall.policy.match import source_matches
 from safeinstall.policy.model import Grants
 
 
@@ -96,3 +99,59 @@ def test_says_when_a_grant_is_void(policies, user, words):
     assert "warning" not in run(*arguments)
     policies.user.write_text(user)
     assert words in run(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "cause"),
+    [
+        ("--write", ".", "whole project"),
+        ("--write", "~/project", "whole project"),
+        ("--write", "x" * 300, "too long"),
+        ("--read", "../outside", "climbs out"),
+        ("--ignore", "../outside", "climbs out"),
+        ("--host", "[::1", "not a host"),
+        ("--host", "::1]", "not a host"),
+    ],
+)
+def test_refuses_a_grant_that_would_stop_the_next_install(policies, option, value, cause):
+    with pytest.raises(UsageError, match=cause):
+        run("a", option, value)
+    assert not policies.project.exists()
+
+
+def test_the_projects_own_scripts_may_be_granted_all_of_it(policies):
+    run(".", "--write", ".")
+    assert policies.load().project.write == (".",)
+
+
+def test_an_expanded_path_in_the_repository_is_written_relative(policies, monkeypatch):
+    subprocess.run(["git", "init", "-q", policies.root], check=True)
+    app = policies.root / "app"
+    app.mkdir()
+    (app / "package.json").write_text("{}")
+    monkeypatch.chdir(app)
+    assert "read ../shared/a.json" in run(".", "--read", policies.root / "shared/a.json")
+
+
+def test_a_token_in_an_address_stays_out_of_the_policy_and_matches_any_other(policies):
+    address = "https://files.test/a.tgz?v=1&token="
+    run(f"{address}made-up-one", "--host", "a.test", "--fetch-source", f"{address}made-up-one")
+    assert "made-up" not in policies.project.read_text()
+    policy = policies.load()
+    for origin, is_granted in {
+        f"{address}made-up-two": True,
+        f"{address}x&v=2": False,
+        "https://files.test/a.tgz?v=2&token=x": False,
+        "https://files.test/a.tgz/v=1&token=/../b.tgz": False,
+    }.items():
+        assert bool(policy.grants_for(Package("a", "1.0.0", "url", origin)).hosts) is is_granted
+        assert source_matches(policy.fetch.sources, origin) is is_granted
+
+
+def test_the_policy_keeps_its_acl(policies):
+    entries = [(0x01, 6, -1), (0x02, 6, 4321), (0x04, 4, -1), (0x10, 6, -1), (0x20, 0, -1)]  # One further user.
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    policies.project.write_text("version: 1\n")
+    os.setxattr(policies.project, ACL, acl)
+    run("a", "--skip")
+    assert os.getxattr(policies.project, ACL) == acl

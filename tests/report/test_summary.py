@@ -73,7 +73,7 @@ def test_the_job_summary_stays_within_githubs_limit(tmp_path, monkeypatch):
 def test_ignoring_is_not_offered_for_a_file_that_would_still_arrive():
     held = replace(hold("write", "public/cfg"), rule="persistence")
     thrown_away = replace(hold("write", ".git/hooks"), rule="persistence")
-    assert [choices(outcome(finding))[0].denial_settles for finding in (held, thrown_away)] == [False, True]
+    assert [bool(choices(outcome(finding))[0].deny) for finding in (held, thrown_away)] == [False, True]
 
 
 def test_npm_failure_is_not_called_a_pass(summary):
@@ -123,7 +123,7 @@ def test_each_kind_of_grant_has_its_key():
         hold("exec", "x", project),
     ]
     made = choices(outcome(*holds))
-    assert [(c.allow_command, c.can_skip, c.denial_settles) for c in made] == [
+    assert [(c.allow_command, bool(c.skip), bool(c.deny)) for c in made] == [
         ("safeinstall allow widget@2.3.0 --trust cooldown", False, False),
         ("safeinstall allow . --fetch-host a.example", False, False),
         ("safeinstall allow . --exec x", True, False),

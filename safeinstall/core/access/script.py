@@ -129,11 +129,17 @@ def _add_packages(draft: PlanDraft, script: Script, project: ProjectFacts) -> No
 
 
 def _add_decoys(draft: PlanDraft, grants: Grants, places: Places, decoys: Decoys) -> None:
-    spared = places.patterns((*grants.read, *grants.write, *grants.ignore))
+    """Add each decoy that is not granted. Ignored settings are there but empty, as the script may count on them."""
+    granted = places.patterns((*grants.read, *grants.write))
+    ignored = places.patterns(grants.ignore)
     for name, template in knowledge().decoy_files.items():
         path = places.expand(name)
-        if path and path not in spared and draft.is_throwaway(path):
+        if not path or path in granted or not draft.is_throwaway(path):
+            continue
+        if path not in ignored:
             draft.stand_ins.append(StandIn(path, "decoy", decoys.fill(template).encode()))
+        elif name in knowledge().settings_with_tokens:
+            draft.stand_ins.append(StandIn(path, "file"))
 
 
 def _hidden_paths(project: ProjectFacts) -> frozenset[str]:

@@ -3,16 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from urllib.parse import unquote
 
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.naming import Planned, is_release_address
 from safeinstall.core.identity.sources import Locked, Source, endpoint_of, forge_of, git_host_of
 from safeinstall.core.layout import Layout
+from safeinstall.core.redactor import without_query_tokens
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Package, grant_for
-from safeinstall.policy.knowledge import matches
-from safeinstall.policy.match import host_denied, spell_host, split_host
+from safeinstall.policy.match import host_denied, source_matches, spell_host, split_host
 from safeinstall.policy.model import Policy
 
 # A URL of a protocol that leaves this machine, or `host:path`, which git reads as such if no slash comes first.
@@ -118,7 +119,7 @@ class SourceChecks:
 
     def _check_outside(self, path: str, *, shown_as: str) -> Finding | None:
         spec = f"file:{path}"
-        if matches(spec, self._policy.fetch.sources):
+        if source_matches(self._policy.fetch.sources, spec):
             return None
         return _outside(spec, f"the project would bring in {shown_as}, which lies outside it")
 
@@ -139,7 +140,7 @@ class SourceChecks:
         return {os.path.realpath(path) for path in named}
 
     def _is_granted(self, source: Source) -> bool:
-        return matches(source.place, self._policy.fetch.sources)
+        return source_matches(self._policy.fetch.sources, source.place)
 
     def _is_locked_release(self, source: Source) -> bool:
         if source.type != "url" or not self._packages.is_registry(source.place):
@@ -166,4 +167,6 @@ def _undeclared(source: Source, package: Package | None) -> Finding:
     spec = f"{source.place}#{source.ref}" if source.ref else source.place
     message = f"would be fetched from {spec}, which your project does not declare"
     grant = grant_for("fetch-source", source.place)
+    if grant:
+        grant = replace(grant, value=without_query_tokens(grant.value))  # The mask stands for just that one value.
     return Finding("undeclared-source", "hold", message, package, subject=spec, grant=grant)

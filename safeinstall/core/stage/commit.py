@@ -23,8 +23,7 @@ from safeinstall.core.stage.stage import Change
 from safeinstall.core.tree import copy_file, copy_tree, mount_of, status_of
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
-
-_ACL = "system.posix_acl_access"
+from safeinstall.files import ACL, lasting_attributes, set_attributes
 
 
 def commit(changes: Sequence[Change], *, root: str, stage: str, journal: Path) -> None:
@@ -179,16 +178,13 @@ def _replace_file(move: Move, new: str, old_status: os.stat_result) -> None:
 
 
 def _copy_attributes(old: str, new: str) -> None:
-    """Give the new file the old one's ACL and user attributes. Its capabilities must not pass to new content."""
-    try:
-        names = [name for name in os.listxattr(old) if name == _ACL or name.startswith("user.")]
-    except OSError:
-        return  # The file system has none.
+    """Give the new file the old one's ACL and user attributes."""
+    attributes = lasting_attributes(old)
+    if not attributes:
+        return
     mode = stat.S_IMODE(os.lstat(new).st_mode)
-    for name in names:
-        with contextlib.suppress(OSError):
-            os.setxattr(new, name, os.getxattr(old, name))
-    if _ACL in names:
+    set_attributes(new, attributes)
+    if ACL in attributes:
         os.chmod(new, mode)  # Setting the ACL has put the old mode back.
 
 
