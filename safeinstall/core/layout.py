@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from safeinstall.core.repository import Repository, find_repository
@@ -27,6 +27,17 @@ class Layout:
     local_folders: frozenset[str] = frozenset()  # Every package that is a folder on disk: those, and `file:` ones.
     global_lib: str | None = None  # The `lib` of the global prefix, if the command may change it.
     repository: Repository | None = None
+    outer_root: str | None = None  # For a nested install, the root of the user's own.
+
+    @property
+    def users_root(self) -> str:
+        """The root of the install that the user asked for. Packages' places are given from there."""
+        return self.outer_root or self.root
+
+    def including(self, other: "Layout") -> "Layout":
+        """Return this layout with the other's local packages too."""
+        own = self.own_folders | other.own_folders
+        return replace(self, own_folders=own, local_folders=self.local_folders | other.local_folders)
 
     @cached_property
     def places(self) -> Places:

@@ -8,12 +8,12 @@ from safeinstall.core.tree import is_plain_file
 from safeinstall.dirs import OUR_PREFIX
 
 
-def read_manifests(project: str | None, modules: Iterable[str], on_host: Callable[[str], str]) -> dict[str, bytes]:
-    """Return by path the project's package.json, and the dot files that the manager keeps in each node_modules.
+def read_manifests(own: Iterable[str], modules: Iterable[str], on_host: Callable[[str], str]) -> dict[str, bytes]:
+    """Return by path the project's `own` manifests, and the dot files that the manager keeps in each node_modules.
 
     `on_host` says where a path is in the stage. Scripts shape that, so no link is followed.
     """
-    paths = [f"{project}/package.json"] if project else []
+    paths = list(own)
     for folder in sorted(modules):
         for name in sorted(os.listdir(on_host(folder))):
             if name.startswith(".") and not name.startswith(OUR_PREFIX):

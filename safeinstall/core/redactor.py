@@ -76,6 +76,12 @@ class Redactor:
         self._values = {*secrets, *self._own}
         self._secrets = Spellings(self._values)
 
+    def learn(self, secrets: Iterable[str]) -> None:
+        """Add those of a nested install, before it starts."""
+        self._values = {*self._values, *secrets}
+        self._secrets = Spellings(self._values)
+        vars(self).pop("without_plain_words", None)
+
     @cached_property
     def without_plain_words(self) -> "Redactor":
         """A redactor for text that must still work, such as a name, even if a password is `postgres`."""

@@ -22,6 +22,9 @@ class CheckedTrees:
     def note_releases(self, tree: str) -> None:
         self._with_releases.add(os.path.realpath(tree))
 
+    def has_releases_of(self, tree: str) -> bool:
+        return os.path.realpath(tree) in self._with_releases
+
     def require_one_of(self, trees: Collection[str]) -> None:
         """Raise unless one of these trees has had both its plan and its releases checked."""
         planned = self._with_plan.intersection(os.path.realpath(tree) for tree in trees)

@@ -65,14 +65,25 @@ class InstallGate:
 
     # Before and after the manager runs
 
-    def check_reach(self) -> None:
+    def check_reach(self) -> bool:
+        """Return whether the manager may start."""
         inputs = self._inputs
-        self._ledger.add(self._sources.check_reach(inputs.layout, inputs.files.manifest_names, inputs.chosen))
+        holds = self._sources.check_reach(inputs.layout, inputs.files.manifest_names, inputs.chosen)
+        self._ledger.add(holds)
+        return not holds
+
+    @property
+    def has_checked_releases(self) -> bool:
+        return self._checked.has_releases_of(self._inputs.layout.root)
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self._scripts.was_cut_short
 
     def require_all_checks(self) -> None:
         """Raise if the manager has succeeded without going through every one of our checks."""
         self._checked.require_one_of(self._inputs.layout.install_folders)
-        if self._scripts.was_cut_short:
+        if self.was_cut_short:
             raise finished_unchecked("while a script was still running, so what that changed was not reviewed")
 
     # The tree

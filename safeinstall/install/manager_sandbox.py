@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from safeinstall.cancel import Cancel
 from safeinstall.core.access.manager import ManagerNeeds, manager_hosts, plan_for_manager
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.disk import DiskFull, first_full
@@ -30,7 +31,7 @@ class ManagerSandbox:
 
     `scratch` is an empty folder outside the project.
     `while_idle` is called in the background once the stage is filled and the sandbox is up. What is left of that
-    idle time goes to pruning.
+    idle time goes to pruning. A nested install does neither.
     """
 
     def __init__(
@@ -45,11 +46,12 @@ class ManagerSandbox:
         scratch: Path,
         ledger: Ledger,
         progress: Progress,
-        while_idle: Callable[[], object],
+        while_idle: Callable[[], object] | None,
+        cancel: Cancel,
     ) -> None:
         self.layout = inputs.layout
         self.hosts = manager_hosts(policy, inputs.registries, inputs.declared, inputs.scripts.upstream)
-        self.cancel = ledger.cancel.child()
+        self.cancel = cancel.child()
         self.redactor = ledger.redactor
         self.wants_colour = options.colour
         self.mirrors = scratch / "git"
@@ -131,9 +133,10 @@ class ManagerSandbox:
         try:
             self._staging.fill_modules(from_nothing=self._from_nothing)
             self._is_filled.set()
-            self._is_started.wait()
-            self._while_idle()
-            self._pruning.start()
+            if self._while_idle:
+                self._is_started.wait()
+                self._while_idle()
+                self._pruning.start()
         except Exception as error:
             self._ledger.fail(error)
             self._is_filled.set()  # Only now, so that whoever waits finds the install ended.

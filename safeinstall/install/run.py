@@ -2,20 +2,25 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backends import choose
-from safeinstall.core.stage.workspace import Workspace, locked, open_workspace
+from safeinstall.core.stage.workspace import locked, open_workspace
 from safeinstall.errors import EXIT_POLICY, PolicyError
+from safeinstall.install.final_review import FinalReview
 from safeinstall.install.interrupts import Interrupts
 from safeinstall.install.ledger import Ledger
+from safeinstall.install.nested import NestedInstalls
 from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Outcome, Progress
 from safeinstall.install.staged_install import StagedInstall
+from safeinstall.install.transaction import Transaction
 from safeinstall.managers.command import Command
-from safeinstall.managers.interface import Manager
+from safeinstall.managers.interface import Inputs, Manager
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.model import Policy
+from safeinstall.rules import lock
 from safeinstall.trace.store import prune_traces
 
 
@@ -77,44 +82,43 @@ class _Install:
                 command = manager.reread(command, trust_project=self._policy.trust_project)
                 inputs = manager.inputs(command)
             try:
-                staged = StagedInstall(
-                    manager,
-                    command,
-                    inputs,
-                    policy=self._policy,
-                    options=self._options,
-                    backend=backend,
-                    workspace=workspace,
-                    ledger=self._ledger,
-                    progress=progress,
+                behaviour_lock = self._read_behaviour_lock(command, inputs.layout.root)
+                transaction = Transaction(
+                    manager, self._policy, behaviour_lock, self._options, backend, workspace, self._ledger
                 )
-                self._install(staged, workspace, inputs.layout.root)
+                self._install(transaction, command, inputs)
             finally:
                 self._interrupts.hold_off()
 
-    def _install(self, staged: StagedInstall, workspace: Workspace, root: str) -> None:
+    def _read_behaviour_lock(self, command: Command, root: str) -> lock.BehaviourLock | None:
+        if not self._options.enforce_lock or not command.installs_project:
+            return None
+        return lock.read_lock(Path(root, lock.FILE_NAME))
+
+    def _install(self, transaction: Transaction, command: Command, inputs: Inputs) -> None:
         """The manager, the review and the commit. Every `return` leaves the project as it was."""
-        ledger, options = self._ledger, self._options
-        staged.gate.check_reach()
-        if not ledger.is_passing:
+        ledger, options, workspace = self._ledger, self._options, transaction.workspace
+        nested = NestedInstalls(transaction)
+        staged = StagedInstall(transaction, command, inputs, self._progress, nested.answer)
+        if not staged.gate.check_reach():
             return
 
         ended = staged.run_manager()
-        self._outcome = replace(
-            self._outcome, manager_exit=ended.code, stdout=ended.stdout, skipped=staged.skipped(ended)
-        )
+        skipped = (*staged.skipped(ended), *nested.skipped)
+        self._outcome = replace(self._outcome, manager_exit=ended.code, stdout=ended.stdout, skipped=skipped)
         if ledger.cancel.is_set() or not ended.succeeded:
             return
         staged.gate.require_all_checks()
+        nested.require_all_checks()
 
-        if options.probe_imports or self._policy.probe_imports:
-            staged.probe_imports()
+        staged.probe_imports()
         if ledger.cancel.is_set():
             return
 
-        changes = staged.review()
+        self._progress.step("inspecting")
+        changes = FinalReview(staged, nested.in_project).changes()
         if options.examine:
-            options.examine(workspace.stage.path(root))
+            options.examine(workspace.stage.path(inputs.layout.root))
         if not ledger.is_passing or options.trial:
             return
 

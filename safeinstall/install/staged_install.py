@@ -1,98 +1,103 @@
-"""The steps of an install between getting its stage and committing it: the manager, import probes and the review."""
+"""One run of the package manager on the stage, with its gate and its scripts: the user's install, or a nested one."""
 
-import os
+import tempfile
 import threading
-from functools import cache, cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from safeinstall.cancel import Cancel
 from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.delivery.destinations import Destinations
-from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.eligibility import GrantEligibility
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.proofs import Proofs
-from safeinstall.core.key import load_key
-from safeinstall.core.repository import apply_settings
-from safeinstall.core.sandbox.backend import Backend
-from safeinstall.core.stage.record import RECORD_PATH, Record, proved_folders, read_record
-from safeinstall.core.stage.stage import Change
+from safeinstall.core.stage.nested_staging import NestedStaging
+from safeinstall.core.stage.record import proved_folders, read_record
 from safeinstall.core.stage.staging import Staging
-from safeinstall.core.stage.workspace import Workspace
-from safeinstall.core.tree import is_folder, keeping_times
 from safeinstall.install.gate import InstallGate
-from safeinstall.install.ledger import Ledger
 from safeinstall.install.manager_sandbox import ManagerSandbox
-from safeinstall.install.options import InstallOptions
 from safeinstall.install.outcome import Progress, SkippedScript
-from safeinstall.install.recorder import Recorder
 from safeinstall.install.script_gate import ScriptGate
+from safeinstall.install.transaction import Transaction
 from safeinstall.managers.command import Command
-from safeinstall.managers.interface import Exit, Inputs, Installed, Manager
+from safeinstall.managers.interface import Exit, Inputs
 from safeinstall.policy.model import Policy
-from safeinstall.rules import lock
+from safeinstall.scripts.questions import NestedAnswer, ScriptQuestion
 
 if TYPE_CHECKING:
     from safeinstall.scripts.runner import ScriptRunner
 
 
+@dataclass(frozen=True)
+class Nesting:
+    """The terms of an install that a script has asked for."""
+
+    outer: "StagedInstall"
+    command: Command
+    inputs: Inputs
+    shown: Sequence[str]  # The staged paths that its manager sees.
+    # No script has had a say in its manifests or its node_modules. Otherwise it could lend its code to a grant there.
+    is_as_user_left_it: bool
+    handed_down: Mapping[str, str]  # The script's own variables, for the project's other scripts.
+    cancel: Cancel
+
+
 class StagedInstall:
-    """Makes the parts of one install, and gives each just what it needs. `run.install` calls the steps in order."""
+    """Makes the parts of one install, and gives each just what it needs. `answer` hears its scripts' questions."""
 
     def __init__(
         self,
-        manager: Manager,
+        transaction: Transaction,
         command: Command,
         inputs: Inputs,
-        *,
-        policy: Policy,
-        options: InstallOptions,
-        backend: Backend,
-        workspace: Workspace,
-        ledger: Ledger,
         progress: Progress,
+        answer: Callable[["StagedInstall", ScriptQuestion], NestedAnswer],
+        nesting: Nesting | None = None,
     ) -> None:
-        self._manager = manager
-        self._command = command
-        self._inputs = inputs
-        self._layout = layout = inputs.layout
-        self._policy = policy
-        self._options = options
-        self._backend = backend
-        self._workspace = workspace
-        self._stage = workspace.stage
-        self._ledger = ledger
+        self.transaction = transaction
+        self.command = command
+        self.inputs = inputs
+        self.layout = layout = inputs.layout
+        self.depth: int = nesting.outer.depth + 1 if nesting else 0
         self._progress = progress
+        self._answer = partial(answer, self)
+        self._nesting = nesting
+        policy, ledger, options = transaction.policy, transaction.ledger, transaction.options
+        self._cancel = nesting.cancel if nesting else ledger.cancel
+        self._scratch = self._make_scratch()
 
-        self._packages = packages = PackageIndex(layout, inputs.registries, policy.fetch.hosts)
-        self._staging = staging = Staging(workspace.stage, layout, inputs.files, policy, packages)
-        proofs = Proofs(packages, inputs.registries, staging.on_host)
-        self._eligibility = GrantEligibility(
-            layout, policy, packages, proofs, staging.on_host, proved_earlier=cache(self._proved_earlier)
+        self.packages = packages = PackageIndex(layout, inputs.registries, policy.fetch.hosts)
+        self.staging: Staging = self._make_staging()
+        proofs = Proofs(packages, inputs.registries, self.staging.on_host)
+        self.eligibility = GrantEligibility(
+            layout, self._policy_for_grants(), packages, proofs, self.staging.on_host, cache(self._proved_earlier)
         )
-        self._destinations = Destinations(layout, policy, packages, workspace.stage)
-        self._behaviour_lock = self._read_behaviour_lock()
+        self.destinations = Destinations(layout, policy, packages, transaction.workspace.stage)
         self._runner: ScriptRunner | None = None
         self._making_runner = threading.Lock()
         self._sandbox = ManagerSandbox(
-            manager_name=manager.name,
+            manager_name=transaction.manager.name,
             inputs=inputs,
             policy=policy,
-            options=options,
-            backend=backend,
-            staging=staging,
-            scratch=Path(workspace.scratch),
+            options=replace(options, colour=False) if nesting else options,
+            backend=transaction.backend,
+            staging=self.staging,
+            scratch=self._scratch,
             ledger=ledger,
             progress=progress,
-            while_idle=self._use_idle_time,
+            while_idle=None if nesting else self._use_idle_time,
+            cancel=self._cancel,
         )
         self._scripts = ScriptGate(
             layout=layout,
             policy=policy,
             packages=packages,
-            eligibility=self._eligibility,
-            staging=staging,
+            eligibility=self.eligibility,
+            staging=self.staging,
             ledger=ledger,
             runner=self._script_runner,
             leave_out=options.leave_out,
@@ -103,27 +108,42 @@ class StagedInstall:
             policy=policy,
             packages=packages,
             proofs=proofs,
-            eligibility=self._eligibility,
-            staging=staging,
+            eligibility=self.eligibility,
+            staging=self.staging,
             scripts=self._scripts,
             mirrors=GitMirrors(self._sandbox.mirrors, inputs.scripts.user_variables, self._sandbox.cancel),
             ledger=ledger,
             screen_packages=options.screen_packages,
         )
 
-    def _read_behaviour_lock(self) -> lock.BehaviourLock | None:
-        if not self._options.enforce_lock or not self._command.installs_project:
-            return None
-        return lock.read_lock(Path(self._layout.root, lock.FILE_NAME))
+    def _make_scratch(self) -> Path:
+        scratch = self.transaction.workspace.scratch
+        if self._nesting:
+            scratch = tempfile.mkdtemp(prefix="nested-", dir=scratch)
+        return Path(scratch)
+
+    def _make_staging(self) -> Staging:
+        files, policy = self.inputs.files, self.transaction.policy
+        if self._nesting:
+            outer = self._nesting.outer.staging
+            return NestedStaging(outer, self._nesting.shown, self.layout, files, policy, self.packages)
+        return Staging(self.transaction.workspace.stage, self.layout, files, policy, self.packages)
+
+    def _policy_for_grants(self) -> Policy:
+        """Return the policy, less its trust in the project's overrides and installed files if a script chose those."""
+        policy = self.transaction.policy
+        if self._nesting and not self._nesting.is_as_user_left_it:
+            return replace(policy, trust_project=False)
+        return policy
 
     def _proved_earlier(self) -> set[str]:
-        return proved_folders(self._layout.root, read_record(self._layout.root, self._key))
+        return proved_folders(self.layout.root, read_record(self.layout.root, self.transaction.key))
 
     def _use_idle_time(self) -> None:
         """Load the code that is needed later, so that the manager did not have to wait for it."""
         self._script_runner()
-        if self._options.while_idle:
-            self._options.while_idle()
+        if self.transaction.options.while_idle:
+            self.transaction.options.while_idle()
 
     def _script_runner(self) -> "ScriptRunner":
         """Return the runner, which is made by whichever thread needs it first."""
@@ -138,36 +158,40 @@ class StagedInstall:
         from safeinstall.scripts.reuse import ScriptReuse
         from safeinstall.scripts.runner import ScriptRunner
 
-        layout, policy, packages = self._layout, self._policy, self._packages
-        redactor = self._ledger.redactor
-        toolchain = Toolchain(self._backend, self._inputs.scripts, layout.places, Path(self._workspace.scratch))
+        transaction, layout, packages = self.transaction, self.layout, self.packages
+        policy, options = transaction.policy, transaction.options
+        redactor = transaction.ledger.redactor
+        toolchain = Toolchain(transaction.backend, self.inputs.scripts, layout.places, self._scratch)
         planner = Planner(
             layout=layout,
             policy=policy,
             packages=packages,
-            staging=self._staging,
+            staging=self.staging,
             toolchain=toolchain,
             redactor=redactor,
-            habits=self._inputs.habits,
-            destinations=self._destinations,
+            habits=self.inputs.habits,
+            destinations=self.destinations,
         )
         return ScriptRunner(
             planner=planner,
-            staging=ScriptStaging(self._staging, layout, packages, policy.deny, from_nothing=self._options.trial),
-            backend=self._backend,
-            workspace=self._workspace,
+            staging=ScriptStaging(self.staging, layout, packages, policy.deny, from_nothing=options.trial),
+            backend=transaction.backend,
+            workspace=transaction.workspace,
             policy=policy,
-            lock=self._behaviour_lock,
-            reuse=ScriptReuse(packages, toolchain, policy, redactor) if self._options.use_cache else None,
+            lock=transaction.behaviour_lock,
+            reuse=ScriptReuse(packages, toolchain, policy, redactor) if options.use_cache else None,
             redactor=redactor,
-            listener=self._ledger,
+            listener=transaction.ledger,
+            effects=transaction.effects,
+            answer=self._answer,
+            handed_down=self._nesting.handed_down if self._nesting else {},
         )
 
     def run_manager(self) -> Exit:
         """Run the package manager on the stage, and with it every script."""
         self._progress.step("staging")
-        ended = self._manager.install(self._command, self._sandbox, self.gate)
-        if self._ledger.scripts():
+        ended = self.transaction.manager.install(self.command, self._sandbox, self.gate)
+        if self.transaction.ledger.scripts() and not self._nesting:
             self._script_runner().trim_cache()
         return ended
 
@@ -175,65 +199,11 @@ class StagedInstall:
         return tuple(self._scripts.skipped(ended))
 
     def probe_imports(self) -> None:
+        """Import each new package once, if the user or the policy wants that."""
+        policy = self.transaction.policy
+        if not self.transaction.options.probe_imports and not policy.probe_imports:
+            return
         from safeinstall.install.imports import ImportProbes
 
-        probes = ImportProbes(self._layout, self._policy, self._packages, self._staging, self._script_runner())
-        probes.run(self._progress, self._ledger.cancel)
-
-    def review(self) -> list[Change]:
-        """Put the last things into the stage, and return its changes. What is wrong with them goes in the ledger."""
-        self._progress.step("inspecting")
-        if self._staging.global_links:
-            self._staging.global_links.settle()
-        self._stage_git_settings()
-        if not self._options.trial and self._ledger.is_passing:
-            self._stage_record()
-        changes = self._stage.changes()
-        scripted = {run.package for run in self._ledger.scripts()}
-        review = DeliveryReview(
-            self._staging,
-            self._layout,
-            self._packages,
-            self._policy,
-            self._inputs.declared,
-            scripted,
-            self._destinations,
-            self._script_runner().authors(),
-        )
-        self._ledger.add(review.check(changes, self._ledger.findings()))
-        return changes
-
-    def _stage_git_settings(self) -> None:
-        repository = self._layout.repository
-        changes = self._script_runner().git_changes()
-        if repository and changes:
-            self._stage.add_root(repository.config, as_folder=False)
-            self._stage.add(repository.config)
-            apply_settings(self._stage.path(repository.config), changes)
-
-    def _stage_record(self) -> None:
-        """Bring the record that `safeinstall verify` checks up to date."""
-        project = self._layout.project
-        if project is None or not self._layout.own_folders or not self._packages.planned():
-            return
-        if not is_folder(self._stage.path(f"{project}/node_modules")):
-            return
-        installed = Installed(self._stage.path(project), self._packages, self._script_runner().changed_modules())
-        recorder = Recorder(project, self._key, self._stage.withheld, self._eligibility)
-        record = recorder.record(self._manager, self._command, installed, self._ledger.scripts())
-        if record:
-            self._write_record(project, record)
-
-    def _write_record(self, project: str, record: Record) -> None:
-        sealed = record.sealed(self._key)
-        real = Path(project, RECORD_PATH)
-        if real.is_file() and real.read_bytes() == sealed:
-            return
-        staged = Path(self._stage.path(str(real)))
-        with keeping_times(os.path.dirname(staged)):
-            staged.unlink(missing_ok=True)
-            staged.write_bytes(sealed)
-
-    @cached_property
-    def _key(self) -> bytes:
-        return load_key()
+        probes = ImportProbes(self.layout, policy, self.packages, self.staging, self._script_runner())
+        probes.run(self._progress, self._cancel)

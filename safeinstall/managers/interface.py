@@ -24,7 +24,7 @@ from safeinstall.core.script import OfferedVariables
 from safeinstall.core.stage.record import Difference, Record
 from safeinstall.core.stage.staging import ManagerFiles
 from safeinstall.managers.command import Classified, Command
-from safeinstall.policy.findings import Package
+from safeinstall.policy.findings import Grant, Package
 from safeinstall.releases.checks import ReleaseQuery, Resolved
 from safeinstall.releases.history import History
 from safeinstall.rules.nested import ManagerHabits
@@ -176,6 +176,53 @@ class Installed(NamedTuple):
 # What a manager offers
 
 
+class NestedRefusal(Exception):
+    """Why a script does not get the install that it asked for. `cause` completes "It started one, but ..."."""
+
+    def __init__(self, cause: str, remedy: str = "", grant: Grant | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.remedy = remedy
+        self.grant = grant
+
+
+class NestedRequest(Protocol):
+    """An install that one of the project's scripts asks for. All of it is that script's word."""
+
+    @property
+    def name(self) -> str:
+        """For messages: the manager's name, then the command's."""
+
+    @property
+    def cwd(self) -> str: ...
+
+    @property
+    def root(self) -> str | None:
+        """The folder to install in, or None for a program that is fetched to be run once."""
+
+    @property
+    def variables(self) -> Mapping[str, str]: ...
+
+    @property
+    def names_only_releases(self) -> bool:
+        """Whether each package that it adds is the registry's, under its own name."""
+
+    def command(
+        self,
+        outer: Command,
+        *,
+        root: str,
+        cwd: str,
+        is_users: bool,
+        trust_project: bool,
+        changed_variables: Mapping[str, str],
+    ) -> Command:
+        """Return the command for these checked folders, or raise NestedRefusal if it has a setting that is not safe.
+
+        The real manifests and settings in `root` count only if that folder `is_users`. Otherwise `outer`'s settings do.
+        """
+
+
 class ScriptApprovals(Protocol):
     """The manager's own list of the packages whose scripts may run."""
 
@@ -244,6 +291,9 @@ class Manager(Protocol):
 
     def distrust(self, command: Command) -> Command:
         """Return the command without those of the project's settings that name a host, a file or a program."""
+
+    def read_nested(self, line: bytes) -> NestedRequest:
+        """Return what a script asks for in this line from its hook, or raise ValueError."""
 
     def inputs(self, command: Command) -> Inputs: ...
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterable
 
+from safeinstall.core.access.nested import NESTED_PORT
 from safeinstall.core.gateway.service import DNS_PORT
 from safeinstall.core.manifest import scripts_named_in
 from safeinstall.files import is_within
@@ -285,6 +286,8 @@ class Judge:
         if host == "localhost" and event.port in self._gateway_ports:
             self._gateway_caller = process.program  # The gateway says what it wanted.
             return
+        if host == "localhost" and event.port == NESTED_PORT and self._facts.is_project:
+            return  # It asks for a nested install, which is judged as that.
         if event.port in _NO_SERVICE_PORTS and event.result == "ok":
             return
         if self._is_own_server(host, event.port):

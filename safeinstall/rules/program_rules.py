@@ -77,7 +77,8 @@ def _check_nested_command(facts: ScriptFacts, event: Event, program: Program, co
     if command.uses_account:
         message = f"ran `{command.name}`, which uses your {facts.manager.name} account"
         return Finding("npm-account", "block", message, subject=command.name)
-    if command.installs and not facts.grants.offline:
+    goes_through_gate = facts.is_project and not command.links
+    if command.installs and not goes_through_gate and not facts.grants.offline:
         return _nested_install(facts, event, program, command)
     return None
 

@@ -10,7 +10,7 @@ from safeinstall.core.delivery.git_settings import GitChanges, changed_git_setti
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.gateway.service import PROXY_PORT
 from safeinstall.core.redactor import Redactor, WholeLines
-from safeinstall.core.sandbox.confine import Sandbox
+from safeinstall.core.sandbox.confine import OnQuestion, Sandbox
 from safeinstall.core.sandbox.run import SandboxResult
 from safeinstall.core.tree import copy_file
 from safeinstall.files import is_within
@@ -86,11 +86,12 @@ class Attempt:
         *,
         scratch: Path,
         on_events: Callable[[list[Event]], None],
+        on_question: OnQuestion,
         cancel: Cancel,
     ) -> Judgement:
         """Run the script. A block ends it at once."""
         output = ScriptOutput()
-        ended = self._run_traced(sandbox, limits, output, on_events, cancel.child())
+        ended = self._run_traced(sandbox, limits, output, on_events, on_question, cancel.child())
         is_probe_done = self._script.is_probe and ended.limit == "time"  # A package may keep a timer or server going.
         if ended.limit and not is_probe_done:
             self._judge.add(_limit_finding(ended.limit, limits), self._judge.straggler())
@@ -111,6 +112,7 @@ class Attempt:
         limits: Limits,
         output: ScriptOutput,
         on_events: Callable[[list[Event]], None],
+        on_question: OnQuestion,
         cancel: Cancel,
     ) -> SandboxResult:
         if self._script.is_probe:
@@ -133,7 +135,13 @@ class Attempt:
                     cancel.set()
 
             ended = sandbox.run_traced(
-                self._prepared.argv, self._script.cwd, limits, on_output=keep_output, on_events=record, cancel=cancel
+                self._prepared.argv,
+                self._script.cwd,
+                limits,
+                on_output=keep_output,
+                on_events=record,
+                on_question=on_question,
+                cancel=cancel,
             )
         for stream, lines in streams.items():
             output.add(stream, self._redactor.values_from(lines.close()))

@@ -1,19 +1,17 @@
 """Running the scripts of one install, each in its turn."""
 
 import contextlib
-import itertools
 import re
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.core.delivery.routes import Arrival
+from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.identity.eligibility import without_futile_grant
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backend import Backend
@@ -27,12 +25,13 @@ from safeinstall.policy.model import Policy
 from safeinstall.rules.lock import BehaviourLock
 from safeinstall.scripts.attempt import Attempt, Judgement
 from safeinstall.scripts.cache import CachedScript
+from safeinstall.scripts.effects import ScriptEffects
 from safeinstall.scripts.planner import Planner, PreparedScript
+from safeinstall.scripts.questions import AnswerScript, ScriptQuestion
 from safeinstall.scripts.read_write_lock import ReadWriteLock
 from safeinstall.scripts.results import ScriptResult, ScriptRun
 from safeinstall.scripts.reuse import CacheSlot, ScriptReuse
 from safeinstall.trace.events import Event
-from safeinstall.trace.store import new_run_dir
 
 _MOST_CHANGES_LISTED = 1000  # Notable ones are listed however many there are.
 _LONGEST_LABEL = 100
@@ -54,7 +53,10 @@ class ScriptListener(Protocol):
 
 
 class ScriptRunner:
-    """Owns all that scripts leave behind for later ones, and for the commit. `run` may be called from any thread."""
+    """Runs the scripts of one install. `run` may be called from any thread.
+
+    `answer` carries out a nested install. In one of those, `handed_down` has the variables that its script has set.
+    """
 
     def __init__(
         self,
@@ -68,6 +70,9 @@ class ScriptRunner:
         reuse: ScriptReuse | None,
         redactor: Redactor,
         listener: ScriptListener,
+        effects: ScriptEffects,
+        answer: AnswerScript,
+        handed_down: Mapping[str, str],
     ) -> None:
         self._planner = planner
         self._staging = staging
@@ -78,27 +83,10 @@ class ScriptRunner:
         self._reuse = reuse
         self._redactor = redactor
         self._listener = listener
+        self._effects = effects
+        self._answer = answer
+        self._handed_down = handed_down
         self._turns = ReadWriteLock()
-        self._state_lock = threading.Lock()  # Guards the rest.
-        self._numbers = itertools.count(1)
-        self._changed_modules: set[str] = set()
-        self._git_changes: dict[str, list[str]] = {}
-        self._authors: dict[str, list[Script]] = {}
-
-    def changed_modules(self) -> frozenset[str]:
-        """Return the real paths in a node_modules that scripts have changed."""
-        with self._state_lock:
-            return frozenset(self._changed_modules)
-
-    def git_changes(self) -> dict[str, list[str]]:
-        """Return the changes to git's configuration that are to be delivered."""
-        with self._state_lock:
-            return dict(self._git_changes)
-
-    def authors(self) -> dict[str, list[Script]]:
-        """Return the scripts that have changed each real path of the user's."""
-        with self._state_lock:
-            return dict(self._authors)
 
     def trim_cache(self) -> None:
         if self._reuse:
@@ -110,6 +98,9 @@ class ScriptRunner:
 
     def run(self, script: Script, cancel: Cancel, *, is_alone: bool, sift: Sift = _keep_all) -> ScriptResult:
         """Run a script, or replay it, and return what the package manager is to be told."""
+        if script.is_project:  # It has the same rights as the script that set them.
+            harmless = {**self._handed_down, **script.variables.harmless}
+            script = replace(script, variables=replace(script.variables, harmless=harmless))
         with self._turn(script, is_alone):
             if cancel.is_set():
                 return ScriptResult(code=1)
@@ -129,7 +120,7 @@ class ScriptRunner:
         self._listener.script_started(script)
         number, trace = self._next_trace(script)
         self._staging.add_sources(script)
-        prepared = self._planner.plan(script, self.git_changes())
+        prepared = self._planner.plan(script, self._effects.git_changes())
         attempt = Attempt(prepared, trace, self._behaviour_lock, self._redactor)
         slot, cached = self._look_in_cache(prepared)
         if cached:
@@ -158,7 +149,7 @@ class ScriptRunner:
         """Return the script's place in the cache, if it can have one, and what is there."""
         if self._reuse is None:
             return None, None
-        slot = self._reuse.slot_for(prepared, self.changed_modules())
+        slot = self._reuse.slot_for(prepared, self._effects.changed_modules())
         if slot is None:
             return None, None
         return slot, self._reuse.find(slot)
@@ -167,13 +158,8 @@ class ScriptRunner:
         """Return a number for the script, and the path for its trace."""
         name = self._redactor.text(script.package.name)
         label = re.sub(r"[^\w.@-]+", "_", f"{name}-{script.event}", flags=re.ASCII)
-        with self._state_lock:
-            number = next(self._numbers)
-            return number, self._traces / f"{number:03}-{label[:_LONGEST_LABEL]}.jsonl"
-
-    @cached_property
-    def _traces(self) -> Path:
-        return new_run_dir()
+        number, traces = self._effects.next_script()
+        return number, traces / f"{number:03}-{label[:_LONGEST_LABEL]}.jsonl"
 
     def _folders_for(self, number: int) -> tuple[Path, Path]:
         """Return the script's folder for throwaways, and its sandbox's scratch folder."""
@@ -187,20 +173,23 @@ class ScriptRunner:
             if slot:
                 slot.inputs.see(events)
 
+        def answer(line: bytes, changes: FileChanges) -> bytes:
+            self._effects.note_changed(changes.kept)
+            return self._answer(ScriptQuestion(prepared, line, frozenset(changes.kept), cancel)).as_line()
+
         self._staging.prepare(prepared.script, prepared.project, prepared.plan)
         folder, scratch = self._folders_for(number)
         sandbox = Sandbox(self._backend, prepared.plan, folder=folder, scratch=scratch)
-        return attempt.run(sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, cancel=cancel)
+        return attempt.run(
+            sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, on_question=answer, cancel=cancel
+        )
 
     def _take_over(self, script: Script, judgement: Judgement, arrivals: list[Arrival]) -> None:
         """Keep what a script leaves for later ones, and for the review."""
         kept = judgement.changes.kept
         self._staging.after(kept.values())
-        with self._state_lock:
-            self._changed_modules.update(path for path in kept if "/node_modules/" in path)
-            self._git_changes.update(judgement.git_changes)
-            for arrival in arrivals:
-                self._authors.setdefault(arrival.real, []).append(script)
+        self._effects.note_changed(kept)
+        self._effects.note_author(script, [arrival.real for arrival in arrivals], judgement.git_changes)
 
     def _describe(
         self, prepared: PreparedScript, judgement: Judgement, trace: Path, notable: list[NotableChange]

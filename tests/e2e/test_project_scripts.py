@@ -132,17 +132,6 @@ def test_files_that_run_by_themselves_need_a_grant(world):
     assert (world.git("config", "core.pager"), world.git("config", "credential.helper")) == ("less", "store")
 
 
-@pytest.mark.local
-def test_a_nested_install_is_held_with_the_command_to_run_instead(world):
-    world.publish("inner")
-    world.write("client/package.json", {"dependencies": {"inner": "1"}})
-    world.manifest(scripts={"postinstall": "cd client && npm install"})
-    result = world.safeinstall("npm", "install")
-    assert result.code == 75 and "nested-install" in result.rules, result
-    assert "safeinstall npm install" in result.stderr
-    assert not world.path("client/node_modules").exists()
-
-
 @pytest.mark.bubblewrap  # The image lacks gettext, which git looks for, and that is a warning.
 def test_submodules_that_are_in_place_can_be_updated_and_described(world):
     repository(world, "sub")

@@ -63,7 +63,7 @@ class AccessPlan:
     hosts: HostAccess = field(default_factory=HostAccess)
     tcp_ports: tuple[int, ...] = ()  # Where the gateway listens inside.
     udp_ports: tuple[int, ...] = ()
-    broker_port: int | None = None  # Only a package manager's sandbox has one.
+    broker_port: int | None = None  # For a package manager, and for the project's own scripts.
 
     @property
     def environment(self) -> dict[str, str]:

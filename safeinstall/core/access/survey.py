@@ -46,14 +46,15 @@ class Survey:
             if problem:
                 misleading_links[grant.path] = problem
         modules = self._existing(searched_modules(script, self._layout, checkout))
+        own_manifests = self._own_manifests()
         return ProjectFacts(
             layout=self._layout,
             stage_prefix=self._staging.stage.path(""),
             manifest=read_manifest(self._staging.on_host(script.folder)),
             checkout=checkout,
             module_folders=modules,
-            has_manifest=self._has_manifest(),
-            manifests={} if script.is_project else read_manifests(self._layout.project, modules, self._staging.on_host),
+            own_manifests=own_manifests,
+            manifests={} if script.is_project else read_manifests(own_manifests, modules, self._staging.on_host),
             withheld=frozenset(self._staging.stage.withheld),
             git=self._git,
             submodules=self._submodules if script.is_project else (),
@@ -99,9 +100,13 @@ class Survey:
                 found.add(folder)
         return frozenset(found)
 
-    def _has_manifest(self) -> bool:
-        project = self._layout.project
-        return project is not None and is_plain_file(self._staging.on_host(f"{project}/package.json"))
+    def _own_manifests(self) -> tuple[str, ...]:
+        layout = self._layout
+        folders = [layout.project] if layout.project else []
+        if layout.outer_root and layout.root != layout.project:
+            folders.append(layout.root)
+        paths = [f"{folder}/package.json" for folder in folders]
+        return tuple(path for path in paths if is_plain_file(self._staging.on_host(path)))
 
     def _denied_reads(self) -> tuple[str, ...]:
         paths = []

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from safeinstall.core.access.facts import MachineFacts
-from safeinstall.core.access.tools import EXTRA_PROGRAMS_FOLDER, HELPERS_FOLDER
+from safeinstall.core.access.tools import EXTRA_PROGRAMS_FOLDER, HELPERS_FOLDER, HOOK_FOLDER
 from safeinstall.core.decoys import write_fake_programs
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.sandbox.backend import Backend
@@ -30,6 +30,9 @@ class ScriptSettings:
     versions: str  # Its own and Node's, which are part of what a cached result depends on.
     installation: str  # Its folder.
     programs: Mapping[str, str]  # Its commands, each with the file that it starts.
+    hook_folder: str  # Our code for it. When a script starts it, that is shown at HOOK_FOLDER...
+    hook_file: str  # ...and this file in it is loaded...
+    entry_file: str  # ...before this one of its own.
     shell: str | None  # The user's choice.
     headers: str | None  # The user's choice of a folder above `include/node`, if it is not Node's own.
     node_options: str | None
@@ -51,6 +54,7 @@ class Toolchain:
         self._backend = backend
         self._places = places
         self._extra_programs = scratch / "tools"
+        self._hooked_entry = scratch / "entry.js"
         self._lock = threading.Lock()
 
     def facts_for(self, grants: Grants, limits: Limits) -> MachineFacts:
@@ -119,14 +123,23 @@ class Toolchain:
             HELPERS_FOLDER: _HELPERS,
             EXTRA_PROGRAMS_FOLDER: self._write_extra_programs(),
             installation: installation,
+            HOOK_FOLDER: self.settings.hook_folder,
+            self.settings.entry_file: str(self._hooked_entry),
         }
         if self._headers != self._backend.headers:
             include = f"{self._headers}/include/node"
             tools[include] = include
         return tools
 
+    @property
+    def _hook(self) -> str:
+        return f"{HOOK_FOLDER}/{self.settings.hook_file}"
+
     def _write_extra_programs(self) -> str:
-        """Fill the two folders that every script has on its PATH, once, and return the folder that holds them."""
+        """Fill the two folders that every script has on its PATH, once, and return the folder that holds them.
+
+        The manager's hooked entry is made with them. It takes effect however the manager is started.
+        """
         with self._lock:
             if not self._extra_programs.exists():
                 first, last = self._extra_programs / "first", self._extra_programs / "last"
@@ -136,6 +149,8 @@ class Toolchain:
                 write_fake_programs(str(last), knowledge().downloaders)
                 for name, file in {"node": self._backend.node, **self.settings.programs}.items():
                     (first / name).symlink_to(file)
+                entry = Path(self.settings.entry_file).read_bytes()
+                self._hooked_entry.write_bytes(f"require('{self._hook}');".encode() + entry)
         return str(self._extra_programs)
 
     @cached_property

@@ -10,6 +10,7 @@ from safeinstall.policy.knowledge import matches
 from safeinstall.policy.model import Deny, Grants
 
 HELPERS_FOLDER = "/run/safeinstall/js"  # Our own JavaScript.
+HOOK_FOLDER = "/run/safeinstall/hook"  # Our patches for the package manager.
 # `first` in here comes before the system's PATH, and `last` after it.
 EXTRA_PROGRAMS_FOLDER = "/run/safeinstall/tools"
 GRANTED_FOLDER = "/run/safeinstall/granted"

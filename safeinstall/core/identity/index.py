@@ -67,13 +67,28 @@ class PackageIndex:
                 has_scripts=claimed.has_scripts or bool(install_scripts(manifest)),
             )
             package = identify_unpacked(
-                planned, manifest, root=self._layout.root, is_registry=self.is_registry, asked=self._asked_addresses
+                planned,
+                manifest,
+                root=self._layout.users_root,
+                is_registry=self.is_registry,
+                asked=self._asked_addresses,
             )
             self._unpacked.add(folder)
             self._planned[folder] = planned
             self._packages[folder] = package
             self._rename_bundled(folder)
         return package
+
+    def take_over(self, later: "PackageIndex") -> None:
+        """Add the packages of an install that was nested in this one, once all have ended."""
+        unpacked = later.unpacked()
+        planned = later.planned()
+        with self._lock:
+            for folder, package in later.packages().items():
+                if folder in unpacked or folder not in self._packages:
+                    self._packages[folder] = package
+                    self._planned[folder] = planned[folder]
+            self._unpacked |= unpacked
 
     def cast_doubt(self, folder: str, doubt: str) -> None:
         """Note that the files in this folder cannot be taken for those of the package that they are named after."""
@@ -96,7 +111,7 @@ class PackageIndex:
             return local
         if planned.bundler or not is_package_folder(planned.path):
             return self._identify_bundled(planned)
-        return identify(planned, root=self._layout.root, is_registry=self.is_registry, from_disk=from_disk)
+        return identify(planned, root=self._layout.users_root, is_registry=self.is_registry, from_disk=from_disk)
 
     def _identify_bundled(self, planned: Planned) -> Package:
         """Name a package that came inside another's tarball after that one, which is who vouches for it."""
@@ -106,7 +121,7 @@ class PackageIndex:
             carrier_key = self._packages[carrier].key
             self._bundled.setdefault(carrier, set()).add(planned.path)
         name = folder_name(planned.path)
-        location = os.path.relpath(planned.path, self._layout.root)
+        location = os.path.relpath(planned.path, self._layout.users_root)
         return Package(name, planned.version, "bundled", f"{carrier_key}>{name}", location)
 
     # Asking about them
@@ -155,7 +170,7 @@ class PackageIndex:
         manifest = read_json(f"{folder}/package.json")
         name = str(manifest.get("name") or os.path.basename(folder))
         version = str(manifest.get("version") or "")
-        location = "" if folder == layout.root else os.path.relpath(folder, layout.root)
+        location = "" if folder == layout.users_root else os.path.relpath(folder, layout.users_root)
         if folder in layout.own_folders:
             return Package(name, version, "project", PROJECT_KEY, location)
         place = location if layout.own_folders else folder  # Without a project, nothing is relative.

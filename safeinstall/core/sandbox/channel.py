@@ -4,6 +4,8 @@
     job, with five descriptors
                                   proc, then a socket for each port, then ready
     go
+    an order, at any time
+                                  obeyed
                                   ended, then empty
     hangs up
 
@@ -30,9 +32,18 @@ class LauncherNews(enum.Enum):
     PROC = "proc"  # With a descriptor for the sandbox's /proc.
     SOCKET = "socket"  # With a descriptor for a bound socket.
     READY = "ready"  # It waits for `go`.
+    OBEYED = "obeyed"  # It has sent the signals of an order.
     ENDED = "ended"  # Its child has ended: the tracer if there is one, or else the command.
     EMPTY = "empty"  # No process is left but the launcher.
     FAILED = "failed"  # The command could not be started.
+
+
+class LauncherOrder(enum.Enum):
+    """What the launcher of a traced command can be told while that runs. See `pause`."""
+
+    STOP_COMMAND = b"stop-command"  # Every process but the tracer.
+    STOP_TRACER = b"stop-tracer"
+    CONTINUE = b"continue"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +80,9 @@ class LauncherChannel:
 
     def send_go(self) -> None:
         self._connection.send(b"go")
+
+    def send_order(self, order: LauncherOrder) -> None:
+        self._connection.send(order.value)
 
     def hang_up(self) -> None:
         """End the sandbox: the launcher exits, and the kernel kills the rest."""

@@ -4,6 +4,7 @@ import queue
 import socket
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from safeinstall.cancel import Cancel
@@ -11,6 +12,7 @@ from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.gateway.service import Gateway
 from safeinstall.core.sandbox.backend import Backend
+from safeinstall.core.sandbox.questions import ScriptQuestions
 from safeinstall.core.sandbox.run import SandboxResult, run
 from safeinstall.core.sandbox.spec import Spec
 from safeinstall.policy.model import Limits
@@ -18,6 +20,8 @@ from safeinstall.trace.events import Event
 
 OnOutput = Callable[[int, bytes], None]  # The stream, 1 or 2, and what was written to it.
 OnEvents = Callable[[list[Event]], None]
+# Given a line that a paused script has sent, and what the script has changed so far. Returns the line to send back.
+OnQuestion = Callable[[bytes, FileChanges], bytes]
 
 
 class Sandbox:
@@ -35,12 +39,29 @@ class Sandbox:
         self._scratch = scratch
 
     def run_traced(
-        self, argv: Sequence[str], cwd: str, limits: Limits, *, on_output: OnOutput, on_events: OnEvents, cancel: Cancel
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        limits: Limits,
+        *,
+        on_output: OnOutput,
+        on_events: OnEvents,
+        on_question: OnQuestion,
+        cancel: Cancel,
     ) -> SandboxResult:
-        """Run a script. `on_events` gets the tracer's events and the gateway's, in order, on this thread."""
+        """Run a script. `on_events` gets the tracer's events and the gateway's, in order, on this thread.
+
+        `on_question` hears what it sends to the broker's port, if its plan has one. That may change the stage, and
+        those changes do not count as the script's.
+        """
+
+        def answer(question: bytes) -> bytes:
+            with self._view.handed_back() as changes:
+                return on_question(question, changes)
+
         spec = replace(self._spec(argv, cwd), traced=True, limits=limits, metered=self._view.start_watching())
         stream = _EventStream(on_events)
-        with Gateway(self._plan.hosts, stream.from_gateway) as gateway:
+        with Gateway(self._plan.hosts, stream.from_gateway) as gateway, ScriptQuestions(answer) as questions:
 
             def from_tracer(events: list[Event]) -> None:
                 on_events(_with_host_names(events, gateway) if self._plan.hosts.allow else events)
@@ -50,8 +71,9 @@ class Sandbox:
                 spec,
                 on_output=on_output,
                 on_events=from_tracer,
-                on_sockets=gateway.serve,
+                on_sockets=partial(self._share_out, gateway, questions.serve),
                 on_tick=stream.pass_on_due,
+                questions=questions,
                 cancel=cancel,
             )
         stream.pass_on_rest()
@@ -74,14 +96,8 @@ class Sandbox:
         """
         assert self._plan.broker_port
         spec = self._spec(argv, cwd)
-        spec = replace(spec, tcp_ports=(self._plan.broker_port, *spec.tcp_ports))
         with Gateway(self._plan.hosts, on_network) as gateway:
-
-            def serve(sockets: list[socket.socket]) -> None:
-                broker_socket, *gateway_sockets = sockets
-                gateway.serve(gateway_sockets)
-                on_broker(broker_socket)
-
+            serve = partial(self._share_out, gateway, on_broker)
             return run(self._backend, spec, on_output=on_output, on_sockets=serve, on_tick=on_tick, cancel=cancel)
 
     def stand_in_on_host(self, path: str) -> str:
@@ -92,7 +108,21 @@ class Sandbox:
         """Once a script has ended, return what it changed, and give the granted paths back to the stage."""
         return self._view.close()
 
+    def _share_out(
+        self, gateway: Gateway, on_broker: Callable[[socket.socket], None], sockets: list[socket.socket]
+    ) -> None:
+        """Hand over the sandbox's sockets. The broker's is first, if there is one."""
+        if self._plan.broker_port is None:
+            gateway.serve(sockets)
+            return
+        broker_socket, *gateway_sockets = sockets
+        gateway.serve(gateway_sockets)
+        on_broker(broker_socket)
+
     def _spec(self, argv: Sequence[str], cwd: str) -> Spec:
+        tcp_ports = self._plan.tcp_ports
+        if self._plan.broker_port is not None:
+            tcp_ports = (self._plan.broker_port, *tcp_ports)
         return Spec(
             argv=tuple(argv),
             cwd=cwd,
@@ -100,7 +130,7 @@ class Sandbox:
             home=self._plan.home,
             scratch=self._scratch,
             mounts=self._view.mounts,
-            tcp_ports=self._plan.tcp_ports,
+            tcp_ports=tcp_ports,
             udp_ports=self._plan.udp_ports,
             traced=False,
         )

@@ -141,7 +141,7 @@ def send_proc_and_sockets(control: _socket.socket, job: LauncherJob) -> None:
 
 
 def supervise(control: int, child: int) -> None:
-    """Reap until the host hangs up, telling it when the child has ended and when everything has."""
+    """Reap and take orders until the host hangs up, telling it when the child has ended and when everything has."""
     import select
 
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -160,9 +160,28 @@ def supervise(control: int, child: int) -> None:
         timeout = 0 if pid else None  # After reaping one process, look for another at once.
         ready, _, _ = select.select([control, woken], [], [], timeout)
         if control in ready:
-            return
+            order = os.read(control, 16)
+            if not order:
+                return
+            obey(order, tracer=child)
+            os.write(control, b"obeyed")
         if woken in ready:
             os.read(woken, 4096)
+
+
+def obey(order: bytes, tracer: int) -> None:
+    """Stop the tracer, or stop every other process, or have all of them continue."""
+    import contextlib
+
+    everyone = {int(name) for name in os.listdir("/proc") if name.isdigit()} - {1}
+    signal, pids = {
+        b"stop-command": (_signal.SIGSTOP, everyone - {tracer}),
+        b"stop-tracer": (_signal.SIGSTOP, {tracer}),
+        b"continue": (_signal.SIGCONT, everyone),
+    }[order]
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal)
 
 
 def become_tracer(tracer: list[str], trace: int, dropper_fds: list[int]) -> NoReturn:

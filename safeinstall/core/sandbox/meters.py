@@ -17,6 +17,7 @@ _INTERVAL = 0.1  # Seconds between looks at /proc and at the free space.
 _SLICE = 0.01  # The longest that one step of a walk may hold up the trace.
 _LEAST_ENTRY = 1024  # An empty file costs an inode and a name.
 _BLOCK = 512  # The unit of st_blocks.
+_STILL_STATES = (b"t", b"T", b"Z", b"X")  # Stopped for the tracer, stopped by a signal, or ended.
 _RESIDENT_FIELDS = (b"RssAnon", b"RssShmem", b"VmSwap")
 _PROPORTIONAL_FIELDS = (b"Pss_Anon", b"Pss_Shmem", b"SwapPss")
 
@@ -35,6 +36,13 @@ class _ProcessStatus(NamedTuple):
     numbers: dict[bytes, int]
 
 
+class _Task(NamedTuple):
+    """One thread."""
+
+    state: bytes  # The kernel's letter for it.
+    is_traced: bool
+
+
 class SandboxProcesses:
     """The processes of one sandbox. Any of them may vanish between two reads."""
 
@@ -48,6 +56,21 @@ class SandboxProcesses:
     def gone(self) -> bool:
         """Return whether none is left, the launcher included. It is the last to go."""
         return not os.path.exists(f"{self._proc}/1")
+
+    def is_command_stopped(self) -> bool:
+        """Return whether every thread that is traced has stopped or ended."""
+        return all(task.state in _STILL_STATES for task in self._tasks() if task.is_traced)
+
+    def is_tracer_stopped(self) -> bool:
+        """Return whether the same holds for every other thread, bar the launcher's."""
+        return all(task.state in _STILL_STATES for task in self._tasks() if not task.is_traced)
+
+    def _tasks(self) -> Iterator[_Task]:
+        for pid in self.pids():
+            for thread in _names_in(f"{self._proc}/{pid}/task"):
+                fields = _read_fields(f"{self._proc}/{pid}/task/{thread}/status")
+                if fields:
+                    yield _Task(fields[b"State"], is_traced=fields[b"TracerPid"] != b"0")
 
     def usage(self, memory_limit: int) -> ProcessUsage:
         """Return the tasks and memory in use. Below `memory_limit`, the memory may be overstated."""
@@ -105,19 +128,23 @@ def _names_in(folder: str) -> list[str]:
         return []
 
 
-def _read_numbers(path: str) -> dict[bytes, int]:
-    """Return the numbers in a file of lines like `RssAnon: 120 kB`, or none if it has gone."""
+def _read_fields(path: str) -> dict[bytes, bytes]:
+    """Return the first word of each value in a file of lines like `RssAnon: 120 kB`, or none if it has gone."""
     try:
         with open(path, "rb") as file:
             lines = file.readlines()
     except OSError:
         return {}
-    numbers = {}
+    fields = {}
     for line in lines:
         words = line.split()
-        if len(words) > 1 and words[1].isdigit():
-            numbers[words[0].rstrip(b":")] = int(words[1])
-    return numbers
+        if len(words) > 1:
+            fields[words[0].rstrip(b":")] = words[1]
+    return fields
+
+
+def _read_numbers(path: str) -> dict[bytes, int]:
+    return {name: int(value) for name, value in _read_fields(path).items() if value.isdigit()}
 
 
 def _total_bytes(kilobytes: dict[bytes, int], names: Iterable[bytes]) -> int:

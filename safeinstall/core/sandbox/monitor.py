@@ -8,8 +8,10 @@ from collections.abc import Callable
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.sandbox.backend import Backend
-from safeinstall.core.sandbox.channel import RETRY, LauncherNews, sandbox_failure
+from safeinstall.core.sandbox.channel import RETRY, LauncherNews, LauncherOrder, sandbox_failure
 from safeinstall.core.sandbox.meters import DiskMeter, UsageMeter
+from safeinstall.core.sandbox.pause import Pause
+from safeinstall.core.sandbox.questions import ScriptQuestions
 from safeinstall.core.sandbox.session import ReadySandbox, as_sandbox_error
 from safeinstall.core.tree import MOST_LEVELS, too_deep
 from safeinstall.errors import TraceError
@@ -41,6 +43,7 @@ class CommandMonitor:
         on_output: Callable[[int, bytes], None],
         on_events: Callable[[list[Event]], None] | None,
         on_tick: Callable[[], None] | None,
+        questions: ScriptQuestions | None,
     ) -> None:
         self.limit: str | None = None  # The first field of Limits that was met.
         self._backend = backend
@@ -52,6 +55,7 @@ class CommandMonitor:
         self._on_output = on_output
         self._on_events = on_events
         self._on_tick = on_tick
+        self._questions = questions
 
         self._child_return_code: int | None = None  # Of the launcher's child: the tracer, or else the command.
         self._ended_by_itself = False
@@ -83,6 +87,7 @@ class CommandMonitor:
             self._tick()
             if self._ended_by_itself:
                 return
+            self._answer_a_question()
             if self.limit is None:
                 self.limit = self._time_limit_met(started)
             if self.limit is None and usage:
@@ -122,22 +127,50 @@ class CommandMonitor:
         if self._on_tick:
             self._on_tick()
 
+    def _answer_a_question(self) -> None:
+        """If the command has asked for something, hold it still while that is done. Its clock runs on."""
+        if self._questions is None:
+            return
+        self._questions.exchange()
+        if not self._questions.has_question or self.return_code() is not None:
+            return
+        with Pause(self._sandbox.processes, self._give_order, self._pump_all):
+            if not self._must_stop() and not self._ended_by_itself:  # What it did before it asked may have ended it.
+                self._questions.answer_next()
+
+    def _give_order(self, order: LauncherOrder) -> None:
+        """Return once the launcher has obeyed, or the command has ended."""
+        if self._ended_by_itself:
+            return
+        with as_sandbox_error():
+            self._sandbox.launcher.send_order(order)
+        news = None
+        while news is not LauncherNews.OBEYED and not self._ended_by_itself:
+            news = self._hear_launcher()
+
+    def _pump_all(self) -> None:
+        for pipe in self._sandbox.pipes:
+            self._pump(pipe)
+
     def _usage_meter(self) -> UsageMeter | None:
         if self._limits is None or self._disk is None:
             return None
         tracer_tasks = self._backend.tracer.own_tasks if self._reader else 0
         return UsageMeter(self._limits, self._sandbox.processes, self._disk, tracer_tasks)
 
-    def _hear_launcher(self) -> None:
-        """Take the news that the launcher's child has ended, or that everything has."""
+    def _hear_launcher(self) -> LauncherNews:
+        """Take the news that an order was obeyed, that the launcher's child has ended, or that everything has."""
         with as_sandbox_error():
             message = self._sandbox.launcher.receive()
+        if message.kind is LauncherNews.OBEYED:
+            return message.kind
         if message.kind is LauncherNews.ENDED:
             self._child_return_code = message.return_code
         # A tracer outlives all that it traces. With none, only a limit makes stragglers worth a wait.
         waits_for_stragglers = self._reader is None and self._limits is not None
         if message.kind is LauncherNews.EMPTY or not waits_for_stragglers:
             self._ended_by_itself = True
+        return message.kind
 
     def _time_limit_met(self, started: float) -> str | None:
         """Return "linger" or "time" if that limit has been met."""

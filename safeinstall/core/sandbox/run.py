@@ -10,6 +10,7 @@ from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.meters import DiskMeter
 from safeinstall.core.sandbox.monitor import CommandMonitor
 from safeinstall.core.sandbox.mounts import link_reader, prepare_mounts, private_folders
+from safeinstall.core.sandbox.questions import ScriptQuestions
 from safeinstall.core.sandbox.session import SandboxSession, as_sandbox_error
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.trace.events import Event
@@ -37,14 +38,15 @@ def run(
     on_events: Callable[[list[Event]], None] | None = None,
     on_sockets: Callable[[list[socket.socket]], None] | None = None,
     on_tick: Callable[[], None] | None = None,
+    questions: ScriptQuestions | None = None,
     cancel: Cancel | None = None,
 ) -> SandboxResult:
     """Run the spec's command, and block until its sandbox has ended.
 
     Callbacks run on this thread, and their errors pass through. `on_output` gets 1 or 2 for the stream.
     `on_sockets` gets the sockets of the spec's TCP ports, then those of its UDP ports, before the command
-    starts, and owns them. `on_tick` follows each draining of the trace. However this returns or raises, no
-    process of the sandbox is left.
+    starts, and owns them. `on_tick` follows each draining of the trace. A traced command is paused while one of its
+    `questions` is answered. However this returns or raises, no process of the sandbox is left.
     """
     if cancel is None:
         cancel = Cancel()
@@ -75,6 +77,7 @@ def run(
             on_output=on_output,
             on_events=on_events,
             on_tick=on_tick,
+            questions=questions,
         )
         monitor.start_and_follow()
         session.stop()

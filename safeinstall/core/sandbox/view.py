@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from safeinstall.core.access.facts import ResolvedPath
@@ -28,6 +29,7 @@ class MountedView:
         self._moved: list[PathRule] = []  # Granted paths that are in a throwaway folder until the sandbox ends.
         self._made_folders: list[Path] = []
         self._before: dict[Mount, Snapshot] = {}
+        self._changes = FileChanges()
         self._build()
 
     @property
@@ -65,11 +67,7 @@ class MountedView:
     def _make_folder(self, path: str) -> str:
         """Make the folder that the sandbox is to see at `path`, and return where it is."""
         folder = self._base + path
-        if not is_plain_path(folder):
-            raise StorageError(
-                f"{path} is reached through a link, so it cannot be shown to a script.",
-                "See which script made the link, with `safeinstall explain`.",
-            )
+        _require_plain_path(folder, shown_as=path)
         os.makedirs(folder, exist_ok=True)
         return folder
 
@@ -101,7 +99,12 @@ class MountedView:
             self._make_mountable(Path(rule.source))
             self._mount(rule)
             return
-        # Unlike a mount, moving it lets it be a file, a folder or not there yet, and lets the script replace it.
+        self._move_in(rule)
+        self._moved.append(rule)
+
+    def _move_in(self, rule: PathRule) -> None:
+        """Unlike a mount, moving it lets it be a file, a folder or not there yet, and lets the script replace it."""
+        assert rule.source
         place = self._place_for(rule.path)
         if is_folder(place):
             os.rmdir(place)  # An empty stand-in, such as the throwaway .git/hooks.
@@ -109,7 +112,6 @@ class MountedView:
             os.unlink(place)
         if os.path.lexists(rule.source):
             os.rename(rule.source, place)
-        self._moved.append(rule)
 
     def _make_mountable(self, staged: Path) -> None:
         """Make a missing path as a folder, since only what exists can be mounted."""
@@ -166,7 +168,29 @@ class MountedView:
 
     def close(self) -> FileChanges:
         """Once the sandbox has ended, return what it changed, and give the granted paths back to the stage."""
-        changes = FileChanges()
+        self._note_changes()
+        self._take_back()
+        self._remove_made_folders()
+        # A later script with the same grant would be led along such a link.
+        grants = self._plan.write_grants()
+        self._changes.now_links = [rule.path for rule in grants if not is_plain_path(str(rule.source))]
+        return self._changes
+
+    @contextlib.contextmanager
+    def handed_back(self) -> Iterator[FileChanges]:
+        """While the sandbox is paused, let others work on the stage. Yields what it has changed so far."""
+        self._note_changes()
+        taken_back = self._take_back()
+        yield self._changes
+        for rule in taken_back:
+            _require_plain_path(os.path.dirname(str(rule.source)), shown_as=rule.path)
+            self._move_in(rule)
+        for mount in self._before:
+            _require_plain_path(str(mount.source), shown_as=mount.target)
+        self.start_watching()
+
+    def _note_changes(self) -> None:
+        changes = self._changes
         grants = self._plan.write_grants()
         for mount, before in self._before.items():
             for ending in self._changed(mount, before):
@@ -178,17 +202,20 @@ class MountedView:
                     changes.dropped[path] = f"{mount.source}{ending}"
                 else:
                     changes.kept[path] = f"{mount.source}{ending}"
-        self._take_back()
-        # A later script with the same grant would be led along such a link.
-        changes.now_links = [rule.path for rule in grants if not is_plain_path(str(rule.source))]
-        return changes
 
-    def _take_back(self) -> None:
+    def _take_back(self) -> list[PathRule]:
+        """Move the granted paths back to the stage, and return their rules. A link in the way stops that."""
+        taken_back = []
         for rule in self._moved:
             staged, lent = str(rule.source), self._base + rule.path
-            is_safe = is_plain_path(os.path.dirname(staged)) and is_plain_path(os.path.dirname(lent))
-            if is_safe and os.path.lexists(lent):
+            if not is_plain_path(os.path.dirname(staged)) or not is_plain_path(os.path.dirname(lent)):
+                continue
+            if os.path.lexists(lent):
                 os.rename(lent, staged)
+            taken_back.append(rule)
+        return taken_back
+
+    def _remove_made_folders(self) -> None:
         for folder in reversed(self._made_folders):
             if is_plain_path(str(folder)):
                 with contextlib.suppress(OSError):  # The script has put something in it.
@@ -218,6 +245,14 @@ class MountedView:
         if is_folder(source):
             return [f"/{name}" for name in changed_since(before, source, self._covered_within(mount))]
         return [] if before == self._snapshot(mount) else [""]
+
+
+def _require_plain_path(on_host: str, *, shown_as: str) -> None:
+    if not is_plain_path(on_host):
+        raise StorageError(
+            f"{shown_as} is reached through a link, so it cannot be shown to a script.",
+            "See which script made the link, with `safeinstall explain`.",
+        )
 
 
 def _staged_place(path: str, grants: list[PathRule]) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from safeinstall.core.access.facts import ProjectFacts
 from safeinstall.core.access.grants import DeniedPaths
+from safeinstall.core.access.nested import FETCHED_PROGRAMS
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.access.script import own_folder
 from safeinstall.core.identity.index import PackageIndex
@@ -40,6 +41,7 @@ class ScriptStaging:
         folders = {own_folder(script, self.layout)}
         if script.is_project:
             folders.update(self.layout.outside_folders, self.layout.own_folders)
+            self.staging.stage.add_folder(FETCHED_PROGRAMS)
         for folder in sorted(folders):
             self.staging.add_sources(folder)
 

@@ -19,11 +19,16 @@ def downloads_folder() -> Path:
 
 
 class Downloads:
-    """One project's cache, for one run of npm. The caller holds the project's lock."""
+    """One project's cache, for one run of npm. The caller holds the project's lock.
 
-    def __init__(self, root: str) -> None:
+    A nested install has one for its `depth`, since the npm around it is still running.
+    """
+
+    def __init__(self, root: str, depth: int = 0) -> None:
         base = os.path.realpath(downloads_folder())
         self.own = f"{base}/{short_hash(root)}"
+        if depth:
+            self.own += f"/nested-{depth}"
         self.shared = f"{base}/shared"
         self.temporary = f"{self.own}/_cacache/tmp"
 

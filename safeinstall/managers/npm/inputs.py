@@ -15,6 +15,7 @@ from safeinstall.errors import ManagerError, StorageError
 from safeinstall.managers.interface import Inputs
 from safeinstall.managers.npm import environment
 from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.locate import JS_DIR
 from safeinstall.managers.npm.lockfile import LOCKFILES, read_locked
 from safeinstall.managers.npm.nested import NpmHabits
 
@@ -161,6 +162,9 @@ def _script_settings(invocation: Invocation) -> ScriptSettings:
         versions=f"npm {invocation.version} on {invocation.node!r}",
         installation=npm.root,
         programs={"npm": npm.cli("npm"), "npx": npm.cli("npx")},
+        hook_folder=JS_DIR,
+        hook_file="in-script.js",
+        entry_file=f"{npm.root}/lib/cli.js",
         shell=settings["script-shell"] or None,
         headers=None if headers == invocation.node.headers else headers,
         node_options=settings["node-options"] or " ".join(environment.node_flags(npm.env)) or None,

@@ -63,6 +63,8 @@ class Invocation:
     aliases: Mapping[str, str]  # Every command and alias, with the command that it means.
     valued_options: frozenset[str]  # The flags that take the next word as their value.
 
+    nested_in: "Invocation | None" = None  # The install whose script asked for this one.
+
     @classmethod
     def parse(
         cls,
@@ -162,6 +164,15 @@ class Invocation:
     @property
     def settings(self) -> Mapping[str, Any]:
         return self.config.settings
+
+    @property
+    def users_own(self) -> "Invocation":
+        """The command that the user gave: this one, or the one that it is nested in."""
+        return self.nested_in.users_own if self.nested_in else self
+
+    @property
+    def depth(self) -> int:
+        return self.nested_in.depth + 1 if self.nested_in else 0
 
     @property
     def is_global(self) -> bool:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from safeinstall.core.stage.record import Record
     from safeinstall.managers.command import Command
-    from safeinstall.managers.interface import Exit, Gate, Inputs, Installed, Project, StagedProject
+    from safeinstall.managers.interface import Exit, Gate, Inputs, Installed, NestedRequest, Project, StagedProject
     from safeinstall.managers.npm.invocation import Invocation
     from safeinstall.policy.findings import Package
 
@@ -76,6 +76,11 @@ class NpmManager:
         if not os.path.exists(f"{command.root}/.npmrc"):
             return command
         return _ask_again(_invocation(command), distrust=True)
+
+    def read_nested(self, line: bytes) -> NestedRequest:
+        from safeinstall.managers.npm.nested_request import NpmRequest
+
+        return NpmRequest.parse(line)
 
     def inputs(self, command: Command) -> Inputs:
         from safeinstall.managers.npm.inputs import inputs_of

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from safeinstall.core.access.manager import JOB_FOLDER, ManagerNeeds
 from safeinstall.core.access.plan import PathRule
+from safeinstall.core.access.tools import HOOK_FOLDER
 from safeinstall.core.gateway.service import PROXY_URL
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.stage.global_links import LINK_PREFIX
@@ -21,7 +22,6 @@ from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.npm.locate import JS_DIR
 from safeinstall.managers.npm.logs import redacting_new_logs
 
-_HOOK_FOLDER = "/run/safeinstall/hook"
 _USER_CACHE = "/run/safeinstall/cache/user"
 _SHARED_CACHE = "/run/safeinstall/cache/shared"
 
@@ -33,12 +33,12 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
     args = [
         "--max-semi-space-size=64",  # Unpacking makes much short-lived garbage.
         *environment.node_flags(invocation.npm.env),
-        f"{_HOOK_FOLDER}/start.js",
+        f"{HOOK_FOLDER}/start.js",
         "hook.js",
         invocation.npm.cli(),
         *invocation.args,
     ]
-    with Downloads(stage.layout.root) as downloads:
+    with Downloads(stage.layout.users_root, invocation.depth) as downloads:
         broker = Broker(invocation, stage, gate, downloads.temporary)
         needs = _needs(invocation, stage, downloads, gate.cooldown_cutoff())
         with (
@@ -103,6 +103,7 @@ def _needs(invocation: Invocation, stage: StagedProject, downloads: Downloads, c
         "caches": {"user": _USER_CACHE, "shared": _SHARED_CACHE},
         "cutoff": cutoff,
         "npxTarget": invocation.npx_target,
+        "isNested": invocation.nested_in is not None,
         "monorepo": invocation.root if invocation.workspaces else None,
         "globalPrefix": invocation.global_prefix,
         "linkPrefix": LINK_PREFIX if stage.layout.global_lib else None,
@@ -113,7 +114,7 @@ def _needs(invocation: Invocation, stage: StagedProject, downloads: Downloads, c
 
 def _rules(invocation: Invocation, stage: StagedProject, downloads: Downloads) -> tuple[PathRule, ...]:
     """Return what npm sees besides the stage: itself, the hook, and the caches."""
-    rules = [PathRule(_HOOK_FOLDER, "readable", JS_DIR), PathRule(downloads.own, "writable", downloads.own)]
+    rules = [PathRule(HOOK_FOLDER, "readable", JS_DIR), PathRule(downloads.own, "writable", downloads.own)]
     npm = invocation.npm.root
     # In a global install, npm may be among the staged packages already.
     is_staged = any(is_within(npm, f"{folder}/node_modules") for folder in stage.layout.install_folders)

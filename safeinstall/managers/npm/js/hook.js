@@ -25,6 +25,9 @@ if (job.npxTarget) {
   require('./sandbox/npx.js')
   entries.push('./lib/commands/exec.js')
 }
+if (job.isNested) {
+  require('./sandbox/nested.js')
+}
 if (job.linkPrefix) {
   require('./sandbox/global-links.js')
 }

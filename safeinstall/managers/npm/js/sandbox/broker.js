@@ -1,11 +1,11 @@
 'use strict'
 // The hook's line to the broker: one connection for each question, and a line of JSON each way.
-const net = require('node:net')
+const { exchange } = require('../exchange.js')
 const { job } = require('./job.js')
 
 // Resolves to the broker's answer, or rejects if it refuses.
 async function ask (op, request) {
-  const reply = await exchange(`${JSON.stringify({ op, ...request })}\n`)
+  const reply = await exchange(job.port, `${JSON.stringify({ op, ...request })}\n`)
   if (!reply.endsWith('\n')) {
     throw refusal('safeinstall ended the install')
   }
@@ -19,18 +19,6 @@ async function ask (op, request) {
 // Tells the broker of something that ends the install, so there is no answer to wait for.
 function reportFailure (op, request) {
   ask(op, request).catch(() => {})
-}
-
-// Sends one line, and resolves to all that comes back before the broker hangs up.
-function exchange (line) {
-  return new Promise((resolve, reject) => {
-    const chunks = []
-    const socket = net.connect({ host: '127.0.0.1', port: job.port, noDelay: true })
-    socket.write(line)
-    socket.on('data', (chunk) => chunks.push(chunk))
-    socket.on('error', reject)
-    socket.on('end', () => resolve(Buffer.concat(chunks).toString()))
-  })
 }
 
 function refusal (message) {

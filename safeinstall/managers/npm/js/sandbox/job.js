@@ -8,6 +8,7 @@
 //   caches        {user, shared}: the read-only caches
 //   cutoff        a version published after this time may be too young; null if there is no cooldown
 //   npxTarget     for npx, {path, add, options}: the folder to fill and the specs to add to it; otherwise null
+//   isNested      whether one of the project's scripts asked for it
 //   monorepo      the project's folder, if it has workspaces
 //   globalPrefix  the real path of npm's global prefix
 //   linkPrefix    the stand-in for that prefix's `bin` and `man`, if this install may link there

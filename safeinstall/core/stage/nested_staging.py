@@ -1,0 +1,62 @@
+"""The stage as a nested install finds it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from safeinstall.core.access.plan import PathRule
+from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.layout import Layout
+from safeinstall.core.protected import ProtectedPaths
+from safeinstall.core.stage.staging import ManagerFiles, Staging
+from safeinstall.core.tree import is_plain_path
+from safeinstall.errors import StorageError
+from safeinstall.policy.model import Policy
+
+
+class NestedStaging(Staging):
+    """Brings in no manifest, package or source: a script chose this install, and gains no file of the user's by it.
+
+    `shown` are the staged paths that the script which asked sees whole. The manager sees those and no others.
+    """
+
+    def __init__(
+        self,
+        outer: Staging,
+        shown: Sequence[str],
+        layout: Layout,
+        files: ManagerFiles,
+        policy: Policy,
+        packages: PackageIndex,
+    ) -> None:
+        super().__init__(outer.stage, layout, files, policy, packages)
+        self.left_out = outer.left_out
+        self._outer = outer
+        self._shown = shown
+
+    def add_manifests(self) -> list[PathRule]:
+        self._refuse_protected_packages()
+        rules = []
+        for path in self._shown:
+            staged = self.stage.path(path)
+            if not is_plain_path(staged):
+                raise StorageError(
+                    f"{self._layout.places.short(path)} is reached through a link, so nothing can be installed there.",
+                    "See which script made the link, with `safeinstall explain`.",
+                )
+            self.stage.make_private(path)
+            rules.append(PathRule(path, "writable", staged))
+        return rules
+
+    def prefer_sketches(self) -> None:
+        """Do nothing: the script has had all of node_modules."""
+
+    def fill_modules(self, *, from_nothing: bool) -> None:
+        """Do nothing: node_modules came in with the script's sources."""
+
+    def add_sources(self, folder: str) -> None:
+        """Do nothing: every local package of this install lies in what is shown."""
+
+    @cached_property
+    def protected(self) -> ProtectedPaths:
+        """What the user's own install protects. A folder that a script has chosen exempts nothing."""
+        return self._outer.protected
