@@ -68,7 +68,7 @@ def plan(script=DEPENDENCY, *, deny=None, links=None, machine=MACHINE, facts=Non
         layout=LAYOUT,
         stage_prefix=STAGE,
         module_folders=frozenset(searched_modules(script, LAYOUT, None)),
-        own_manifests=(f"{APP}/package.json",),
+        has_manifest=True,
         withheld=frozenset({f"{APP}/.env"}),
         git=GIT_FACTS,
         granted_reads=resolved(grants.read, links or {}),
@@ -222,6 +222,14 @@ def test_variables_start_empty():
     assert (granted["DEPLOY_TOKEN"], granted["tool_otp"]) == ("mine", "123456")
     assert "NPM_TOKEN" not in granted  # The user has none, so the script must not get a made-up one.
     assert "DEPLOY_TOKEN" not in plan(script, env=names, deny=Deny(env=("*_TOKEN",))).environment
+
+
+def test_the_projects_scripts_get_a_decoy_only_in_place_of_a_real_secret():
+    machine = replace(MACHINE, user_variables={"GITHUB_TOKEN": "mine", "NPM_TOKEN": ""})
+    decoys = plan(PROJECT, machine=machine).decoy_variables
+    assert list(decoys) == ["GITHUB_TOKEN"]
+    assert DECOYS.in_text(decoys["GITHUB_TOKEN"])
+    assert plan(DEPENDENCY, machine=machine).decoy_variables == DECOYS.variables()
 
 
 def test_only_a_host_grant_opens_a_port():

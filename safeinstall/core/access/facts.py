@@ -22,6 +22,16 @@ class ResolvedPath(NamedTuple):
 
 
 @dataclass(frozen=True)
+class GitStatus:
+    """What git needs, to tell a clean working tree from a dirty one though parts of it are blank or hidden."""
+
+    index: bytes | None = None  # In place of the real one: those parts are marked in it, if they are unchanged.
+    excludes: bytes = b""  # What the user has git ignore, besides what `.gitignore` files say.
+    files_above: tuple[str, ...] = ()  # Each `.gitignore` and `.gitattributes` above the project.
+    hides_untracked_files: bool = False
+
+
+@dataclass(frozen=True)
 class GitFacts:
     """The git folder of the project, or of one of its submodules."""
 
@@ -30,6 +40,7 @@ class GitFacts:
     pointers: tuple[str, ...] = ()  # The plain files that say which branch and worktree this is.
     index: str | None = None
     history: tuple[ResolvedPath, ...] = ()  # Objects and refs.
+    status: GitStatus = field(default_factory=GitStatus)  # Only for the project's own scripts.
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,7 @@ class ProjectFacts:
     manifest: Manifest = field(default_factory=dict)  # Of the script's package.
     checkout: str | None = None  # The git checkout that the script runs in, which is outside the stage.
     module_folders: frozenset[str] = frozenset()  # Those around the script's package that exist.
-    own_manifests: tuple[str, ...] = ()  # The project's package.json, and a nested install's, if they are plain files.
+    has_manifest: bool = False  # The staged project has a plain package.json.
     manifests: Mapping[str, bytes] = field(default_factory=dict)  # Those that a dependency can read, by path.
     withheld: frozenset[str] = frozenset()  # Real paths whose content is not in the stage.
     git: GitFacts | None = None

@@ -8,7 +8,6 @@ from safeinstall.core.access.tools import CERTIFICATES_FILE, EXTRA_PROGRAMS_FOLD
 from safeinstall.core.decoys import Decoys
 from safeinstall.core.gateway.service import PROXY_URL
 from safeinstall.core.key import KEY_VARIABLE
-from safeinstall.core.manifest import table
 from safeinstall.core.redactor import Redactor, scrub
 from safeinstall.core.script import Script
 from safeinstall.core.secret_values import may_hold_secret
@@ -17,6 +16,10 @@ from safeinstall.policy.match import split_host
 from safeinstall.policy.model import Deny, Grants
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_PLAIN_COMMANDS = (
+    "cat", "cd", "chmod", "cp", "echo", "env", "exit", "export", "ln", "mkdir", "mv", "printenv", "printf", "rm", "set",
+    "test", "touch", "true",
+)  # fmt: skip
 
 
 def script_variables(
@@ -36,7 +39,7 @@ def script_variables(
     variables["NODE"] = machine.node
     if grants.hosts and machine.certificates:
         variables["NODE_EXTRA_CA_CERTS"] = CERTIFICATES_FILE
-    if _may_move_a_binary(script, grants, project):
+    if _may_start_node(script.command):
         others = variables.get("NODE_OPTIONS", "")
         variables["NODE_OPTIONS"] = f"--require {HELPERS_FOLDER}/across-mounts.js {others}".strip()
     if any(_needs_proxy(host) for host in grants.hosts):
@@ -44,9 +47,14 @@ def script_variables(
     return variables
 
 
-def decoy_variables(grants: Grants, decoys: Decoys) -> dict[str, str]:
-    """Return the made-up secrets. A granted variable that the user has not set stays unset."""
+def decoy_variables(script: Script, grants: Grants, machine: MachineFacts, decoys: Decoys) -> dict[str, str]:
+    """Return the made-up secrets. A granted variable that the user has not set stays unset.
+
+    The project's own scripts generate files from the environment, so they get a decoy only in place of a real secret.
+    """
     spared = list(grants.env)
+    if script.is_project:
+        spared += [name for name in knowledge().decoy_variables if not machine.user_variables.get(name)]
     if grants.hosts:
         spared.append("GITHUB_TOKEN")  # Downloaders send it to GitHub, which would turn a made-up one away.
     return {name: value for name, value in decoys.variables().items() if not matches(name, spared)}
@@ -97,11 +105,12 @@ def _search_path(script: Script, grants: Grants, machine: MachineFacts) -> str:
     return ":".join(folders)
 
 
-def _may_move_a_binary(script: Script, grants: Grants, project: ProjectFacts) -> bool:
-    """Whether it is likely to move a file into place, from its platform package or from a download."""
-    if script.is_project:
-        return False
-    return bool(table(project.manifest, "optionalDependencies") or grants.hosts or grants.write)
+def _may_start_node(command: str) -> bool:
+    """Whether any step of the command may. Node takes our option out again, but a shell would go on showing it."""
+    if re.search(r"\bnode\b|\.[cm]?js\b", command):
+        return True
+    first_words = re.findall(r"(?:^|&&|\|\||;)\s*([^\s;]+)", command)
+    return not all(word in _PLAIN_COMMANDS for word in first_words)
 
 
 def _needs_proxy(pattern: str) -> bool:

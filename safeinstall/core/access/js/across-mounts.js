@@ -1,11 +1,18 @@
 'use strict'
-// Preloaded into a script that is likely to link or move a binary into place, from its platform package or from
-// a download. That cannot work between two of the sandbox's mounts, but a copy gives the same files.
+// Preloaded into scripts, which may link or move a file into place from /tmp or from another package.
+// That cannot work between two of the sandbox's mounts, but a copy gives the same files.
 const fs = require('node:fs')
+const path = require('node:path')
+
+// Whether this process is the package manager, which only goes on to start the code that needs this file.
+function isOurTool () {
+  const [, main = ''] = process.argv
+  return main.startsWith(`${path.dirname(__dirname)}/`)
+}
 
 // Takes this file out of NODE_OPTIONS, so that the script and its children see the user's own value.
 function restoreNodeOptions () {
-  const others = process.env.NODE_OPTIONS.replace(`--require ${__filename}`, '').trim()
+  const others = (process.env.NODE_OPTIONS || '').replace(`--require ${__filename}`, '').trim()
   if (others) {
     process.env.NODE_OPTIONS = others
   } else {
@@ -18,8 +25,11 @@ function linkByCopying (source, target) {
 }
 
 function renameByCopying (source, target) {
-  if (fs.lstatSync(source).isDirectory() && fs.existsSync(target)) {
-    fs.rmdirSync(target) // Fails where a rename would.
+  const isFolder = fs.lstatSync(source).isDirectory()
+  // Removing the target fails where a rename would.
+  if (fs.lstatSync(target, { throwIfNoEntry: false })) {
+    const remove = isFolder ? fs.rmdirSync : fs.unlinkSync
+    remove(target)
   }
   fs.cpSync(source, target, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true })
   fs.rmSync(source, { recursive: true })
@@ -68,6 +78,8 @@ function fallBackOn (copy, name) {
   }
 }
 
-restoreNodeOptions()
+if (!isOurTool()) {
+  restoreNodeOptions()
+}
 fallBackOn(linkByCopying, 'link')
 fallBackOn(renameByCopying, 'rename')
