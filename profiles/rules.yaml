@@ -19,7 +19,7 @@ settings_with_tokens: [.env, .env.*, .envrc, .npmrc, .yarnrc.yml, ~/.env, ~/.npm
 
 # In the project, files of these names read as empty to its own scripts, unless they are examples.
 project_secrets: [
-  .env*, .npmrc, .yarnrc.yml, .netrc, .git-credentials, .dev.vars, .pypirc, .ssh, .aws, .gnupg,
+  .env*, "*.env", "*.env.local", .npmrc, .yarnrc.yml, .netrc, .git-credentials, .dev.vars, .pypirc, .ssh, .aws, .gnupg,
   id_rsa, id_dsa, id_ecdsa, id_ed25519, id_ecdsa_sk, id_ed25519_sk, secring.gpg,
   "*.p12", "*.pfx", "*.pkcs12", "*.jks", "*.jceks", "*.bks", "*.keystore", .keystore, "*.ppk", "*.p8", "*.pk8",
 ]
@@ -33,7 +33,10 @@ source_endings: [
   js, cjs, mjs, jsx, ts, cts, mts, tsx, vue, svelte, map, css, scss, less, html, md, mdx, c, cc, cpp, h, hpp, rs, go,
   py, rb, java, kt, swift, php, sh, svg, png, jpg, jpeg, gif, webp, woff, woff2, pub,
 ]
-examples: ["*.example", "*.sample", "*.template", "*.dist", "*.defaults", "*.schema", "*.d.ts"]
+examples: [
+  "*.example", "*.sample", "*.template", "*.dist", "*.defaults", "*.schema", "*.d.ts",
+  "*example.env", "*sample.env", "*template.env", "*defaults.env",
+]
 
 # Hidden files that tools look for by habit, and do as well without.
 quiet_reads: [
@@ -44,6 +47,8 @@ quiet_reads: [
   ~/.bashrc, ~/.profile, ~/.bash_profile, ~/.curlrc, ~/.wgetrc, /**/openssl.cnf, /**/ssl/*.pem, /.dockerenv,
   /run/.containerenv, /var/cache/ldconfig,
 ]
+# Of those, the ones that change what a tool builds. Missing one above the project, in its repository, is reported.
+build_settings: [tsconfig.json, jsconfig.json, .browserslistrc]
 
 # What the user's shell, desktop or tools run by themselves. Writing there blocks.
 startup: [
@@ -156,3 +161,30 @@ fixed_variables:
   CHECKPOINT_DISABLE: "1"
   # In capitals, since npm exports a false setting as an empty variable, which a nested npm ignores.
   NPM_CONFIG_UPDATE_NOTIFIER: "false"
+
+# A script that names a variable which it was not given is reported, unless that only describes the user's session.
+session_variables: [
+  _, PWD, OLDPWD, SHLVL, SHELL, HOSTNAME, TMPDIR, TMP, TEMP, XDG_*, TERM, TERM_*, COLORTERM, FORCE_COLOR, CLICOLOR*,
+  LS_COLORS, COLUMNS, LINES, PS1, IFS, UID, EDITOR, VISUAL, PAGER, DISPLAY, WAYLAND_DISPLAY, DBUS_*, SSH_*, WSL*,
+  DEBUG, NODE_DEBUG, NODE_OPTIONS, NODE_PATH, NODE_EXTRA_CA_CERTS, SSL_CERT_*, INIT_CWD, COLOR, SAFEINSTALL_*,
+  "*_proxy", "*_PROXY",
+]
+# These say which CI service or version manager is at work. A dependency is reported only if its failure names one.
+service_variables: [
+  CI_*, CONTINUOUS_INTEGRATION, BUILD_ID, BUILD_NUMBER, GITHUB_*, GH_TOKEN, RUNNER_*, GITLAB_*, TRAVIS*, CIRCLE*,
+  JENKINS_*, BUILDKITE*, TEAMCITY_*, TF_BUILD, VERCEL*, NETLIFY*, NVM_*, VOLTA_*, FNM_*, ASDF_*, NODE_VERSION,
+  YARN_VERSION,
+]
+# Bundlers write the values of these into what they build, so they count in any source file that is read.
+inlined_variables: [
+  VITE_*, NEXT_PUBLIC_*, NUXT_PUBLIC_*, EXPO_PUBLIC_*, PUBLIC_*, REACT_APP_*, VUE_APP_*, GATSBY_*, STORYBOOK_*,
+]
+# A file that ends so counts as run when the package's own code opens it.
+script_endings: [js, cjs, mjs, jsx, ts, cts, mts, tsx, sh, bash, py, rb, pl]
+# These packages' programs run the source file that they are given, so what they do is the package's own code.
+source_runners: [tsx, ts-node, ts-node-esm, babel-node, esno, jiti, vite-node, zx, bun, deno, cross-env, cross-env-shell]
+# These count as run whichever tool opens them.
+files_that_read_variables: [
+  "*.config.js", "*.config.cjs", "*.config.mjs", "*.config.ts", "*.config.mts", "*.config.cts", ".*rc.js", ".*rc.cjs",
+  "gulpfile.*", "Gruntfile.*", "*.gyp", Makefile, CMakeLists.txt,
+]

@@ -19,6 +19,7 @@ class Knowledge:
     key_names: list[str]
     source_endings: list[str]
     quiet_reads: list[str]
+    build_settings: list[str]
     startup: list[str]
     scratch: list[str]
     system_folders: list[str]
@@ -39,6 +40,12 @@ class Knowledge:
     decoy_variables: Mapping[str, str]
     passed_variables: list[str]
     fixed_variables: Mapping[str, str]
+    session_variables: list[str]
+    service_variables: list[str]
+    inlined_variables: list[str]
+    script_endings: list[str]
+    source_runners: list[str]
+    files_that_read_variables: list[str]
 
 
 @cache

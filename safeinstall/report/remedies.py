@@ -197,7 +197,7 @@ def _next_needs(key: str, needed: Sequence[Grant], scripts: _HeldScripts, sugges
     grants += foresight.download_folders(needed, scripts.warnings)
     if key == PROJECT_KEY and scripts.has_failed:
         grants += foresight.missed_by_own_script(scripts.warnings)
-    return [grant for grant in grants if not _shows_tokens(grant)]
+    return [grant for grant in grants if not shows_tokens(grant)]
 
 
 def _tokens_to_keep_back(key: str, needed: Sequence[Grant], scripts: _HeldScripts) -> list[Grant]:
@@ -206,14 +206,14 @@ def _tokens_to_keep_back(key: str, needed: Sequence[Grant], scripts: _HeldScript
     That is plain only when the project's own script failed for want of its repository's files. A dependency could
     fail on purpose.
     """
-    with_tokens = [grant for grant in needed if _shows_tokens(grant)]
+    with_tokens = [grant for grant in needed if shows_tokens(grant)]
     lacks_nothing_else = len(with_tokens) == len(needed)
     if key == PROJECT_KEY and scripts.has_failed and lacks_nothing_else:
         return [grant for grant in with_tokens if grant.value.startswith(("~", "/"))]
     return with_tokens
 
 
-def _shows_tokens(grant: Grant) -> bool:
+def shows_tokens(grant: Grant) -> bool:
     """Whether it lets a script read a file that is named like one with secrets, or lies in such a folder."""
     if grant.kind != "read":
         return False

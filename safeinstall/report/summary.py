@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.install.outcome import Outcome, SkippedScript
 from safeinstall.policy.findings import Finding
-from safeinstall.report.refusal import project_state, refusal_lines
+from safeinstall.report.refusal import pasteable, project_state, refusal_lines
 from safeinstall.report.remedies import Suggestions, distinct_remedies, grant_command, no_suggestions
 from safeinstall.report.terminal import counted, distinct, listed, paint, sentence, shown, wrapped, write_lines
+from safeinstall.report.wanted import UNEXPLAINED_FAILURE, Wanted, has_unexplained_failure, wanted_by_package
 from safeinstall.scripts.results import ScriptRun
 
 SKIP_REASONS = {
@@ -19,6 +20,7 @@ _LONGEST_PATH = 6 * 4096  # No path is longer, even if all of it must be escaped
 _MOST_SCRIPTS = 30
 _MOST_FILES = 3
 _MOST_OF_A_RULE = 3
+_MOST_WANTED = 8
 
 
 def print_summary(outcome: Outcome, *, silent: bool, suggestions: Suggestions = no_suggestions) -> None:
@@ -84,6 +86,8 @@ def _pass_lines(outcome: Outcome) -> Iterator[str]:
     yield from _scripts(scripts)
     yield from _skipped(outcome.skipped)
     yield from _warnings(outcome)
+    if has_unexplained_failure(outcome):
+        yield from wrapped("  ", UNEXPLAINED_FAILURE)
 
 
 def _headline(outcome: Outcome, script_count: int) -> Iterator[str]:
@@ -137,9 +141,14 @@ def _skipped(skipped: Sequence[SkippedScript]) -> Iterator[str]:
 
 def _warnings(outcome: Outcome) -> Iterator[str]:
     """Yield the findings of a pass, rule by rule. Of a rule with many, only the first is shown."""
+    told: set[Finding] = set()
+    for wanted in wanted_by_package(outcome):
+        yield from _wanted(wanted)
+        told.update(wanted.findings)
     by_rule: dict[str, list[Finding]] = {}
     for finding in distinct(outcome.findings):
-        by_rule.setdefault(finding.rule, []).append(finding)
+        if finding not in told:
+            by_rule.setdefault(finding.rule, []).append(finding)
     for findings in by_rule.values():
         if len(findings) > _MOST_OF_A_RULE:
             yield from _warning(outcome, findings[0])
@@ -152,12 +161,24 @@ def _warnings(outcome: Outcome) -> Iterator[str]:
             yield f"    {shown(remedies[0], 400)}"
 
 
-def _warning(outcome: Outcome, finding: Finding) -> Iterator[str]:
+def _wanted(wanted: Wanted) -> Iterator[str]:
+    for finding in wanted.findings[:_MOST_WANTED]:
+        yield from _warning_text(finding)
+    if len(wanted.findings) > _MOST_WANTED:
+        yield from _more_warnings(wanted.findings[_MOST_WANTED:])
+    yield f"    to allow it: {pasteable(wanted.command)}"
+
+
+def _warning_text(finding: Finding) -> Iterator[str]:
     text = shown(f"warning [{finding.rule}] {sentence(finding)}", 300)
     first_line, *other_lines = wrapped("  ", text, "    ")
     # Painted after it is folded, since a colour's codes take no room on the screen.
     yield first_line.replace("warning", paint("warning", "warn"), 1)
     yield from other_lines
+
+
+def _warning(outcome: Outcome, finding: Finding) -> Iterator[str]:
+    yield from _warning_text(finding)
     if finding.grant is None or finding.grant.kind == "trust":
         return
     command = grant_command(outcome, finding)

@@ -22,6 +22,8 @@ RULES = {
     "dropped-write": "A script wrote to a throwaway place, so those files were not kept.",
     "hidden-file": "A script looked for a file that exists but is hidden from it.",
     "blanked-secret": "One of the project's scripts opened a secret file, which reads as empty.",
+    "withheld-variable": "A script names one of the user's variables, which it was not given.",
+    "sandbox-obstacle": "Something that a script tried cannot work in the sandbox.",
     "policy-tampering": "A script wrote safeinstall's own policy, lock or record.",
     "git-config": "One of the project's scripts changed git's configuration.",
     "denied": "The policy's deny list names this.",

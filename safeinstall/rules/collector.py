@@ -48,6 +48,10 @@ class FindingCollector:
     def has_block(self) -> bool:
         return bool(self._kept["block"])
 
+    @property
+    def has_hold(self) -> bool:
+        return bool(self._kept["hold"])
+
     def add(
         self, finding: Finding | None, program: Program | None, *, only_folder: bool = False, by_fetcher: bool = False
     ) -> None:

@@ -1,9 +1,9 @@
 """All that the rules may know about one script, besides its events."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from safeinstall.core.delivery.guarded import GuardedFiles
 from safeinstall.files import is_within
@@ -22,6 +22,21 @@ _FIXED_AREAS: dict[str, Area] = {"/tmp": "tmp", "/dev/shm": "tmp", "/dev": "devi
 
 def _nothing(_path: str) -> None:
     return None
+
+
+def _none_of(_path: str) -> tuple[()]:
+    return ()
+
+
+def _never(_path: str) -> bool:
+    return False
+
+
+class SourceText(NamedTuple):
+    """A command or a source file of the script's own package."""
+
+    text: str
+    is_projects: bool  # It stands so in the user's own files, so no dependency has chosen its words.
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,17 @@ class ScriptFacts:
     # For a path in a node_modules: the folder of the package that it leads to, if that is kept from this script.
     hidden_package: Callable[[str], str | None] = _nothing
     bins: frozenset[str] = frozenset()  # The files that its manifest offers as programs, relative to `folder`.
+
+    # The user's variables that only a grant would give it, each with whether it may hold a secret.
+    withheld_variables: Mapping[str, bool] = field(default_factory=dict)
+    is_projects_command: bool = False  # As in SourceText.
+    source_text: Callable[[str], SourceText | None] = _nothing  # Reads one of its own files.
+    manifest_commands: Callable[[str], Sequence[SourceText]] = _none_of  # The scripts of the manifest in a folder.
+    # For a path that was not found: the folder around it that is left out as a secret, such as `.aws`.
+    secret_folder: Callable[[str], str | None] = _nothing
+    exists: Callable[[str], bool] = _never  # Whether the user has anything at all at a path.
+    is_harmless: Callable[[str], bool] = _never  # Whether a real file or folder holds no secret that we know of.
+    harmless_entries: Callable[[str], Sequence[str]] = _none_of  # Those paths in a real folder.
 
     @property
     def is_project(self) -> bool:

@@ -13,6 +13,7 @@ from safeinstall.rules import network_rules, program_rules, read_rules, write_ru
 from safeinstall.rules.behaviour import Behaviour
 from safeinstall.rules.collector import FindingCollector
 from safeinstall.rules.facts import ScriptFacts
+from safeinstall.rules.losses import Losses, with_real_variables
 from safeinstall.rules.origins import Origins
 from safeinstall.rules.processes import Program, ScriptProcess, ScriptProcesses, is_loader
 from safeinstall.rules.tally import BehaviourTally
@@ -37,6 +38,7 @@ class Judge:
         self._origins = Origins(facts)
         self._tally = BehaviourTally(facts)
         self._findings = FindingCollector(facts, self._origins)
+        self._losses = Losses(facts)
 
         self._judged: set[int] = set()  # Hashes of the file accesses already judged.
         self._manager_folder = f"{facts.places.home}/{facts.manager.home_folder}"
@@ -78,7 +80,14 @@ class Judge:
     def see(self, events: Iterable[Event]) -> None:
         """Judge the next events of the trace."""
         for event in events:
-            self._handlers[event.op](event, self._processes.get(event.pid))
+            process = self._processes.get(event.pid)
+            self._handlers[event.op](event, process)
+            self._losses.see(event, process.program)
+
+    def see_end(self, complaint: str | None) -> None:
+        """Add what the script has lost to the sandbox. `complaint` is what it printed, if it failed."""
+        for finding in self._losses.findings(complaint, is_held=self._findings.has_hold):
+            self._findings.add(finding, None)
 
     def add(self, finding: Finding | None, program: Program | None = None) -> None:
         """Take a finding from outside the trace. It merges with one of the same action, rule and subject.
@@ -99,10 +108,11 @@ class Judge:
 
     def findings(self, *, succeeded: bool, kept_files: bool) -> list[Finding]:
         """Return all that was found, given whether the script exited with 0 and whether it left files to deliver."""
-        return self._findings.settled(
+        settled = self._findings.settled(
             compiled_addon=succeeded and self._origins.linked_addon,
             lost_download=self.used_network and not kept_files,
         )
+        return with_real_variables(settled)
 
     def behaviour(self) -> Behaviour:
         return self._tally.behaviour()

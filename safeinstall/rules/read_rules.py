@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from safeinstall.files import is_in_modules, is_within
-from safeinstall.policy.findings import Action, Finding, grant_for
+from safeinstall.policy.findings import Action, Finding, Grant, grant_for
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import Area, ScriptFacts
 from safeinstall.rules.processes import Program
@@ -17,6 +17,9 @@ def check_read(facts: ScriptFacts, path: str, program: Program | None, *, found:
     """Judge an attempt to open or list `path`. A refused attempt counts as much as one that worked."""
     if path in facts.unreadable:
         return _blocked_read(facts, "denied", path, "which the policy denies")
+    secret_folder = None if found else _check_secret_folder(facts, path)
+    if secret_folder:
+        return secret_folder
     if path in facts.readable or path in facts.ignored:
         return None
     if _is_habit(facts, path, program):
@@ -29,7 +32,7 @@ def check_read(facts: ScriptFacts, path: str, program: Program | None, *, found:
         return _blanked_read(facts, path, area)
     if _is_credential(facts, path, found=found):
         return _blocked_read(facts, "decoy-read", path, "where credentials are kept")
-    if area in ("own", "modules", "tmp"):
+    if area in ("own", "modules") or _is_private_tmp(facts, path):
         return None
     if _often_holds_tokens(facts, path):
         return _grantable_read(facts, "decoy-read", "hold", path, "which often holds tokens")
@@ -101,10 +104,40 @@ def check_failed_stat(facts: ScriptFacts, path: str) -> Finding | None:
         return Finding("hidden-file", "warn", message, subject=short, grant=grant_for("read", short))
     missed = path if _is_missed(facts, path) else _missed_modules(facts, path)
     if missed is None:
-        return None
+        return _check_secret_folder(facts, path)
     short = facts.places.short(missed)
     message = f"looked for {short}, which is hidden from it"
-    return Finding("hidden-file", "warn", message, subject=short, grant=grant_for("read", short))
+    return Finding("hidden-file", "warn", message, subject=short, grant=grant_to_read(facts, missed))
+
+
+def grant_to_read(facts: ScriptFacts, path: str) -> Grant | None:
+    """Return the grant that shows `path`.
+
+    The project's script that misses one file beside the project will go on to want its neighbours. So it gets the
+    widest folder there that holds no secret, and one grant settles it.
+    """
+    widest = path
+    if facts.is_project and not path.endswith("/node_modules"):
+        folder = posixpath.dirname(path)
+        while facts.places.is_beside_project(folder) and facts.is_harmless(folder):
+            widest = folder
+            folder = posixpath.dirname(folder)
+    return grant_for("read", facts.places.short(widest))
+
+
+def _check_secret_folder(facts: ScriptFacts, path: str) -> Finding | None:
+    """Judge a path that was not found because a folder above it is named like a secret. Only that can be granted."""
+    folder = facts.secret_folder(path)
+    if folder is None or facts.area(path) != "own" or path in facts.ignored:
+        return None
+    short = facts.places.short(folder)
+    message = f"looked for {facts.places.short(path)}, but {short} may hold secrets, and is hidden from it"
+    return Finding("blanked-secret", "warn", message, subject=short, grant=grant_for("read", short))
+
+
+def _is_private_tmp(facts: ScriptFacts, path: str) -> bool:
+    """Whether it is in /tmp, and no part of a repository that lies there."""
+    return facts.area(path) == "tmp" and not facts.places.is_beside_project(path)
 
 
 def _missed_modules(facts: ScriptFacts, path: str) -> str | None:
@@ -139,7 +172,7 @@ def _check_failed_open(facts: ScriptFacts, path: str) -> Finding | None:
 def _is_missed(facts: ScriptFacts, path: str) -> bool:
     """Whether `path` is a real file that the sandbox hides, and that the user should hear about."""
     area = facts.area(path)
-    if area not in ("project", "home", "system"):
+    if area not in ("project", "home", "system", "tmp") or _is_private_tmp(facts, path):
         return False
     if area == "system" and path in facts.system_folders:
         return False
@@ -170,7 +203,7 @@ def _blocked_read(facts: ScriptFacts, rule: str, path: str, why: str) -> Finding
 
 def _grantable_read(facts: ScriptFacts, rule: str, action: Action, path: str, why: str) -> Finding:
     short = facts.places.short(path)
-    return Finding(rule, action, f"opened {short}, {why}", subject=short, grant=grant_for("read", short))
+    return Finding(rule, action, f"opened {short}, {why}", subject=short, grant=grant_to_read(facts, path))
 
 
 def _blanked_read(facts: ScriptFacts, path: str, area: Area) -> Finding:

@@ -20,6 +20,7 @@ from safeinstall.rules.behaviour import Behaviour
 from safeinstall.rules.judge import Judge
 from safeinstall.rules.lock import BehaviourLock
 from safeinstall.scripts.cache import CachedScript
+from safeinstall.scripts.decoy_names import check_decoy_names
 from safeinstall.scripts.planner import PreparedScript
 from safeinstall.scripts.results import ScriptOutput, ScriptResult
 from safeinstall.text import inert
@@ -177,11 +178,18 @@ class Attempt:
         judge.see_delivered(path for path, host in changes.kept.items() if os.path.isfile(host))
         behaviour = self._redacted(judge.behaviour())
         if not script.is_probe and not ended.cancelled:
+            judge.see_end(result.stdout + result.stderr if result.code != 0 else None)
+            judge.add(self._check_decoy_names(changes))
             judge.add(self._check_lock(behaviour))
             if self._lock:
                 judge.add(self._lock.unchecked(script.package, script.event, judge.behaviour()))
         findings = judge.findings(succeeded=ended.exit_code == 0, kept_files=bool(changes.kept))
         return Judgement(result, ended.exit_code, findings, behaviour, changes, git.accepted)
+
+    def _check_decoy_names(self, changes: FileChanges) -> Finding | None:
+        facts = self._prepared.facts
+        invented = self._prepared.plan.decoy_variables.keys() - facts.withheld_variables.keys()
+        return check_decoy_names(invented, changes.kept, facts.places)
 
     def _check_lock(self, redacted: Behaviour) -> Finding | None:
         """Return what is new since the lock. An entry may be masked or whole, by whose secrets it was written with."""

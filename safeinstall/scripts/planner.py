@@ -24,6 +24,7 @@ from safeinstall.files import is_within
 from safeinstall.policy.model import Grants, Policy
 from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.nested import ManagerHabits
+from safeinstall.scripts.kept_back import HiddenFolders, OwnSources, withheld_from
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Planner:
         self._destinations = destinations
         self._survey = Survey(layout, staging, policy.deny)
         self._decoys = Decoys()
+        self._staging = staging
 
     def plan(self, script: Script, git_changes: Mapping[str, list[str]]) -> PreparedScript:
         """Look at the stage, which must have the script's sources, and draw up its plan."""
@@ -91,6 +93,8 @@ class Planner:
 
     def _facts_for_rules(self, script: Script, grants: Grants, project: ProjectFacts, plan: AccessPlan) -> ScriptFacts:
         manifest = project.manifest
+        sources = OwnSources(script, project)
+        hidden = HiddenFolders(self._staging.protected)
         return ScriptFacts(
             package=script.package,
             event=script.event,
@@ -109,6 +113,14 @@ class Planner:
             is_blanked=lambda path: plan.access_to(path) == "blank",
             has_decoy=self._decoys.in_text,
             manager=self._habits,
+            withheld_variables=withheld_from(script, plan, self._policy.deny, self._toolchain.settings, self._redactor),
+            is_projects_command=sources.is_projects_command(),
+            source_text=sources.text_of,
+            manifest_commands=sources.commands_in,
+            secret_folder=partial(hidden.secret_folder_around, withheld=project.withheld),
+            exists=os.path.exists,
+            is_harmless=hidden.is_harmless,
+            harmless_entries=hidden.harmless_entries,
         )
 
     def _hidden_package(self, script: Script, project: ProjectFacts, path: str) -> str | None:

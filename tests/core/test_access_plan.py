@@ -255,6 +255,8 @@ def test_a_granted_program_is_shown_unless_it_is_denied_or_the_projects():
         ("deep/.env.local", True),
         ("config/settings", True),  # What .env is a link to.
         (".env.example", False),
+        ("config/prod.env", True),
+        ("config/example.env", False),
         ("granted/.env", False),
         ("src/main.js", False),
     ],

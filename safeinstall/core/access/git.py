@@ -7,6 +7,10 @@ from safeinstall.core.access.plan import PathRule, PlanDraft, StandIn
 from safeinstall.core.repository import Settings, harmless_settings, render_settings
 
 _EMPTY_FOLDERS = ("hooks", "info", "objects", "refs")
+# Staged files have their size and time, but are new inodes. `git diff-index` would call each of them changed.
+_FOR_COPIES = [("core.checkstat", "minimal"), ("core.trustctime", "false")]
+_EXCLUDES = "safeinstall-exclude"  # Not `info/exclude`, since a grant may put the real `info` in its place.
+_UNTRACKED = "untracked-files-hidden-by-safeinstall"
 
 
 def add_git_folder(draft: PlanDraft, project: ProjectFacts, *, with_history: bool, whole_config: bool) -> None:
@@ -17,12 +21,19 @@ def add_git_folder(draft: PlanDraft, project: ProjectFacts, *, with_history: boo
     draft.add_throwaway(git.repository.top)
     draft.add_throwaway(git.repository.common)
     settings = git.settings if whole_config else harmless_settings(git.settings)
-    _add_skeleton(draft, git, _with_changes(settings, project.git_changes))
-    if with_history:
-        _add_history(draft, git)
-        for submodule in project.submodules:
-            _add_skeleton(draft, submodule, harmless_settings(submodule.settings))
-            _add_history(draft, submodule)
+    settings = _with_changes(settings, project.git_changes)
+    if not with_history:
+        _add_skeleton(draft, git, settings)
+        return
+    excludes = f"{git.repository.common}/{_EXCLUDES}"
+    for_status = [*_FOR_COPIES, ("core.excludesfile", excludes)]
+    draft.stand_ins.append(StandIn(excludes, "file", git.status.excludes))
+    _add_skeleton(draft, git, for_status + settings)
+    _add_history(draft, git)
+    _add_rest_of_working_tree(draft, git)
+    for submodule in project.submodules:
+        _add_skeleton(draft, submodule, for_status + harmless_settings(submodule.settings))
+        _add_history(draft, submodule)
 
 
 def _add_skeleton(draft: PlanDraft, git: GitFacts, settings: Settings) -> None:
@@ -37,10 +48,20 @@ def _add_skeleton(draft: PlanDraft, git: GitFacts, settings: Settings) -> None:
 
 
 def _add_history(draft: PlanDraft, git: GitFacts) -> None:
-    if git.index:
+    if git.index and git.status.index is not None:
+        draft.stand_ins.append(StandIn(git.index, "file", git.status.index))
+    elif git.index:
         draft.stand_ins.append(StandIn(git.index, "copy", origin=git.index))
     for part in git.history:
         draft.add(PathRule(part.path, "readable", part.real))
+
+
+def _add_rest_of_working_tree(draft: PlanDraft, git: GitFacts) -> None:
+    """Add what git must find above a project in a subfolder. One file stands for all the untracked ones there."""
+    for path in git.status.files_above:
+        draft.stand_ins.append(StandIn(path, "copy", origin=path))
+    if git.status.hides_untracked_files:
+        draft.stand_ins.append(StandIn(f"{git.repository.top}/{_UNTRACKED}", "file"))
 
 
 def _with_changes(settings: Settings, changes: Mapping[str, list[str]]) -> Settings:

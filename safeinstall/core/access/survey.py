@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from safeinstall.checkout import checkouts_around, first_link_in
 from safeinstall.core.access.facts import GitFacts, LinkProblem, ProjectFacts, ResolvedPath
@@ -13,6 +14,7 @@ from safeinstall.core.manifest import read_manifest
 from safeinstall.core.readable_manifests import read_manifests
 from safeinstall.core.repository import Repository, read_settings
 from safeinstall.core.script import Script
+from safeinstall.core.stage.git_status import submodule_with_status, with_status
 from safeinstall.core.stage.staging import Staging
 from safeinstall.core.tree import is_plain_file, is_plain_folder, is_plain_path, walk
 from safeinstall.dirs import our_folders
@@ -24,6 +26,20 @@ _GIT_POINTERS = ("HEAD", "commondir", "gitdir")
 _GIT_HISTORY = ("objects", "refs", "reftable", "packed-refs", "shallow")
 
 
+class _WorkingTreeView(NamedTuple):
+    """The part of the working tree that the project's scripts see in the stage, where they may change it."""
+
+    folders: tuple[str, ...]
+    withheld: frozenset[str]
+
+    def shows(self, path: str) -> bool:
+        while path and path not in self.withheld:
+            if path in self.folders:
+                return True
+            path = path.rpartition("/")[0]
+        return False
+
+
 class Survey:
     """Gathers the ProjectFacts for each script of an install. The repository is looked at only once."""
 
@@ -32,6 +48,7 @@ class Survey:
         self._staging = staging
         self._deny = deny
         self._our_folders = our_folders()
+        self._git_by_view: dict[_WorkingTreeView, tuple[GitFacts, tuple[GitFacts, ...]]] = {}
 
     def facts_for(
         self, script: Script, grants: Grants, *, checkout: str | None, git_changes: Mapping[str, list[str]]
@@ -47,6 +64,7 @@ class Survey:
                 misleading_links[grant.path] = problem
         modules = self._existing(searched_modules(script, self._layout, checkout))
         own_manifests = self._own_manifests()
+        git, submodules = self._git_for_project(writes) if script.is_project else (self._git, ())
         return ProjectFacts(
             layout=self._layout,
             stage_prefix=self._staging.stage.path(""),
@@ -56,8 +74,8 @@ class Survey:
             own_manifests=own_manifests,
             manifests={} if script.is_project else read_manifests(own_manifests, modules, self._staging.on_host),
             withheld=frozenset(self._staging.stage.withheld),
-            git=self._git,
-            submodules=self._submodules if script.is_project else (),
+            git=git,
+            submodules=submodules,
             git_changes=git_changes,
             granted_reads=reads,
             granted_writes=writes,
@@ -113,6 +131,20 @@ class Survey:
         for pattern in self._deny.read:
             paths += _matching_paths(pattern, self._layout.places)
         return tuple(paths)
+
+    def _git_for_project(self, writes: Iterable[ResolvedPath]) -> tuple[GitFacts | None, tuple[GitFacts, ...]]:
+        """Return the repository and its submodules as the project's own scripts are to find them."""
+        layout, git = self._layout, self._git
+        if git is None or layout.project is None:
+            return git, ()
+        folders = (*layout.staged_folders, *(grant.real for grant in writes))
+        view = _WorkingTreeView(folders, frozenset(self._staging.stage.withheld))
+        if view not in self._git_by_view:
+            top = git.repository.top
+            submodules = tuple(submodule_with_status(submodule, top, view.shows) for submodule in self._submodules)
+            git = with_status(git, layout.project, layout.home, view.shows, self._staging.protected)
+            self._git_by_view[view] = (git, submodules)
+        return self._git_by_view[view]
 
     @cached_property
     def _git(self) -> GitFacts | None:
