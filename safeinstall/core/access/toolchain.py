@@ -1,10 +1,9 @@
 """Finding the programs that scripts get: the user's node and package manager, Node's headers, and our fakes."""
 
 import os
-import re
 import shutil
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +18,6 @@ from safeinstall.policy.model import Grants, Limits
 from safeinstall.policy.places import Places
 
 _HELPERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _MEMORY_PER_JOB = 700 << 20  # What a large C++ file takes to compile.
 
 
@@ -36,7 +34,7 @@ class ScriptSettings:
     shell: str | None  # The user's choice.
     headers: str | None  # The user's choice of a folder above `include/node`, if it is not Node's own.
     node_options: str | None
-    certificate_files: tuple[str, ...]
+    certificates: Callable[[], bytes]  # Reads the user's certificate authorities, as one bundle.
     upstream: Upstream
     user_variables: Mapping[str, str]
     # The variables that say where things are in the sandbox, as templates with {node}, {home} or {headers}.
@@ -164,12 +162,7 @@ class Toolchain:
 
     @cached_property
     def _certificates(self) -> bytes:
-        """The certificates in the user's files of authorities, and not any key that is kept beside them."""
-        certificates = []
-        for path in dict.fromkeys(self.settings.certificate_files):
-            if os.path.isfile(path):
-                certificates += _CERTIFICATE.findall(Path(path).read_bytes())
-        return b"".join(certificate + b"\n" for certificate in certificates)
+        return self.settings.certificates()
 
 
 def _parallel_jobs(memory_limit: int) -> int:

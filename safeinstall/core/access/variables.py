@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from safeinstall.core.access.certificates import certificate_variables
 from safeinstall.core.access.facts import MachineFacts, ProjectFacts
-from safeinstall.core.access.tools import CERTIFICATES_FILE, EXTRA_PROGRAMS_FOLDER, GRANTED_FOLDER, HELPERS_FOLDER
+from safeinstall.core.access.tools import EXTRA_PROGRAMS_FOLDER, GRANTED_FOLDER, HELPERS_FOLDER
 from safeinstall.core.decoys import Decoys
 from safeinstall.core.gateway.service import PROXY_URL
 from safeinstall.core.key import KEY_VARIABLE
@@ -38,7 +39,7 @@ def script_variables(
     variables["HOME"] = project.layout.home
     variables["NODE"] = machine.node
     if grants.hosts and machine.certificates:
-        variables["NODE_EXTRA_CA_CERTS"] = CERTIFICATES_FILE
+        variables |= certificate_variables(machine.user_variables)
     if _may_start_node(script.command):
         others = variables.get("NODE_OPTIONS", "")
         variables["NODE_OPTIONS"] = f"--require {HELPERS_FOLDER}/across-mounts.js {others}".strip()

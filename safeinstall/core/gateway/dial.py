@@ -138,7 +138,7 @@ class Dialer:
         if not proxy.tls:
             return TcpLink(sock)
         link = TlsLink(sock)
-        await link.handshake(proxy.host, self._access.upstream.cafile)
+        await link.handshake(proxy.host, self._access.upstream)
         return link
 
     def _check_address(self, address: str, destination: Destination) -> None:
@@ -161,11 +161,11 @@ def errno_name(error: OSError) -> str:
 
 
 async def _endpoints_of(destination: Destination) -> list[Endpoint]:
-    """Resolve `destination`. Each spelling of loopback stands for both of its addresses."""
+    """Resolve `destination`. Each spelling of loopback stands for both of its addresses, the one that it names first."""
     if destination.host not in LOOPBACK_HOSTS:
         return await resolve(destination.host, destination.port)
     endpoints = []
-    for address in LOOPBACK_ADDRESSES:
+    for address in sorted(LOOPBACK_ADDRESSES, key=lambda address: address != destination.host):
         endpoints += await resolve(address, destination.port)
     return endpoints
 

@@ -5,9 +5,10 @@ import functools
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from safeinstall.core.gateway.links import CHUNK_SIZE, TcpLink
+from safeinstall.core.gateway.upstream import Upstream
 
 
 class TlsLink(TcpLink):
@@ -18,9 +19,9 @@ class TlsLink(TcpLink):
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()
 
-    async def handshake(self, host: str, cafile: str) -> None:
+    async def handshake(self, host: str, upstream: Upstream) -> None:
         """Start TLS, and check that the peer is `host`."""
-        self._tls = _client_context(cafile).wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._tls = _client_context(upstream).wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         with _tls_errors_as_eproto():
             while True:
                 try:
@@ -67,11 +68,28 @@ def _tls_errors_as_eproto() -> Iterator[None]:
 
 
 @functools.cache
-def _client_context(cafile: str) -> ssl.SSLContext:
-    """Return settings that trust the authorities in `cafile` or, if that is empty, the system's."""
-    try:
-        context = ssl.create_default_context(cafile=cafile or None)
-    except OSError as error:
-        raise OSError(errno.EINVAL, "npm's cafile cannot be read") from error
+def _client_context(upstream: Upstream) -> ssl.SSLContext:
+    """Return settings that trust whom the package manager would."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.options |= ssl.OP_NO_RENEGOTIATION  # So that a read never has to write, nor a write to read.
+    if not upstream.checks_certificate:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        return context
+    try:
+        _load_authorities(context, upstream)
+    except (OSError, TypeError) as error:  # The second is for text that is not ASCII.
+        raise OSError(errno.EINVAL, "npm's cafile or ca cannot be read") from error
     return context
+
+
+def _load_authorities(context: ssl.SSLContext, upstream: Upstream) -> None:
+    if upstream.cafile:
+        context.load_verify_locations(cafile=upstream.cafile)
+    elif upstream.authorities:
+        context.load_verify_locations(cadata=upstream.authorities)
+    else:
+        context.load_default_certs()
+        if upstream.extra_cafile:
+            with suppress(OSError):  # Node does without one that it cannot read.
+                context.load_verify_locations(cafile=upstream.extra_cafile)

@@ -33,7 +33,11 @@ class Upstream:
     http: str = field(default="", repr=False)
     https: str = field(default="", repr=False)
     no_proxy: str = ""
-    cafile: str = ""  # The authorities that vouch for an https:// proxy, in place of the system's.
+    # Who vouches for an https:// proxy: `cafile`, or else `authorities`, or else the system and `extra_cafile`.
+    cafile: str = ""
+    authorities: str = field(default="", repr=False)  # As PEM text.
+    extra_cafile: str = ""
+    checks_certificate: bool = True  # False only if the user has turned that off for the package manager.
 
     def __post_init__(self) -> None:
         """Refuse an unusable URL at once, rather than at the first connection."""

@@ -13,6 +13,7 @@ from safeinstall.managers.line_server import Answer
 from safeinstall.managers.npm import messages
 from safeinstall.managers.npm.environment import sort_offered
 from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.npm.own_files import own_files
 
 BROKER_PORT = 29518
 
@@ -108,7 +109,8 @@ class Broker:
         if "\0" in message.command:
             cause = f"The {message.event} script in {message.folder} holds a NUL character, so no shell can run it."
             raise ManagerError(cause, "Correct that script, or use another version of the package.")
-        variables = sort_offered(message.variables, self._invocation.config)
+        offered = own_files(self._invocation.npm, self._stage.layout).with_real_paths(message.variables)
+        variables = sort_offered(offered, self._invocation.config)
         result = self._gate.run_script(ScriptRequest(message.folder, message.event, message.command, variables))
         return {"code": result.code, "signal": result.signal, "stdout": result.stdout, "stderr": result.stderr}
 

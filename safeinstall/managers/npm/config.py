@@ -60,7 +60,10 @@ class NpmConfig:
             http=self._http_proxy(),
             https=self._https_proxy(),
             no_proxy=exempt or self._variable("no_proxy"),
-            cafile=self.settings["cafile"] or self.env.get("NODE_EXTRA_CA_CERTS", ""),
+            cafile=self.settings["cafile"] or "",
+            authorities=self.inline_authorities(),
+            extra_cafile=self.env.get("NODE_EXTRA_CA_CERTS", ""),
+            checks_certificate=self.settings["strict-ssl"] is not False,
         )
 
     def _https_proxy(self) -> str:
@@ -75,6 +78,12 @@ class NpmConfig:
             if name.lower() == wanted and self.env[name]:
                 return self.env[name]
         return ""
+
+    def inline_authorities(self) -> str:
+        """Return the certificates of the `ca` setting, which holds one or a list."""
+        setting = self.settings["ca"] or []
+        certificates = setting if isinstance(setting, list) else [setting]
+        return "\n".join(map(str, certificates))
 
     def authority_files(self) -> dict[str, str]:
         """Return the user's files of certificate authorities, by the setting or variable that names each."""

@@ -19,11 +19,12 @@ LOCATIONS = {"npm_node_execpath": "{node}", "npm_config_cache": "{home}/.npm", "
 
 _FOR_NPM = (
     "LANG", "LC_*", "TZ", "TERM", "NO_COLOR", "NODE_ENV", "NODE_EXTRA_CA_CERTS", "NODE_TLS_REJECT_UNAUTHORIZED",
-    "CI", "GITHUB_ACTIONS", "GITLAB_CI", "UV_THREADPOOL_SIZE",
+    "NODE_USE_SYSTEM_CA", "CI", "GITHUB_ACTIONS", "GITLAB_CI", "UV_THREADPOOL_SIZE",
 )  # fmt: skip
 _SET_BY_NPM = ("npm_package_*", "npm_lifecycle_*", "npm_command", "INIT_CWD", "NODE_PATH", "npm_execpath", "COLOR")
 _HARMLESS_NODE_OPTION = re.compile(
-    r"--(max[-_](old|semi)[-_]space[-_]size=\d+|use-(openssl|system)-ca|dns-result-order=\w+)"
+    r"--(max-(old|semi)-space-size=\d+|dns-result-order=\w+|(no-)?use-(openssl|system|bundled)-ca"
+    r"|tls-(min|max)-v1\.\d|tls-cipher-list=[\w:!+@=.,-]+)"
 )
 _SWITCHES = ("true", "false", "")  # npm exports a false setting as an empty variable.
 # In npm's sandbox these have our values (see `sandboxed`), which mean nothing in a script's.
@@ -42,7 +43,8 @@ def for_npm(user: Mapping[str, str]) -> dict[str, str]:
 
 def node_flags(user: Mapping[str, str]) -> list[str]:
     """Return those of the user's NODE_OPTIONS that load no code."""
-    return [word for word in user.get("NODE_OPTIONS", "").split() if _HARMLESS_NODE_OPTION.fullmatch(word)]
+    words = user.get("NODE_OPTIONS", "").replace('"', "").split()
+    return [word for word in words if _HARMLESS_NODE_OPTION.fullmatch(word.replace("_", "-"))]  # Node takes either.
 
 
 def sort_offered(offered: Mapping[str, str], config: NpmConfig) -> OfferedVariables:

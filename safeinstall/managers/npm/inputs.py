@@ -168,7 +168,7 @@ def _script_settings(invocation: Invocation) -> ScriptSettings:
         shell=settings["script-shell"] or None,
         headers=None if headers == invocation.node.headers else headers,
         node_options=settings["node-options"] or " ".join(environment.node_flags(npm.env)) or None,
-        certificate_files=tuple(invocation.config.authority_files().values()),
+        certificates=invocation.authorities.for_scripts,
         upstream=invocation.config.upstream(),
         user_variables=npm.env,
         location_variables=environment.LOCATIONS,

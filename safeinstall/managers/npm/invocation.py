@@ -12,6 +12,7 @@ from safeinstall.core.manifest import read_json
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.core.secret_values import argument_secrets, logins_in, tokens_in
 from safeinstall.errors import ManagerError
+from safeinstall.managers.npm.authorities import Authorities
 from safeinstall.managers.npm.config import NpmConfig
 from safeinstall.managers.npm.locate import Npm
 from safeinstall.managers.npm.passthrough import INSTALLING
@@ -38,6 +39,7 @@ class Invocation:
     npm: Npm
     version: str
     node: Node
+    uses_openssl_store: bool  # Whether that Node was built to.
     config: NpmConfig
 
     # The command line
@@ -94,6 +96,7 @@ class Invocation:
             npm=npm,
             version=version,
             node=Node(**data["node"]),
+            uses_openssl_store=data["usesOpensslStore"],
             config=config,
             args=args,
             cwd=os.path.realpath(cwd or "."),
@@ -173,6 +176,17 @@ class Invocation:
     @property
     def depth(self) -> int:
         return self.nested_in.depth + 1 if self.nested_in else 0
+
+    @property
+    def authorities(self) -> Authorities:
+        return Authorities(
+            env=self.npm.env,
+            cafile=self.settings["cafile"],
+            inline=self.config.inline_authorities(),
+            script_options=self.settings["node-options"] or "",
+            node_prefix=os.path.dirname(os.path.dirname(self.node.path)),
+            store_is_default=self.uses_openssl_store,
+        )
 
     @property
     def is_global(self) -> bool:

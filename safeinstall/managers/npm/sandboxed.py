@@ -12,7 +12,6 @@ from safeinstall.core.gateway.service import PROXY_URL
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.stage.global_links import LINK_PREFIX
 from safeinstall.errors import EXIT_ERROR, ManagerError
-from safeinstall.files import is_within
 from safeinstall.managers.interface import Exit, Gate, StagedProject
 from safeinstall.managers.line_server import LineServer
 from safeinstall.managers.npm import environment
@@ -21,6 +20,7 @@ from safeinstall.managers.npm.downloads import Downloads
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.npm.locate import JS_DIR
 from safeinstall.managers.npm.logs import redacting_new_logs
+from safeinstall.managers.npm.own_files import own_files
 
 _USER_CACHE = "/run/safeinstall/cache/user"
 _SHARED_CACHE = "/run/safeinstall/cache/shared"
@@ -32,10 +32,11 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
         raise ManagerError(cause, "Correct that and try again.")
     args = [
         "--max-semi-space-size=64",  # Unpacking makes much short-lived garbage.
+        *(["--use-openssl-ca"] if invocation.authorities.store_is_default else []),  # A container's Node is another.
         *environment.node_flags(invocation.npm.env),
         f"{HOOK_FOLDER}/start.js",
         "hook.js",
-        invocation.npm.cli(),
+        own_files(invocation.npm, stage.layout).cli,
         *invocation.args,
     ]
     with Downloads(stage.layout.users_root, invocation.depth) as downloads:
@@ -54,9 +55,8 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
 
 
 def _may_do_nothing(invocation: Invocation) -> bool:
-    """Whether a sketch of node_modules is worth trying. It is not if npm itself is to be read from there."""
-    names_nothing = invocation.installs_project and not invocation.positional
-    return names_nothing and not is_within(invocation.npm.root, invocation.root)
+    """Whether a sketch of node_modules is worth trying."""
+    return invocation.installs_project and not invocation.positional
 
 
 def _refuse_without_hook(invocation: Invocation, code: int, stdout: bytes) -> None:
@@ -92,12 +92,18 @@ def _needs(invocation: Invocation, stage: StagedProject, downloads: Downloads, c
             variables[key] = f"{JOB_FOLDER}/{name}"
         else:
             pins[key] = f"{JOB_FOLDER}/{name}"
+    if invocation.authorities.uses_store():
+        files["store.pem"] = invocation.authorities.store()
+        variables["SSL_CERT_FILE"] = f"{JOB_FOLDER}/store.pem"
+        if "SSL_CERT_DIR" in invocation.npm.env:  # Its content is in that file, and the system's folder is not wanted.
+            variables["SSL_CERT_DIR"] = f"{JOB_FOLDER}/none"
     npmrc = invocation.config.npmrc_for({*stage.hosts.allow, *stage.hosts.trusted})
     files["npmrc"] = npmrc.encode(errors="surrogateescape")
+    npm = own_files(invocation.npm, stage.layout)
     job = {
         "port": BROKER_PORT,
-        "npm": invocation.npm.root,
-        "cli": invocation.npm.cli(),
+        "npm": npm.shown,
+        "cli": npm.cli,
         "shell": invocation.settings["script-shell"] or "sh",
         "pins": pins,
         "caches": {"user": _USER_CACHE, "shared": _SHARED_CACHE},
@@ -115,11 +121,8 @@ def _needs(invocation: Invocation, stage: StagedProject, downloads: Downloads, c
 def _rules(invocation: Invocation, stage: StagedProject, downloads: Downloads) -> tuple[PathRule, ...]:
     """Return what npm sees besides the stage: itself, the hook, and the caches."""
     rules = [PathRule(HOOK_FOLDER, "readable", JS_DIR), PathRule(downloads.own, "writable", downloads.own)]
-    npm = invocation.npm.root
-    # In a global install, npm may be among the staged packages already.
-    is_staged = any(is_within(npm, f"{folder}/node_modules") for folder in stage.layout.install_folders)
-    if not is_staged or invocation.is_clean_install:
-        rules.append(PathRule(npm, "readable", npm))
+    npm = own_files(invocation.npm, stage.layout)
+    rules.append(PathRule(npm.shown, "readable", npm.real))
     caches = {_USER_CACHE: f"{invocation.settings['cache']}/_cacache", _SHARED_CACHE: downloads.shared}
     for path, cache in caches.items():
         if os.access(cache, os.R_OK | os.X_OK):

@@ -3,7 +3,7 @@
 const path = require('node:path')
 const { workspacesOf } = require('./manifests.js')
 const { loadConfig, describeSettings, describeOptions } = require('./probe/config.js')
-const { describeNode } = require('./probe/node.js')
+const { describeNode, usesOpensslStore } = require('./probe/node.js')
 const { realpath, linkedFolders, linkedIntoProject } = require('./probe/paths.js')
 const { request, requireFromNpm } = require('./probe/request.js')
 const { survey } = require('./probe/survey.js')
@@ -31,6 +31,7 @@ async function describeCommandLine () {
     words: commandWords(),
     ...describeOptions(),
     node: describeNode(),
+    usesOpensslStore: usesOpensslStore(),
   }
 }
 

@@ -9,9 +9,9 @@ const Config = requireFromNpm('@npmcli/config')
 const { definitions, shorthands, flatten, nerfDarts } = requireFromNpm('@npmcli/config/lib/definitions')
 
 const SETTINGS = [
-  'cache', 'cafile', 'color', 'dry-run', 'extension-file', 'global', 'https-proxy', 'ignore-extension',
+  'ca', 'cache', 'cafile', 'color', 'dry-run', 'extension-file', 'global', 'https-proxy', 'ignore-extension',
   'ignore-scripts', 'json', 'location', 'loglevel', 'node-options', 'nodedir', 'noproxy', 'offline',
-  'package-lock-only', 'proxy', 'registry', 'script-shell',
+  'package-lock-only', 'proxy', 'registry', 'script-shell', 'strict-ssl',
   'install-links', 'install-strategy', 'legacy-peer-deps', 'bin-links', 'allow-scripts',
 ]
 const FILE_LAYERS = ['global', 'user', 'project'] // The last one wins.
@@ -66,6 +66,7 @@ function describeSettings (config) {
   for (const key of SETTINGS) {
     settings[key] = config.get(key) ?? null
   }
+  settings.registry = withUsualHost(settings.registry)
   return {
     settings,
     scoped: scopedSettings(config),
@@ -75,6 +76,16 @@ function describeSettings (config) {
     given: givenValues(config),
     exported: Object.fromEntries(Object.entries(config.env).filter(([name]) => name.startsWith('npm_config_'))),
     ignored: config.ignored,
+  }
+}
+
+// Returns a registry's address with the host that npm will really ask for: `127.1` in full, and a name in Punycode.
+function withUsualHost (address) {
+  try {
+    const url = new URL(address)
+    return address.includes(url.hostname) ? address : url.href
+  } catch {
+    return address
   }
 }
 
@@ -98,7 +109,7 @@ function scopedSettings (config) {
   for (const layer of weakestFirst) {
     for (const [key, value] of Object.entries(layer)) {
       if (SCOPED_KEY.test(key)) {
-        scoped[key] = value
+        scoped[key] = key.endsWith(':registry') ? withUsualHost(value) : value
       }
     }
   }

@@ -26,4 +26,9 @@ function glibcVersion () {
   return process.report.getReport().header.glibcVersionRuntime ?? null
 }
 
-module.exports = { describeNode }
+// Tells whether this Node trusts OpenSSL's store of authorities, in place of its own, without being told to.
+function usesOpensslStore () {
+  return process.config.target_defaults?.defines?.includes('NODE_OPENSSL_CERT_STORE') ?? false
+}
+
+module.exports = { describeNode, usesOpensslStore }

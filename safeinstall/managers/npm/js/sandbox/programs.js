@@ -15,7 +15,7 @@ wrap(ChildProcess.prototype, 'spawn', (original, options) => {
   const envPairs = options.envPairs.filter((pair) => !pair.startsWith('NODE_OPTIONS='))
   if (file === process.execPath && args[0] === job.cli) {
     // The nested npm that prepares a git dependency starts as this one did, whatever the checkout's .npmrc says.
-    return original({ ...options, envPairs, args: [program, START, 'hook.js', ...args] })
+    return original({ ...options, envPairs, args: [program, ...process.execArgv, START, 'hook.js', ...args] })
   }
   if (file === 'git' || file.endsWith('/git')) {
     return original({ ...options, envPairs })
