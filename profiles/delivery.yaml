@@ -75,6 +75,12 @@ output: [
   .generated, .openapi-generator, .build, .tmp, .temp,
 ]
 
+# A downloader's locks and unfinished files. It may delete these from a granted folder outside the project.
+leftovers: [
+  lock, .lock, "*.lock", "*.lockfile", __dirlock, "*.pid", tmp, .tmp, temp, .temp, "*.tmp", "*.temp", "*.tmp.*", "*.tmp-*",
+  "tmp-*", ".tmp-*", "*.part", "*.partial", "*.download", "*.downloading", "*.incomplete", "*.crdownload",
+]
+
 # The programs that git looks for in a hooks folder.
 git_hooks: [
   applypatch-msg, pre-applypatch, post-applypatch, pre-commit, pre-merge-commit, prepare-commit-msg, commit-msg,
@@ -83,7 +89,20 @@ git_hooks: [
   fsmonitor-watchman, post-index-change,
 ]
 
-# The SHA-256 of all that husky 6.0.0 to 9.1.7 write in `.husky/_`, by the file's name. `hook` is any of `git_hooks`.
+# These may install their hooks if the project depends on them directly, bar under `strict`. With each are the fields
+# of package.json from which its hooks take their commands. A script needs a grant to change those.
+hook_installers:
+  husky: [husky]
+  lefthook: []
+  simple-git-hooks: [simple-git-hooks]
+  pre-commit: [pre-commit, precommit]
+  yorkie: [gitHooks]
+# How a script may reach an installer: these words run another of the project's scripts, ...
+script_runners: [npm run, npm run-script, npm run -s, npm run --silent]
+# ... and these an installed bin.
+bin_runners: [npx, npx --no-install, npx --no, npx --no --, npx -y, npx --yes, npm exec --, npm exec --no --]
+
+# The SHA-256 of all that husky 5.0.0 to 9.1.7 write in `.husky/_`, by the file's name. `hook` is any of `git_hooks`.
 husky:
   .gitignore:
     - 684888c0ebb17f374298b65ee2807526c066094c701bcc7ebbe1c1095f494fc1
@@ -100,7 +119,7 @@ husky:
     - ae3413a8fe2b39372de48bdc9691f42055f089c0c7529834b2fb07a131585b6a # From 9.1.2
     - 70200b200ca709b0622784f93839a5b2872333a917a09afddefd7dc2d8cdc680 # From 9.1.3
   husky.sh:
-    - bd0582b49b91218a74ebbc44a587929aad0fa15e3a0f223921593aab1a3c2a56 # From 6.0.0
+    - bd0582b49b91218a74ebbc44a587929aad0fa15e3a0f223921593aab1a3c2a56 # From 5.0.0
     - a1a750bf59db7e60308df167f796da69498d19a52366cc7ddacb00c26e88c0ae # From 7.0.0
     - 07b0d18198f64e81ed659c440e188341d013bce33e8cbbab6b625c8b14d78787 # From 7.0.2
     - 43ae1bb12191b67338ce4f60f4bbeef1e787937e7872f0253a17745c79a5f729 # From 8.0.0

@@ -1,6 +1,6 @@
 # What is known of popular packages. It applies under every profile, to registry packages only.
 #
-# `read`, `write`, `env` and `ignore` are granted. They are kept to a package's own configuration, and attempts that
+# `read`, `write`, `exec`, `env` and `ignore` are granted. They are kept to a package's own configuration, and attempts that
 # it copes without. Mirror variables are in rules.yaml instead, since a grant would hand over a login in them too.
 # `suggest` is never granted: it is what a hold and `safeinstall allow` offer. Hosts can appear nowhere else.
 version: 1
@@ -19,6 +19,7 @@ packages:
   "@playwright/browser-webkit": *playwright
   playwright-chromium: *playwright
   cypress:
+    exec: [dmesg, ip] # Its report on the system runs these. In the sandbox they find nothing.
     suggest:
       hosts: [download.cypress.io, cdn.cypress.io]
       write: ["~/.cache/Cypress"]
@@ -54,7 +55,7 @@ packages:
     ignore: [.env, prisma/.env, .npmrc, node_modules/.cache]
     suggest: *binaries
 
-  # Hook installers.
+  # Hook installers. Those in delivery.yaml need no grant for their hooks if the project depends on them directly.
   husky:
     read: [".huskyrc*", "husky.config.*"]
     suggest: &hooks { write: [.git/hooks] }
@@ -67,6 +68,9 @@ packages:
   "@evilmartians/lefthook": *lefthook
   pre-commit: { suggest: *hooks }
   yorkie: { suggest: *hooks }
+  commitplease:
+    ignore: [.npmrc] # It takes its settings from package.json too.
+    suggest: *hooks
 
   # Others that touch the project or the home folder.
   bun:

@@ -159,6 +159,7 @@ fixed_variables:
   DISABLE_OPENCOLLECTIVE: "1"
   SCARF_ANALYTICS: "false"
   CHECKPOINT_DISABLE: "1"
+  PLAYWRIGHT_SKIP_BROWSER_GC: "1" # It cannot see other projects, so would delete their browsers as unused.
   # In capitals, since npm exports a false setting as an empty variable, which a nested npm ignores.
   NPM_CONFIG_UPDATE_NOTIFIER: "false"
 

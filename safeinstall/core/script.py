@@ -25,6 +25,37 @@ class VisiblePackages:
     links: Mapping[str, str] = field(default_factory=dict)  # The bins and other links to those, each with its text.
     shared_modules: frozenset[str] = frozenset()  # The node_modules within them that hold other packages too.
     granted_files: frozenset[str] = frozenset()  # The granted paths that are files.
+    new_entries: frozenset[str] = frozenset()  # The granted places for a package that hold none, or only a link.
+
+
+@dataclass(frozen=True)
+class HookInstaller:
+    """The registry's own installer of git hooks, proved, on which the project depends directly."""
+
+    name: str
+    folder: str
+    code: frozenset[str]  # Its folder, and those of the packages that it depends on.
+    has_bin: bool  # It offers a program under its own name, for the project's scripts to call.
+
+
+@dataclass(frozen=True)
+class InstallerCall:
+    """A command in one of the user's scripts that runs a hook installer."""
+
+    program: str
+    args: tuple[str, ...]
+    cwd: str
+
+
+@dataclass(frozen=True, eq=False)
+class HookSetup:
+    """What one run of a script is lent so that it can install git's hooks. The review says what is delivered."""
+
+    installers: tuple[HookInstaller, ...]
+    writes: tuple[str, ...]  # Real paths.
+    reads: tuple[str, ...] = ()
+    calls: tuple[InstallerCall, ...] = ()  # Of a script of the project's.
+    runs_nothing_else: bool = False  # That script is made of those calls, and they lead to the installers.
 
 
 @dataclass(frozen=True)
@@ -38,6 +69,10 @@ class Script:
     cwd: str
     variables: OfferedVariables = field(default_factory=OfferedVariables)
     visible: VisiblePackages | None = None  # None shows it every package.
+    # What it is lent without a grant.
+    hooks: HookSetup | None = None
+    build_folders: tuple[str, ...] = ()  # Where gyp puts files outside the package.
+    named_files: tuple[str, ...] = ()  # Files that the project's manifests name for it to read.
 
     @property
     def is_project(self) -> bool:

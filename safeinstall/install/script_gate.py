@@ -14,6 +14,7 @@ from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
 from safeinstall.core.script import Script
 from safeinstall.core.stage.staging import Staging
+from safeinstall.install.known_needs import KnownNeeds
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.outcome import SkippedScript
 from safeinstall.managers.interface import Exit, ScriptRequest
@@ -49,6 +50,7 @@ class ScriptGate:
         self._policy = policy
         self._packages = packages
         self._eligibility = eligibility
+        self._known_needs = KnownNeeds(layout, policy, eligibility, staging.on_host)
         self._staging = staging
         self._ledger = ledger
         self._runner = runner
@@ -91,7 +93,8 @@ class ScriptGate:
         if self._eligibility.loses_a_grant(package):
             self._ledger.add([lost_grant(package)])
         script = Script(package, folder, request.event, request.command, folder, request.variables, visible)
-        is_alone = may_write_elsewhere(package, folder, self._policy.grants_for(package))
+        script = self._known_needs.added_to(script)
+        is_alone = bool(script.build_folders) or may_write_elsewhere(package, folder, self._policy.grants_for(package))
         result = self._runner().run(script, self._cancel, is_alone=is_alone)
         if self._cancel.is_set():
             self.was_cut_short = True

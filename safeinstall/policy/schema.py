@@ -243,6 +243,7 @@ _GRANT_KEYS: dict[str, ValueParser] = {
 _KNOWLEDGE_KEYS: dict[str, ValueParser] = {
     "read": _GRANT_KEYS["read"],
     "write": _GRANT_KEYS["write"],
+    "exec": _GRANT_KEYS["exec"],
     "env": _GRANT_KEYS["env"],
     "ignore": _GRANT_KEYS["ignore"],
     "offline": _GRANT_KEYS["offline"],

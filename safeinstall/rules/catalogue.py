@@ -19,6 +19,7 @@ RULES = {
     "system-write": "A script tried to change the system.",
     "other-package": "A script tried to change another package.",
     "stray-write": "A script wrote outside its own folder without a grant.",
+    "shared-delete": "A script deleted what was already in a granted folder outside the project.",
     "dropped-write": "A script wrote to a throwaway place, so those files were not kept.",
     "hidden-file": "A script looked for a file that exists but is hidden from it.",
     "blanked-secret": "One of the project's scripts opened a secret file, which reads as empty.",

@@ -64,6 +64,8 @@ class ScriptFacts:
     missed_program: Callable[[str], str | None] = _nothing
     # For a path in a node_modules: the folder of the package that it leads to, if that is kept from this script.
     hidden_package: Callable[[str], str | None] = _nothing
+    # For the place of a package: whether a new entry there would replace or hide nothing.
+    is_vacant: Callable[[str], bool] = lambda _place: False
     bins: frozenset[str] = frozenset()  # The files that its manifest offers as programs, relative to `folder`.
 
     # The user's variables that only a grant would give it, each with whether it may hold a secret.

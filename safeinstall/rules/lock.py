@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from safeinstall.core.delivery.guarded import HUSKY_FOLDER
 from safeinstall.core.redactor import scrub
 from safeinstall.dirs import BEHAVIOUR_LOCK
 from safeinstall.policy.findings import Finding, Package
@@ -49,6 +50,9 @@ class BehaviourLock:
         locked = scripts.get(event, LockedScript())
         if locked.partial:
             behaviour = _as_version_1_saw_it(behaviour)
+        if event in scripts:
+            writes = set(behaviour.writes) - set(_unlisted_husky_files(package, locked, behaviour))
+            behaviour = replace(behaviour, writes=_sorted_once(writes))
         additions = _additions(locked, _as_locked(package, command, behaviour))
         if event not in scripts:
             what = f"has a new {event} script" if scripts else "has a script, and had none"
@@ -68,14 +72,28 @@ class BehaviourLock:
         )
 
     def unchecked(self, package: Package, event: str, behaviour: Behaviour) -> Finding | None:
-        """Return a warning if the script did things of which its partial entry cannot say whether they are new."""
+        """Return a warning if the script did things of which its older entry cannot say whether they are new."""
         locked = self.packages.get(package.key, {}).get(event, LockedScript())
-        unknown = _additions(locked, LockedScript(programs=behaviour.indirect_programs, writes=behaviour.hooks))
-        if not locked.partial or not unknown:
+        unlisted = LockedScript(writes=_unlisted_husky_files(package, locked, behaviour))
+        if locked.partial:
+            unlisted = LockedScript(programs=behaviour.indirect_programs, writes=behaviour.hooks + unlisted.writes)
+        unknown = _additions(locked, unlisted)
+        if not locked.commands or not unknown:
             return None
         message = f"did what {FILE_NAME} is too old to list: {_first_few(unknown)}"
         remedy = f"Run `safeinstall lock`, and review the change to {FILE_NAME}."
         return Finding("old-lock", "warn", message, package, event, remedy=remedy)
+
+
+def _unlisted_husky_files(package: Package, locked: LockedScript, behaviour: Behaviour) -> tuple[str, ...]:
+    """Return what the project's script wrote in `.husky/_`, if its entry is from before locks listed that."""
+
+    def is_huskys(path: str) -> bool:
+        return f"{HUSKY_FOLDER}/" in f"/{path}/"
+
+    if package.source != "project" or any(map(is_huskys, locked.writes)):
+        return ()
+    return tuple(filter(is_huskys, behaviour.writes))
 
 
 def _as_version_1_saw_it(behaviour: Behaviour) -> Behaviour:

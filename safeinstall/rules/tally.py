@@ -18,6 +18,7 @@ _VERSION = re.compile(r"(?<![0-9])[0-9]+(\.[0-9]+)+")
 # A UUID, a hash, a time or a process's number.
 _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-z])[0-9a-f]{8,}(?![0-9a-z])|[0-9]{4,}")
 _INTERPRETER_WITH_SUFFIX = re.compile(r"^(python|node)(js|[\d.]*)$")
+_WORKTREE_HOOKS = re.compile(r"\A\.git/worktrees/[^/]+/hooks")  # Some installers take this for the hooks folder.
 # An installer sets the hook that it finds aside under such a name, so these come and go with the machine's state.
 _BACKUP_ENDINGS = (".old", ".orig", ".bak", ".bkp", ".backup", ".sample", ".lock")
 
@@ -80,8 +81,6 @@ class BehaviourTally:
         if op not in ("mkdir", "delete", "rename"):
             self.note_if_hook(path)
         group = group_of(self._facts, path, is_folder=op == "mkdir")
-        if group.endswith(HUSKY_FOLDER):
-            return  # Built in, and it may lie above the project.
         spelling = self._spelling_of(group)
         _add(self._writes, spelling)
         if spelling in self._writes and group not in self._created:
@@ -109,7 +108,7 @@ class BehaviourTally:
     def _runs_by_itself(self, path: str) -> bool:
         facts = self._facts
         if facts.is_project and facts.writable.root_of(path).endswith(HUSKY_FOLDER):
-            return False  # Built in, as in `note_change`.
+            return delivery_lists().git_hooks.has_file(path)  # The rest is husky's own, and differs by release.
         # Git may be told to take its hooks from any folder.
         if facts.area(path) == "git" or "/.husky/" in path or delivery_lists().git_hooks.has_file(path):
             return True
@@ -137,7 +136,7 @@ class BehaviourTally:
         short = places.short(path)
         if short == path and self._is_in_working_tree(path):
             short = posixpath.relpath(path, places.project or "/")  # Above the project, in its repository.
-        return self._without_varying_parts(short)
+        return self._without_varying_parts(_WORKTREE_HOOKS.sub(".git/hooks", short))
 
     def _is_granted_from_home(self, path: str) -> bool:
         grants = self._facts.grants

@@ -3,6 +3,7 @@
 import posixpath
 from dataclasses import dataclass
 
+from safeinstall.core.delivery.gyp_output import is_makefile
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Action, Finding, grant_for
 from safeinstall.policy.knowledge import knowledge
@@ -61,10 +62,10 @@ def _check_ungranted(facts: ScriptFacts, write: _Write) -> Finding | None:
         if write.path in facts.startup or write.path in facts.credentials:
             return _block(facts, write, "persistence", "which other programs run or trust")
 
-    if write.area == "own":
-        return _check_in_own_project(facts, write)
     if _removes_nothing(facts, write):
         return None
+    if write.area == "own":
+        return _check_in_own_project(facts, write)
     if write.area == "git":
         return _check_in_repository(facts, write)
     if _is_scratch(facts, write):
@@ -110,6 +111,7 @@ def _check_in_modules(facts: ScriptFacts, write: _Write) -> Finding | None:
     """Judge a write to a node_modules, outside the script's own package.
 
     A package that repairs the binary of its own platform package may be honest. One that edits a stranger is not.
+    A new entry, such as a link in `@types`, takes nothing from anyone.
     """
     own_modules = f"{facts.folder}/node_modules"
     if write.path == own_modules:
@@ -123,7 +125,10 @@ def _check_in_modules(facts: ScriptFacts, write: _Write) -> Finding | None:
             return None
         return _grantable(facts, write, "stray-write", "hold", "outside its own folder", group)
 
-    is_minor = name == ".bin" or write.op == "chmod"
+    if name != ".bin" and facts.is_vacant(group):
+        return _grantable(facts, write, "stray-write", "hold", "outside its own folder", group)
+
+    is_minor = name == ".bin" or write.op == "chmod" or (write.op == "create" and is_makefile(write.path))
     is_related = in_own_modules or facts.is_in_dependency(write.path)
     if is_minor or is_related:
         return _grantable(facts, write, "other-package", "hold", "outside its own folder", group)

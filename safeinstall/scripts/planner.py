@@ -15,6 +15,7 @@ from safeinstall.core.decoys import Decoys
 from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.script_changes import ScriptReview
 from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.vacancies import is_vacant
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import bins_of, table
 from safeinstall.core.redactor import Redactor
@@ -110,6 +111,7 @@ class Planner:
             is_hidden=partial(self._is_hidden, script),
             missed_program=self._toolchain.missed_program,
             hidden_package=partial(self._hidden_package, script, project),
+            is_vacant=partial(is_vacant, asker=script.folder, packages=self._packages, on_host=project.on_host),
             is_blanked=lambda path: plan.access_to(path) == "blank",
             has_decoy=self._decoys.in_text,
             manager=self._habits,

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from safeinstall.core.access.facts import ProjectFacts, ResolvedPath
 from safeinstall.core.access.plan import GrantedPath, PathRule, PlanDraft
-from safeinstall.core.delivery.guarded import autorun_patterns
+from safeinstall.core.delivery.guarded import autorun_patterns, delivery_lists
 from safeinstall.core.layout import Layout, is_system
 from safeinstall.core.script import Script
 from safeinstall.errors import PolicyError
@@ -47,22 +47,45 @@ def grants_in_force(script: Script, granted: Grants, layout: Layout) -> Grants:
         # A probe only looks. What its package may reach or write, it may try without being held.
         offline = granted.offline or bool(granted.hosts)
         return replace(granted, hosts=(), write=(), offline=offline, ignore=granted.ignore + granted.write)
+    reads = list(script.named_files)
+    writes = list(script.build_folders)
+    if script.hooks:
+        reads += script.hooks.reads
+        writes += script.hooks.writes
     repository = layout.repository
     if script.is_project and repository and repository.top != layout.project:
         # A project in a subfolder may keep its hooks at the top of the repository.
-        return replace(granted, write=(*granted.write, f"{repository.top}/.husky/_"))
-    return granted
+        writes.append(f"{repository.top}/.husky/_")
+    places = layout.places
+    return replace(
+        granted, read=granted.read + _as_grants(reads, places), write=granted.write + _as_grants(writes, places)
+    )
+
+
+def _as_grants(paths: Sequence[str], places: Places) -> tuple[str, ...]:
+    """Return real paths as a policy would spell them, so that the behaviour lock is the same in every clone."""
+    spellings = []
+    for path in paths:
+        short = places.short(path)
+        spellings.append(short if places.expand(short) == path else path)  # A folder may be called `~`.
+    return tuple(spellings)
 
 
 def may_write_elsewhere(package: Package, folder: str, grants: Grants) -> bool:
     """Whether a script may write more than its own unpacked package. If so, it must have the stage to itself."""
     if package.source == "project" or "/node_modules/" not in folder:
         return True
-    return bool(grants.write)
+    return bool(grants.write) or package.key in delivery_lists().hook_installers
 
 
 def add_write_grants(
-    draft: PlanDraft, project: ProjectFacts, denied: DeniedPaths, *, own_folder: str, modules: Collection[str]
+    draft: PlanDraft,
+    project: ProjectFacts,
+    denied: DeniedPaths,
+    *,
+    own_folder: str,
+    modules: Collection[str],
+    ignored: Sequence[str] = (),
 ) -> None:
     """Make each granted path writable, through the stage. `modules` are the node_modules that the script sees."""
     for wanted in project.granted_writes:
@@ -79,8 +102,25 @@ def add_write_grants(
         parent = os.path.dirname(wanted.path)
         if draft.around(wanted.path) is None and not is_system(parent):
             draft.add_throwaway(parent)
-        granted = GrantedPath(real, is_in_modules=is_in_modules, is_replaceable=draft.is_throwaway(wanted.path))
-        draft.add(PathRule(wanted.path, "writable", project.stage_prefix + real, granted))
+        granted = GrantedPath(
+            real,
+            is_in_modules=is_in_modules,
+            is_replaceable=draft.is_throwaway(wanted.path),
+            kept_out=_ignored_within(wanted, ignored, project.layout),
+        )
+        draft.add(PathRule(wanted.path, "writable", project.on_host(real), granted))
+
+
+def _ignored_within(granted: ResolvedPath, ignored: Sequence[str], layout: Layout) -> tuple[str, ...]:
+    """Return the real paths that `ignore` names inside a granted folder outside the project."""
+    if layout.is_in_project(granted.real) or layout.is_in_git_folder(granted.real):
+        return ()
+    paths = []
+    for path in map(layout.places.expand, ignored):
+        for folder in granted:
+            if path != folder and is_within(path, folder):
+                paths.append(granted.real + path.removeprefix(folder))
+    return tuple(dict.fromkeys(paths))
 
 
 def add_read_grants(draft: PlanDraft, project: ProjectFacts, denied: DeniedPaths, hidden: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """The node_modules of a script on which a grant rests: only its own package, and those that it depends on."""
 
 import os
+from dataclasses import replace
 
 from safeinstall.core.access.facts import ProjectFacts
 from safeinstall.core.access.plan import PathRule, PlanDraft, StandIn
@@ -25,9 +26,24 @@ def hide_other_packages(draft: PlanDraft, script: Script, visible: VisiblePackag
 
 def add_places_for_rules(draft: PlanDraft, visible: VisiblePackages) -> None:
     """Give each path that is shown inside an emptied node_modules an entry there. Call this once all rules are in."""
-    for path in draft.rules:
-        if _is_in_emptied(draft, path):
+    new_entries = []
+    for path, rule in draft.rules.items():
+        if not _is_in_emptied(draft, path):
+            continue
+        if path in visible.new_entries and rule.granted and rule.granted.is_in_modules:
+            new_entries.append(rule)
+        else:
             draft.stand_ins.append(StandIn(path, "file" if path in visible.granted_files else "folder"))
+    for rule in new_entries:
+        _let_script_make(draft, rule)
+
+
+def _let_script_make(draft: PlanDraft, rule: PathRule) -> None:
+    """Leave a granted entry for the script to make, as a file, a folder or a link. All else that it adds is dropped."""
+    modules = draft.around(os.path.dirname(rule.path))
+    assert modules and rule.granted
+    draft.add(PathRule(modules.path, "throwaway"))
+    draft.add(replace(rule, granted=replace(rule.granted, is_replaceable=True)))
 
 
 def _is_in_emptied(draft: PlanDraft, path: str) -> bool:

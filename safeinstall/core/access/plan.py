@@ -26,6 +26,12 @@ class GrantedPath:
     is_replaceable: bool = False  # The script may create, remove or replace the path itself.
     # It is /tmp, the home or the like. That stays private, with the real entries shown in it.
     is_throwaway: bool = False
+    kept_out: tuple[str, ...] = ()  # The real paths in it that the script is not given, so cannot delete.
+
+    @property
+    def is_new_entry(self) -> bool:
+        """Whether it is a place in a node_modules at which the script may make anything, a link included."""
+        return self.is_in_modules and self.is_replaceable
 
 
 @dataclass(frozen=True, slots=True)

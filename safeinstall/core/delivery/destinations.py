@@ -12,9 +12,10 @@ from typing import Literal
 
 from safeinstall.core.access.grants import DeniedPaths
 from safeinstall.core.delivery.guarded import delivery_lists, known_root, lends_name
-from safeinstall.core.delivery.husky import HuskyException
+from safeinstall.core.delivery.hooks.exception import HookException
 from safeinstall.core.delivery.in_use import Alias, InUse, find_in_use
 from safeinstall.core.delivery.routes import AfterCommit, Arrival
+from safeinstall.core.delivery.shared_folders import ungranted_deletion
 from safeinstall.core.delivery.trees import WorkingTrees
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
@@ -27,12 +28,13 @@ from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Package, grant_for
 from safeinstall.policy.model import Deny, Policy
 
-Guard = Literal["denied", "ours", "git", "autorun", "configuration", "link"]
+Guard = Literal["denied", "ours", "git", "hook settings", "autorun", "configuration", "link"]
 
 _REASONS: dict[Guard, str] = {
     "denied": "which no grant can allow",
     "ours": "which is safeinstall's own",
     "git": "which git runs or obeys",
+    "hook settings": "with new commands for git's hooks",
     "autorun": "which later runs by itself",
     "configuration": "which a tool may take for its configuration",
     "link": "which is a further link to a folder",
@@ -54,10 +56,11 @@ class Destinations:
     """Judges changes. The checkout is searched only once one needs it, and scripts that can cause that run alone."""
 
     def __init__(self, layout: Layout, policy: Policy, packages: PackageIndex, stage: Stage) -> None:
-        self.husky = HuskyException(layout, policy, packages, stage)
+        self.hooks = HookException(layout, policy, packages, stage)
         self._layout = layout
         self._policy = policy
         self._packages = packages
+        self._stage = stage
         self._searches_whole = False
         self._search = cache(self._search_checkout)
         self._granted_to = cache(self._resolve_grants)
@@ -82,6 +85,27 @@ class Destinations:
 
     def judge(self, arrival: Arrival, script: Script | None) -> list[Finding]:
         """Return what stands against a change by `script`, or with None by the manager or inside a fetched package."""
+        return [*self._judge_destination(arrival, script), *self._judge_deletion(arrival, script)]
+
+    def _judge_deletion(self, arrival: Arrival, script: Script | None) -> Iterator[Finding]:
+        """Hold the removal of a file that was already in a granted folder outside the project."""
+        real = arrival.real
+        if script is None or arrival.staged is not None or arrival.is_only_folder():
+            return
+        if self.trees.top_of(real) or self._layout.is_in_git_folder(real) or self._is_installed_here(real):
+            return
+        deleted = ungranted_deletion(arrival, self._granted_to(script.package), self._stage.path)
+        if deleted is None:
+            return
+        subject = self._layout.places.short(deleted)
+        message = f"deleted {subject}, which was there before, and which other projects may use"
+        finding = Finding("shared-delete", "hold", message, subject=subject, grant=grant_for("write", subject))
+        yield replace(finding, package=script.package, event=script.event, command=script.command)
+
+    def _is_installed_here(self, real: str) -> bool:
+        return any(is_within(real, f"{folder}/node_modules") for folder in self._layout.install_folders)
+
+    def _judge_destination(self, arrival: Arrival, script: Script | None) -> list[Finding]:
         objections = list(self._objections_to(arrival, script))
         if not objections or not arrival.is_change():
             return []
@@ -90,7 +114,7 @@ class Destinations:
             return [self._finding(blocking[0], arrival, script)]
         if arrival.is_only_folder():
             return []  # It counts by what is in it.
-        if script and self.husky.covers_file(arrival, script):
+        if script and self.hooks.covers_file(arrival, script):
             return []
         package = self._answerable(script)
         ungranted: dict[str, _Objection] = {}
@@ -141,10 +165,16 @@ class Destinations:
         if not self.trees.is_installed(real):
             return False
         in_use = self.in_use
-        for routes in (in_use.policies, in_use.git, in_use.links.routes):
+        for routes in (in_use.policies, in_use.git, self.hooks.new_hooks, in_use.links.routes):
             if real in routes.steps or routes.root_of(real):
                 return False
         return True
+
+    def is_hook(self, real: str) -> bool:
+        """Whether it has the name of one of git's hooks, and lies where git looks for those."""
+        if not delivery_lists().git_hooks.has_file(real):
+            return False
+        return bool(self.in_use.git.root_of(real) or self.hooks.new_hooks.root_of(real))
 
     # Reasons to guard a path
 
@@ -154,8 +184,11 @@ class Destinations:
         # Making a folder on the way to a guarded path does no harm. A link there would take the path elsewhere.
         if real in in_use.policies.steps and not arrival.is_only_folder():
             yield _Objection("ours", real, real)
-        if real in in_use.git.steps and not arrival.is_only_folder():
+        obeyed_by_git = (in_use.git, self.hooks.new_hooks)
+        if any(real in routes.steps for routes in obeyed_by_git) and not arrival.is_only_folder():
             yield _Objection("git", real, real)
+        if script and self.hooks.changes_settings(arrival):
+            yield _Objection("hook settings", real, real)
         if script and f"/node_modules/{OUR_PREFIX}" in real and arrival.staged:
             yield _Objection("ours", real, real)
 
@@ -164,7 +197,7 @@ class Destinations:
                 yield _Objection("denied", alias.path, real)
             if in_use.policies.root_of(alias.path):
                 yield _Objection("ours", alias.path, real)
-            git_root = in_use.git.root_of(alias.path)
+            git_root = in_use.git.root_of(alias.path) or self.hooks.new_hooks.root_of(alias.path)
             if git_root:
                 yield _Objection("git", alias.path, self._real_root(git_root, alias, real))
             objection = self._by_name(alias, real)
@@ -236,6 +269,10 @@ class Destinations:
             if path:
                 paths += [path, os.path.realpath(path)]
         return paths
+
+    def is_granted_to(self, package: Package, path: str) -> bool:
+        """Whether the policy itself lets the package write there, whatever its script was lent."""
+        return any(is_within(path, granted) for granted in self._granted_to(package))
 
     def _is_granted(self, objection: _Objection, real: str, package: Package | None) -> bool:
         """Whether a grant covers the change, and whoever made it could tell that it would."""

@@ -27,7 +27,7 @@ def paths_git_obeys(repositories: list[Repository], home: str) -> list[str]:
         files, hooks = _read_with_includes([repository.config, f"{repository.own}/config.worktree"], home)
         paths += [repository.own, repository.common, f"{repository.common}/hooks", *files]
         for folder in (*shared_hooks, *hooks):
-            paths += _hooks_at(os.path.join(repository.top, folder), repository.top)
+            paths += hooks_at(os.path.join(repository.top, folder), repository.top)
         paths += _obeyed_in_other_worktrees(repository, home)
     return paths
 
@@ -85,7 +85,7 @@ def _with_home(value: str, home: str) -> str:
     return os.path.expanduser(value)
 
 
-def _hooks_at(folder: str, top: str) -> Iterator[str]:
+def hooks_at(folder: str, top: str) -> Iterator[str]:
     """Yield the hooks folder or, where it holds all the sources too, just the hooks in it."""
     hook_names = delivery_lists().git_hooks.patterns
     if Path(top).is_relative_to(os.path.realpath(folder)):

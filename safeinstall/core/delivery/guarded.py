@@ -17,6 +17,7 @@ from safeinstall.policy.load import load_profile_data
 from safeinstall.policy.places import Patterns, Places
 
 HUSKY_FOLDER = "/.husky/_"
+_PLAIN_FIELDS = frozenset({"hook_installers", "script_runners", "bin_runners", "husky"})  # The rest list names.
 _NAMED_LIKE_A_MODULE = re.compile(r"/[^/]+\.[cm]?[jt]s(?=/|\Z)")  # Node takes gulpfile.js/index.js for gulpfile.js.
 
 
@@ -58,7 +59,11 @@ class DeliveryLists:
     sources: NameList
     lockfiles: NameList
     output: NameList
+    leftovers: NameList
     git_hooks: NameList
+    hook_installers: Mapping[str, list[str]]
+    script_runners: list[str]
+    bin_runners: list[str]
     husky: Mapping[str, list[str]]
 
 
@@ -66,8 +71,9 @@ class DeliveryLists:
 def delivery_lists() -> DeliveryLists:
     """Return the lists, which are read on first use."""
     data = dict(load_profile_data("delivery"))
-    husky = data.pop("husky")
-    return DeliveryLists(husky=husky, **{field: NameList(patterns) for field, patterns in data.items()})
+    for field in data.keys() - _PLAIN_FIELDS:
+        data[field] = NameList(data[field])
+    return DeliveryLists(**data)
 
 
 def autorun_patterns() -> list[str]:

@@ -1,4 +1,4 @@
-"""The changes by a script that a user must hear of: to manifests, to lockfiles and to files that git tracks."""
+"""The changes by a script that a user must hear of: to manifests, lockfiles, git's hooks and files that git tracks."""
 
 import os
 from collections.abc import Iterable
@@ -11,8 +11,8 @@ from safeinstall.core.delivery.routes import Arrival
 from safeinstall.core.manifest import MANIFEST, read_json, table
 from safeinstall.policy.places import Places
 
-NotableKind = Literal["scripts", "lockfile", "manifest", "tracked"]
-GRAVEST_FIRST: tuple[NotableKind, ...] = ("scripts", "lockfile", "manifest", "tracked")
+NotableKind = Literal["scripts", "lockfile", "manifest", "tracked", "hook"]
+GRAVEST_FIRST: tuple[NotableKind, ...] = ("scripts", "lockfile", "manifest", "tracked", "hook")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,9 @@ def _kind_of(real: str, destinations: Destinations) -> NotableKind | None:
             continue
         if is_tracked or destinations.trees.is_source(alias.path):
             return "manifest" if is_manifest else "lockfile"
-    return "tracked" if is_tracked else None
+    if is_tracked:
+        return "tracked"
+    return "hook" if destinations.is_hook(real) else None
 
 
 def _describe(arrival: Arrival, kind: NotableKind, short: str) -> NotableChange:

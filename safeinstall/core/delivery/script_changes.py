@@ -15,6 +15,7 @@ from safeinstall.core.decoys import Decoys
 from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.entries import TRUST_CONTENTS
 from safeinstall.core.delivery.git_settings import GitChanges, GitVerdict, review_git_settings
+from safeinstall.core.delivery.gyp_output import may_stay
 from safeinstall.core.delivery.notable import NotableChange, notable_among
 from safeinstall.core.delivery.routes import Arrival
 from safeinstall.core.file_changes import FileChanges
@@ -22,7 +23,7 @@ from safeinstall.core.manifest import bins_of, read_manifest, scripts_named_in
 from safeinstall.core.script import Script
 from safeinstall.core.tree import is_plain_path
 from safeinstall.files import is_within
-from safeinstall.policy.findings import NEEDS_VARIABLE, Action, Finding
+from safeinstall.policy.findings import NEEDS_VARIABLE, Action, Finding, grant_for
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Places
 
@@ -42,7 +43,9 @@ class ScriptReview:
     destinations: Destinations
 
     def check(self, changes: FileChanges) -> list[Finding]:
+        self.destinations.hooks.note_changes(self.script, changes.kept)
         findings = [*self._check_granted_links(changes), *self._check_destinations(changes)]
+        findings += self._check_build_folders(changes)
         trusts_contents = "contents" in self.grants.trust
         if not trusts_contents:
             findings += self._check_leaks(changes)
@@ -52,7 +55,7 @@ class ScriptReview:
 
     def check_git(self, changes: GitChanges) -> GitVerdict:
         """Judge the script's changes to git's settings, once its files are back in the stage."""
-        is_huskys = partial(self.destinations.husky.covers_hooks_path, script=self.script)
+        is_huskys = partial(self.destinations.hooks.accept_hooks_path, script=self.script)
         return review_git_settings(changes, self.grants, self.deny, self._places, is_huskys)
 
     def notable(self, arrivals: list[Arrival]) -> list[NotableChange]:
@@ -93,6 +96,18 @@ class ScriptReview:
             self.destinations.search_whole_checkout()
         for arrival in arrivals:
             yield from self.destinations.judge(arrival, self.script)
+
+    def _check_build_folders(self, changes: FileChanges) -> Iterator[Finding]:
+        """Hold whatever is not gyp's in a folder that was lent for that: it could make a package there."""
+        for path, on_host in changes.kept.items():
+            folders = [folder for folder in self.script.build_folders if is_within(path, folder)]
+            if not folders or not os.path.lexists(on_host) or may_stay(on_host):
+                continue
+            if self.destinations.is_granted_to(self.script.package, path):
+                continue
+            subject = self._places.short(folders[0])
+            message = f"wrote {self._places.short(path)}, outside its own folder"
+            yield Finding("stray-write", "hold", message, subject=subject, grant=grant_for("write", subject))
 
     def _is_users(self, path: str) -> bool:
         """Whether a path that the script changed is the user's, as opposed to part of the package that was fetched."""

@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from safeinstall.core.identity.index import PackageIndex
-from safeinstall.core.identity.naming import is_package_folder
+from safeinstall.core.identity.naming import folder_name, is_package_folder
 from safeinstall.core.identity.specs import Candidate, Need, is_met_by, needs_of
 from safeinstall.core.manifest import read_manifest
 from safeinstall.core.script import VisiblePackages
 from safeinstall.core.stage.record import package_of
-from safeinstall.core.tree import is_plain_folder
+from safeinstall.core.tree import is_folder, is_plain_folder, is_plain_path
 from safeinstall.files import is_within
 
 
@@ -35,7 +35,16 @@ class Dependencies:
         for modules in {*shared, *_module_folders_above(folder)}:
             links |= self._bins_in(modules, folders)
         files = frozenset(path for path in granted_paths if os.path.isfile(self.on_host(path)))
-        return VisiblePackages(folders, links, frozenset(shared), files)
+        new_entries = frozenset(path for path in granted_paths if self._is_place_for_entry(path))
+        return VisiblePackages(folders, links, frozenset(shared), files, new_entries)
+
+    def _is_place_for_entry(self, path: str) -> bool:
+        """Whether a package or a scope could lie at `path`, and no folder does."""
+        name = folder_name(path)
+        is_scope = name.startswith("@") and "/" not in name
+        if name.startswith(".") or not (is_scope or is_package_folder(path)):
+            return False
+        return is_plain_path(self.on_host(os.path.dirname(path))) and not is_folder(self.on_host(path))
 
     def reached_from(self, folder: str, granted_paths: Collection[str]) -> tuple[set[str], dict[str, str]]:
         """Return the folders of the packages that `visible_to` shows, and the text of each link that leads to one."""
@@ -50,6 +59,14 @@ class Dependencies:
                     found.add(dependency)
                     pending.append(dependency)
         return found, links
+
+    def folder_for(self, need: Need) -> str | None:
+        """Return the package that Node finds for a dependency, if that is the one asked for."""
+        for modules in _module_folders_above(need.folder):
+            if os.path.lexists(self.on_host(f"{modules}/{need.name}")):
+                folder = self._follow(f"{modules}/{need.name}", {})
+                return folder if self._fits(folder, need) else None
+        return None
 
     def _named_by(self, path: str, links: dict[str, str]) -> Iterator[str]:
         """Yield the packages that a granted path holds, lies in or is a link to."""

@@ -1,18 +1,19 @@
 """Whether a script gets its package's grants: only if all the code that it can run is whose it is said to be."""
 
 import os
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from safeinstall.core.delivery.guarded import delivery_lists
 from safeinstall.core.identity.dependencies import Dependencies
 from safeinstall.core.identity.index import PackageIndex
-from safeinstall.core.identity.naming import Planned, is_package_folder
+from safeinstall.core.identity.naming import Planned, folder_name, is_package_folder
 from safeinstall.core.identity.proofs import UNPROVED, Proofs
-from safeinstall.core.identity.specs import Need, choices_of
+from safeinstall.core.identity.specs import Need, choices_of, needs_of
 from safeinstall.core.layout import Layout
-from safeinstall.core.manifest import builds_addon, read_manifest
-from safeinstall.core.script import VisiblePackages
+from safeinstall.core.manifest import MANIFEST, builds_addon, read_json, read_manifest
+from safeinstall.core.script import HookInstaller, VisiblePackages
 from safeinstall.files import is_in_modules
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Grants, Policy
@@ -39,6 +40,8 @@ class GrantEligibility:
             package = self.packages.at(folder)
             if package and self._has_grant(package) and self._may_run_a_script(folder):
                 folders += sorted(self._visible_to(package, folder).folders)
+        for package, folder in self._chosen_installers():
+            folders += sorted(self._visible_to(package, folder).folders)
         return folders
 
     def assess(self, package: Package, folder: str) -> tuple[Package, VisiblePackages | None]:
@@ -53,6 +56,45 @@ class GrantEligibility:
         if doubt:
             return replace(package, doubt=doubt), self._visible_without_grant(folder)
         return package, visible
+
+    def dependencies_of(self, folder: str) -> set[str]:
+        """Return the folders of the package in `folder` and of all that it depends on."""
+        return self._dependencies.reached_from(folder, ())[0]
+
+    def hook_installers(self) -> list[HookInstaller]:
+        """Return the hook installers that the project has chosen, and about whose code there is no doubt."""
+        installers = []
+        for package, folder in self._chosen_installers():
+            assessed, visible = self.assess(package, folder)
+            if assessed.doubt is None and visible:
+                bins = read_manifest(self.on_host(folder)).get("bin")
+                has_bin = isinstance(bins, str) or (isinstance(bins, dict) and package.name in bins)
+                installers.append(HookInstaller(package.name, folder, visible.folders, has_bin))
+        return installers
+
+    def _chosen_installers(self) -> Iterator[tuple[Package, str]]:
+        """Yield each hook installer, with its folder, that a trusted project asks the registry for by that name."""
+        if not self.policy.trust_project or self.layout.repository is None:
+            return
+        for folder, package in self.packages.packages().items():
+            if self._is_hook_installer(package) and self._is_direct_dependency(package, folder):
+                yield package, folder
+
+    def _is_hook_installer(self, package: Package) -> bool:
+        return package.source == "registry" and package.name in delivery_lists().hook_installers
+
+    def _is_direct_dependency(self, package: Package, folder: str) -> bool:
+        """Whether the user's own manifests name it, or the command line is adding it to one."""
+        planned = self.packages.planned_at(folder)
+        is_under_its_name = folder_name(folder) == package.name
+        if planned and is_under_its_name and not self.layout.own_folders.isdisjoint(planned.asked_for_by):
+            return True
+        for own_folder in self.layout.own_folders:
+            for need in needs_of(read_json(f"{own_folder}/{MANIFEST}"), own_folder, is_working_tree=True):
+                is_by_name = need.name == package.name and ":" not in need.spec
+                if is_by_name and self._dependencies.folder_for(need) == folder:
+                    return True
+        return False
 
     def proved_nested_folders(self, before: Container[str]) -> list[str]:
         """Return the packages within others that we have unpacked and proved: now, or `before` and left alone since."""
@@ -69,6 +111,8 @@ class GrantEligibility:
         return package.doubt is not None and self._has_grant(replace(package, doubt=None))
 
     def _has_grant(self, package: Package) -> bool:
+        if self.policy.trust_project and self._is_hook_installer(package) and package.doubt is None:
+            return True  # It may be lent git's hooks.
         return package.source != "project" and _opens_something(self.policy.grants_for(package))
 
     def _may_run_a_script(self, folder: str) -> bool:

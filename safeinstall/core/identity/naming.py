@@ -30,6 +30,7 @@ class Planned:
     has_scripts: bool
     is_pinned_by_a_dependency: bool = False  # A dependency's own lockfile chose it.
     is_patched: bool = False  # The project has the manager change its files.
+    asked_for_by: tuple[str, ...] = ()  # The project's folders that ask the registry for it under this folder's name.
 
 
 def folder_name(path: str) -> str:

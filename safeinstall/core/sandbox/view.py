@@ -106,6 +106,8 @@ class MountedView:
         """Unlike a mount, moving it lets it be a file, a folder or not there yet, and lets the script replace it."""
         assert rule.source
         place = self._place_for(rule.path)
+        if rule.granted.is_new_entry:
+            self._make_mountable(Path(rule.source).parent)  # Its scope may be new too.
         if is_folder(place):
             os.rmdir(place)  # An empty stand-in, such as the throwaway .git/hooks.
         elif os.path.lexists(place):
@@ -173,7 +175,7 @@ class MountedView:
         self._remove_made_folders()
         # A later script with the same grant would be led along such a link.
         grants = self._plan.write_grants()
-        self._changes.now_links = [rule.path for rule in grants if not is_plain_path(str(rule.source))]
+        self._changes.now_links = [rule.path for rule in grants if _is_behind_link(rule)]
         return self._changes
 
     @contextlib.contextmanager
@@ -253,6 +255,14 @@ def _require_plain_path(on_host: str, *, shown_as: str) -> None:
             f"{shown_as} is reached through a link, so it cannot be shown to a script.",
             "See which script made the link, with `safeinstall explain`.",
         )
+
+
+def _is_behind_link(rule: PathRule) -> bool:
+    """Whether a link now leads a granted path elsewhere. A new entry is moved and never followed, so it may be one."""
+    staged = str(rule.source)
+    if rule.granted and rule.granted.is_new_entry:
+        staged = os.path.dirname(staged)
+    return not is_plain_path(staged)
 
 
 def _staged_place(path: str, grants: list[PathRule]) -> str | None:

@@ -56,7 +56,10 @@ class ScriptStaging:
         repository = self.layout.repository
         if repository and is_within(repository.common, folder):
             stage.add_folder(repository.common)  # A place for its stand-in, which is not then committed.
-        denied = DeniedPaths(self.layout.places, self.deny, project.our_folders)
+        kept_out = list(project.our_folders)
+        for rule in plan.write_grants():
+            kept_out += rule.granted.kept_out if rule.granted else ()
+        denied = DeniedPaths(self.layout.places, self.deny, kept_out)
         WriteGrants(self.staging, self.layout, denied, self.from_nothing).stage_for(plan)
 
     def after(self, changed_on_host: Iterable[str]) -> None:

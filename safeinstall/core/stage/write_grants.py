@@ -31,7 +31,8 @@ class WriteGrants:
     def _stage(self, path: str, granted: GrantedPath) -> None:
         stage = self.staging.stage
         staged = stage.path(granted.real)
-        if not is_plain_path(staged):
+        # A new entry may be a link. It is moved into the sandbox, and not followed.
+        if not is_plain_path(os.path.dirname(staged) if granted.is_new_entry else staged):
             raise PolicyError(
                 f"{self.layout.places.short(path)} is granted, but is reached through a link.",
                 "Grant the path that it leads to.",

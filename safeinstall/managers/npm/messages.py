@@ -138,6 +138,7 @@ def _planned(fields: Fields) -> Planned:
         has_scripts=fields.get("scripts", bool),
         is_pinned_by_a_dependency=fields.get("shrinkwrapped", bool),
         is_patched=fields.get("patched", bool),
+        asked_for_by=tuple(fields.texts("askedForBy")) if fields.optional("askedForBy", list) else (),
     )
 
 

@@ -21,6 +21,7 @@ function describe (node) {
     scripts: hasInstallScripts(node),
     shrinkwrapped: Boolean(node.inShrinkwrap),
     patched: Boolean(node.patched),
+    askedForBy: projectsAskingFor(node),
   }
 }
 
@@ -48,6 +49,18 @@ function wantedSources (node) {
     }
   }
   return [...sources.values()].filter((source) => source !== null)
+}
+
+// Returns the folders of the project and its workspaces that ask the registry for the package, with no alias.
+function projectsAskingFor (node) {
+  const folders = []
+  for (const edge of node.edgesIn ?? []) {
+    const isProjects = edge.from?.isProjectRoot || edge.from?.isWorkspace
+    if (isProjects && edge.from.realpath && !SIGNS_OF_A_PLACE.test(edge.spec)) {
+      folders.push(edge.from.realpath)
+    }
+  }
+  return folders
 }
 
 function hasInstallScripts (node) {
