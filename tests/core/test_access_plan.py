@@ -68,7 +68,7 @@ def plan(script=DEPENDENCY, *, deny=None, links=None, machine=MACHINE, facts=Non
         layout=LAYOUT,
         stage_prefix=STAGE,
         module_folders=frozenset(searched_modules(script, LAYOUT, None)),
-        has_manifest=True,
+        own_manifests=(f"{APP}/package.json",),
         withheld=frozenset({f"{APP}/.env"}),
         git=GIT_FACTS,
         granted_reads=resolved(grants.read, links or {}),

@@ -52,7 +52,7 @@ class ProjectFacts:
     manifest: Manifest = field(default_factory=dict)  # Of the script's package.
     checkout: str | None = None  # The git checkout that the script runs in, which is outside the stage.
     module_folders: frozenset[str] = frozenset()  # Those around the script's package that exist.
-    has_manifest: bool = False  # The staged project has a plain package.json.
+    own_manifests: tuple[str, ...] = ()  # The project's package.json, and a nested install's, if they are plain files.
     manifests: Mapping[str, bytes] = field(default_factory=dict)  # Those that a dependency can read, by path.
     withheld: frozenset[str] = frozenset()  # Real paths whose content is not in the stage.
     git: GitFacts | None = None

@@ -4,12 +4,14 @@ A dependency can write its own folder, and read the node_modules around it. The 
 staged project. To both, the home folder and /tmp are throwaways, with decoys where secrets would be.
 """
 
+import os
 from pathlib import Path
 
 from safeinstall.core.access.facts import MachineFacts, ProjectFacts
 from safeinstall.core.access.git import add_git_folder
 from safeinstall.core.access.grants import DeniedPaths, add_read_grants, add_write_grants
 from safeinstall.core.access.manifests import hide_logins
+from safeinstall.core.access.nested import NESTED_PORT, add_nested_installs
 from safeinstall.core.access.packages import add_places_for_rules, hide_other_packages
 from safeinstall.core.access.plan import AccessPlan, PathRule, PlanDraft, StandIn
 from safeinstall.core.access.tools import add_tools
@@ -51,6 +53,8 @@ def plan_for_script(
     modules = visible_modules(script, project)
     folder = own_folder(script, layout)
     add_write_grants(draft, project, denied, own_folder=folder, modules=modules, ignored=grants.ignore)
+    if script.is_project:
+        add_nested_installs(draft, project)
     add_tools(draft, grants, deny, layout, machine)
     add_read_grants(draft, project, denied, hidden)
     hide_logins(draft, project.manifests, redactor.without_plain_words)
@@ -69,6 +73,7 @@ def plan_for_script(
         decoy_variables=decoy_variables(script, grants, machine, decoys),
         hosts=hosts,
         tcp_ports=transparent_ports(hosts) if grants.hosts else (),
+        broker_port=NESTED_PORT if script.is_project else None,
         udp_ports=(DNS_PORT,),  # Even with no grant, so that the trace shows which names it wanted.
     )
 
@@ -122,9 +127,10 @@ def _add_packages(draft: PlanDraft, script: Script, project: ProjectFacts) -> No
         for folder in sorted({*layout.outside_folders, *layout.own_folders}):
             if not Path(folder).is_relative_to(own_folder(script, layout)):
                 draft.add(PathRule(folder, "readable", project.on_host(folder)))
-    elif project.has_manifest:
-        manifest = f"{layout.project}/package.json"
-        draft.stand_ins.append(StandIn(manifest, "copy", origin=project.on_host(manifest)))
+    else:
+        for manifest in project.own_manifests:
+            draft.add_throwaway(os.path.dirname(manifest))
+            draft.stand_ins.append(StandIn(manifest, "copy", origin=project.on_host(manifest)))
     folder = own_folder(script, layout)
     draft.add(PathRule(folder, "readable" if script.is_probe else "writable", project.on_host(folder)))
 
