@@ -5,6 +5,7 @@ Whatever is staged, mounted, read or written because a checkout names it is reso
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -64,6 +65,18 @@ class ProtectedPaths:
         if protection == "secret" and self._secrets.is_granted(path):
             return None
         return protection
+
+    @cached_property
+    def without_grants(self) -> "ProtectedPaths":
+        """The same answers, as if no grant opened a secret."""
+        return ProtectedPaths(
+            self._places,
+            replace(self._policy, project=Grants()),
+            chosen=self._chosen,
+            local_grants={},
+            links=self._secrets.links,
+            with_tokens=self._secrets.with_tokens,
+        )
 
     def is_denied(self, path: str) -> bool:
         """Whether `deny.read` covers the real `path`, even if it does so by covering the whole project."""

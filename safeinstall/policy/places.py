@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -87,12 +87,18 @@ class Places:
 class Patterns:
     """Absolute paths, each covering what lies below it. `*` stays within a name; `**/` spans folders."""
 
-    def __init__(self, paths: tuple[str, ...]) -> None:
+    def __init__(self, paths: tuple[str, ...], exceptions: Collection[str] = ()) -> None:
+        self._paths = paths
         expression = _MATCHES_NOTHING
         if paths:
-            alternatives = "|".join(map(_as_expression, paths))
-            expression = rf"(?:{alternatives})(?=/|\Z)"
+            expression = _any_of(map(_as_expression, paths))
+        if exceptions:
+            expression = f"(?!{_any_of(map(re.escape, exceptions))}){expression}"
         self._match = re.compile(expression, re.DOTALL).match
+
+    def without(self, exceptions: Collection[str]) -> "Patterns":
+        """Return a matcher that leaves out these real paths, and all below them."""
+        return Patterns(self._paths, exceptions) if exceptions else self
 
     def __contains__(self, path: str) -> bool:
         return self._match(path) is not None
@@ -103,6 +109,11 @@ class Patterns:
         if match is None:
             return ""
         return match[0]
+
+
+def _any_of(expressions: Iterable[str]) -> str:
+    """Return the regular expression for any of these paths, up to the end of a name."""
+    return rf"(?:{'|'.join(expressions)})(?=/|\Z)"
 
 
 def _as_expression(pattern: str) -> str:

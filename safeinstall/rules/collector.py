@@ -82,11 +82,14 @@ class FindingCollector:
         kept no file.
         """
         stray_parents = self._parents_of_stray_writes()
+        wants_host = not compiled_addon and any(topic.rule == "network" for topic in self._kept["hold"])
         findings = []
         for alike in self._kept.values():
             for kept in alike.values():
                 if _is_only_on_the_way(kept, stray_parents):
                     continue
+                if _is_empty_throwaway(kept) and not wants_host:
+                    continue  # Nothing is lost. With a host, its download would have gone there.
                 finding = kept.finding
                 if compiled_addon and _is_excusable_fetch(kept):
                     finding = _as_excused_fetch(finding)
@@ -129,6 +132,11 @@ def _is_only_on_the_way(kept: _KeptFinding, stray_parents: set[str]) -> bool:
     if not kept.only_folder or kept.finding.action not in ("hold", "warn"):
         return False
     return kept.finding.subject in stray_parents
+
+
+def _is_empty_throwaway(kept: _KeptFinding) -> bool:
+    """Whether it is about a folder that was made in the throwaway home, and left empty."""
+    return kept.only_folder and kept.finding.rule == "dropped-write" and kept.finding.subject.startswith("~/")
 
 
 def _is_excusable_fetch(kept: _KeptFinding) -> bool:

@@ -89,8 +89,8 @@ def _check_in_repository(facts: ScriptFacts, write: _Write) -> Finding | None:
 def _check_in_scratch(facts: ScriptFacts, write: _Write) -> Finding | None:
     if write.removes:
         return None
-    if write.op == "mkdir" and write.result != "EROFS":
-        return None  # A folder that could be made is reported by what goes in it. In node_modules none can.
+    if write.op == "mkdir" and write.path not in facts.scratch and write.result != "EROFS":
+        return None  # It only leads to such a folder.
     return _not_kept(facts, write)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from safeinstall.core.access.user_tools import UserTool
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import Manifest
@@ -63,6 +64,7 @@ class ProjectFacts:
     misleading_links: Mapping[str, LinkProblem] = field(default_factory=dict)  # By granted path.
     missing_reads: frozenset[str] = frozenset()  # The granted reads at which there is nothing.
     denied_reads: tuple[str, ...] = ()  # The paths that the policy's `deny.read` matches.
+    left_out: frozenset[str] = frozenset()  # Protected files in a folder that is otherwise shown: see `left_out`.
     our_folders: tuple[str, ...] = ()  # Where safeinstall keeps its key, its policy and its evidence.
 
     def on_host(self, path: str) -> str:
@@ -81,6 +83,7 @@ class MachineFacts:
     tools: Mapping[str, str] = field(default_factory=dict)  # What to show read-only: the host's path, by the sandbox's.
     # The programs that `exec` grants name, each by its name and with the file that this leads to.
     granted_programs: Mapping[str, str] = field(default_factory=dict)
+    granted_tools: Mapping[str, UserTool] = field(default_factory=dict)  # What each of them needs, by the same name.
     certificates: bytes = b""  # The user's extra authorities, which a download through a company's proxy needs.
     upstream: Upstream = field(default_factory=Upstream)
     user_variables: Mapping[str, str] = field(default_factory=dict)

@@ -55,7 +55,7 @@ def plan_for_script(
     add_write_grants(draft, project, denied, own_folder=folder, modules=modules, ignored=grants.ignore)
     if script.is_project:
         add_nested_installs(draft, project)
-    add_tools(draft, grants, deny, layout, machine)
+    add_tools(draft, grants, deny, layout, machine, hidden)
     add_read_grants(draft, project, denied, hidden)
     hide_logins(draft, project.manifests, redactor.without_plain_words)
     _add_decoys(draft, grants, layout.places, decoys)
@@ -150,7 +150,7 @@ def _add_decoys(draft: PlanDraft, grants: Grants, places: Places, decoys: Decoys
 
 
 def _hidden_paths(project: ProjectFacts) -> frozenset[str]:
-    hidden = {*project.our_folders, *project.denied_reads}
+    hidden = {*project.our_folders, *project.denied_reads, *project.left_out}
     if project.git:
         hidden.add(project.git.repository.common)  # A grant names its parts, such as `.git/hooks`.
     return frozenset(hidden)

@@ -81,7 +81,7 @@ class Survey:
             granted_writes=writes,
             misleading_links=misleading_links,
             missing_reads=frozenset(read.path for read in reads if not os.path.exists(read.real)),
-            denied_reads=self._denied_reads() if reads else (),
+            denied_reads=self._denied_reads() if reads or grants.exec else (),
             our_folders=self._our_folders,
         )
 

@@ -1,18 +1,23 @@
 """Finding the programs that scripts get: the user's node and package manager, Node's headers, and our fakes."""
 
+import glob
+import hashlib
 import os
+import shlex
 import shutil
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 from safeinstall.core.access.facts import MachineFacts
 from safeinstall.core.access.tools import EXTRA_PROGRAMS_FOLDER, HELPERS_FOLDER, HOOK_FOLDER
+from safeinstall.core.access.user_tools import ToolFinder, UserTool, find_on_path
 from safeinstall.core.decoys import write_fake_programs
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.sandbox.backend import Backend
+from safeinstall.files import write_atomically
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Grants, Limits
 from safeinstall.policy.places import Places
@@ -54,13 +59,16 @@ class Toolchain:
         self._extra_programs = scratch / "tools"
         self._hooked_entry = scratch / "entry.js"
         self._lock = threading.Lock()
+        self._tool_at = cache(self._survey_tool)
 
     def facts_for(self, grants: Grants, limits: Limits) -> MachineFacts:
+        programs = self._find_granted(grants)
         return MachineFacts(
             node=self._backend.node,
             system_path=self._backend.path,
             tools=self._tools(),
-            granted_programs=self._find_granted(grants),
+            granted_programs={name: os.path.realpath(path) for name, path in programs.items()},
+            granted_tools={name: self._tool_at(path) for name, path in programs.items()},
             certificates=self._certificates if grants.hosts else b"",
             upstream=self.settings.upstream,
             user_variables=self.settings.user_variables,
@@ -82,6 +90,22 @@ class Toolchain:
         """The read-only programs that come from the host. A version manager keeps them in the home folder."""
         return (self.settings.installation, f"{self._headers}/include/node", *self._backend.shown_paths())
 
+    def tool_paths(self, grants: Grants) -> tuple[str, ...]:
+        """Return the user's files and folders that come with the granted programs."""
+        paths: list[str] = []
+        for program in self._find_granted(grants).values():
+            paths += self._tool_at(program).paths
+        return tuple(dict.fromkeys(paths))
+
+    def with_tool_programs(self, grants: Grants) -> Grants:
+        """Return the grants as the rules take them: that of a tool covers the programs which come with it."""
+        patterns = list(grants.exec)
+        for program in self._find_granted(grants).values():
+            tool = self._tool_at(program)
+            patterns += [path for path in (*tool.programs.values(), *tool.paths) if "*" not in path]
+            patterns += [f"{glob.escape(path)}/*" for path in tool.paths]
+        return replace(grants, exec=tuple(patterns))
+
     def fingerprint(self) -> list[str | None]:
         """Return something that changes when the toolchain does."""
         return [self._backend.fingerprint(), self.settings.versions, self.settings.shell]
@@ -94,18 +118,29 @@ class Toolchain:
         return None
 
     def _find_on_users_path(self, name: str) -> str | None:
-        found = shutil.which(name, path=self.settings.user_variables.get("PATH"))
-        if found is None or "/node_modules/" in found:
-            return None
-        return found
+        return find_on_path(name, self.settings.user_variables.get("PATH"))
 
     def _find_granted(self, grants: Grants) -> dict[str, str]:
+        """Return where the user has each granted program, by its name."""
         programs: dict[str, str] = {}
         for name in grants.exec:
             found = self._find_on_users_path(self._places.expand(name) if "/" in name else name)
             if found:
-                programs.setdefault(os.path.basename(found), os.path.realpath(found))
+                programs.setdefault(os.path.basename(found), found)
         return programs
+
+    def _survey_tool(self, path: str) -> UserTool:
+        search_path = self.settings.user_variables.get("PATH")
+        finder = ToolFinder(self._places, search_path, ["node", *self.settings.programs], self._write_launcher)
+        finder.add_program(path)
+        return finder.tool
+
+    def _write_launcher(self, script: str) -> str:
+        """Write a program that starts `script` by its own path, and return where a sandbox finds that."""
+        name = f"launchers/{hashlib.sha256(os.fsencode(script)).hexdigest()[:16]}/{os.path.basename(script)}"
+        text = f'#!/bin/sh\nexec {shlex.quote(script)} "$@"\n'
+        write_atomically(Path(self._write_extra_programs(), name), os.fsencode(text), mode=0o755)
+        return f"{EXTRA_PROGRAMS_FOLDER}/{name}"
 
     @cached_property
     def _headers(self) -> str:

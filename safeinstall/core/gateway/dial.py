@@ -161,7 +161,7 @@ def errno_name(error: OSError) -> str:
 
 
 async def _endpoints_of(destination: Destination) -> list[Endpoint]:
-    """Resolve `destination`. Each spelling of loopback stands for both of its addresses, the one that it names first."""
+    """Resolve `destination`. Each spelling of loopback stands for both of its addresses, its own first."""
     if destination.host not in LOOPBACK_HOSTS:
         return await resolve(destination.host, destination.port)
     endpoints = []

@@ -26,6 +26,10 @@ _LONGEST_MESSAGE = 8192
 _DETAIL_KEPT = 600
 
 
+class CommandNotStarted(SandboxError):
+    """The sandbox started, and its command did not."""
+
+
 class LauncherNews(enum.Enum):
     """What a message of the launcher is about. The value is its first word."""
 
@@ -96,7 +100,8 @@ class LauncherChannel:
         word, _, rest = data.decode(errors="replace").partition(" ")
         kind = LauncherNews(word)
         if kind is LauncherNews.FAILED:
-            raise sandbox_failure(self._backend_name, "could not run its command", rest)
+            failure = sandbox_failure(self._backend_name, "could not run its command", rest)
+            raise CommandNotStarted(failure.cause, failure.remedy)
         if kind is LauncherNews.ENDED:
             return LauncherMessage(kind, return_code=os.waitstatus_to_exitcode(int(rest)))
         if descriptors:

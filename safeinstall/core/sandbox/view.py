@@ -106,7 +106,7 @@ class MountedView:
         """Unlike a mount, moving it lets it be a file, a folder or not there yet, and lets the script replace it."""
         assert rule.source
         place = self._place_for(rule.path)
-        if rule.granted.is_new_entry:
+        if rule.granted and rule.granted.is_new_entry:
             self._make_mountable(Path(rule.source).parent)  # Its scope may be new too.
         if is_folder(place):
             os.rmdir(place)  # An empty stand-in, such as the throwaway .git/hooks.

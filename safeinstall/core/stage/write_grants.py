@@ -1,6 +1,7 @@
 """Staging the paths that write grants name, so that they are committed with the install or not at all."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -26,9 +27,9 @@ class WriteGrants:
     def stage_for(self, plan: AccessPlan) -> None:
         for rule in plan.rules.values():
             if rule.granted and rule.access == "writable":
-                self._stage(rule.path, rule.granted)
+                self._stage(rule.path, rule.granted, plan.hidden)
 
-    def _stage(self, path: str, granted: GrantedPath) -> None:
+    def _stage(self, path: str, granted: GrantedPath, hidden: Collection[str]) -> None:
         stage = self.staging.stage
         staged = stage.path(granted.real)
         # A new entry may be a link. It is moved into the sandbox, and not followed.
@@ -40,7 +41,7 @@ class WriteGrants:
         if not granted.is_in_modules:
             stage.add_root(granted.real, as_folder=False)
             if self._is_source(granted.real) or not self.from_nothing:
-                stage.add(granted.real, partial(self._treatment_of, granted))
+                stage.add(granted.real, partial(self._treatment_of, granted, hidden))
             else:
                 self._leave_out(granted.real)
         if is_folder(staged):
@@ -56,8 +57,8 @@ class WriteGrants:
     def _is_source(self, path: str) -> bool:
         return self.layout.is_in_project(path) and not self.layout.is_in_git_folder(path)
 
-    def _treatment_of(self, granted: GrantedPath, path: str) -> Treatment:
-        if self.denied.is_unreadable(path) or path == self.staging.stage.folder:
+    def _treatment_of(self, granted: GrantedPath, hidden: Collection[str], path: str) -> Treatment:
+        if self.denied.is_unreadable(path) or path in hidden or path == self.staging.stage.folder:
             return "omit"
         # The project's own scripts share the stage, so its secrets stay out unless those may read them.
         if self.layout.is_in_project(path) and not self.layout.is_in_git_folder(granted.real):
