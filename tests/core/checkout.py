@@ -67,9 +67,12 @@ class KnownPackages:
     def local(self, folder):
         return self._by_folder.get(folder)
 
-    def owner(self, path):
+    def folder_of(self, path):
         folders = [folder for folder in self._by_folder if Path(path).is_relative_to(folder)]
-        return self._by_folder[max(folders, key=len)] if folders else None
+        return max(folders, key=len, default=None)
+
+    def owner(self, path):
+        return self._by_folder.get(self.folder_of(path))
 
     def unpacked(self):
         return ()
