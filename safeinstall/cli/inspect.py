@@ -27,14 +27,9 @@ def inspect(context: typer.Context, spec: Spec) -> None:
     how = replace(trial_options(options), keep_going=True, probe_imports=True)
     with tempfile.TemporaryDirectory(prefix="safeinstall-inspect-") as scratch:
         command = around.lone_install(spec, Path(scratch), trust_project=policy.trust_project)
-        outcome = run_trial(manager, command, policy, how, options)
-    redacted_spec = outcome.command[-1]
-    outcome = replace(
-        outcome,
-        command=("safeinstall", "inspect", redacted_spec),
-        grants_file=grants_file(around.command, policy, options),
-    )
-    failed_at_once = outcome.verdict == "pass" and outcome.manager_exit and not outcome.scripts
+        outcome = run_trial(manager, command, policy, how, options, typed=["inspect", spec])
+    outcome = replace(outcome, grants_file=grants_file(around.command, policy, options))
+    failed_at_once = outcome.ending == "failed" and not outcome.scripts
     if not failed_at_once:
         for line in render_run(outcome):
             print(line)

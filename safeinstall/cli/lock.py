@@ -53,11 +53,12 @@ def _last_held(root: str) -> list[ScriptRun]:
 def _observe(manager: Manager, project: Project, options: GlobalOptions) -> Sequence[ScriptRun]:
     """Run every script of the project, and return what they did. Only a pass will do."""
     command, policy = with_policy(manager, project.whole_install(ignore_approvals=False), options)
-    outcome = run_trial(manager, command, policy, trial_options(options), options)
+    outcome = run_trial(manager, command, policy, trial_options(options), options, typed=["lock"])
     conclude(outcome, policy, options)
     require_success(outcome, f"{FILE_NAME} was not written")
     if outcome.exit_code:
-        terminal.write_lines([f"safeinstall: {FILE_NAME} was not written, since only a pass can be locked."])
+        why = "" if outcome.ending == "interrupted" else ", since only a pass can be locked"
+        terminal.write_lines([f"safeinstall: {FILE_NAME} was not written{why}."])
         raise typer.Exit(outcome.exit_code)
     return outcome.scripts
 

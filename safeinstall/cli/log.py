@@ -1,9 +1,12 @@
 """`safeinstall log` and `safeinstall log verify`."""
 
+import signal
 from typing import Annotated, Any
 
 import typer
 
+from safeinstall.install.outcome import Ending, ending_of
+from safeinstall.policy.findings import Package
 from safeinstall.report import audit
 from safeinstall.report.document import encode
 from safeinstall.report.terminal import counted, listed, shown, warn
@@ -45,9 +48,11 @@ def verify() -> None:
 def _line(entry: dict[str, Any]) -> str | None:
     """Return the entry as one line, or None if it lacks a field."""
     try:
-        run = f"{entry['number']:>4}  {entry['time']}  {entry['verdict']:<7}  {entry['project']}"
+        # Worked out afresh, since older entries have no `ending`.
+        ending = ending_of(entry["verdict"], entry["exit_code"], [finding["rule"] for finding in entry["findings"]])
+        run = f"{entry['number']:>4}  {entry['time']}  {ending:<11}  {entry['project']}"
         line = f"{shown(run, 300)}  {shown(' '.join(entry['command']), 80)}"
-        reasons = [_reason(finding) for finding in entry["findings"] if finding["action"] != "warn"]
+        reasons = _reasons(entry, ending)
         if reasons:
             line += f"  ({listed(list(dict.fromkeys(reasons)), 2)})"
     except (KeyError, TypeError, ValueError):
@@ -55,7 +60,22 @@ def _line(entry: dict[str, Any]) -> str | None:
     return line
 
 
+def _reasons(entry: dict[str, Any], ending: Ending) -> list[str]:
+    """Return why the run did not simply pass."""
+    if ending == "interrupted":
+        return [f"by {signal.Signals(entry['exit_code'] - 128).name}"]
+    if ending == "failed":
+        failed = [f"{_package(script)} {script['event']}" for script in entry["scripts"] if script["exit_code"]]
+        return [f"exit code {entry['exit_code']}", *reversed(failed)]  # The last one ended the install.
+    return [_reason(finding) for finding in entry["findings"] if finding["action"] != "warn"]
+
+
 def _reason(finding: dict[str, Any]) -> str:
     if finding["package"]:
-        return f"{finding['package']}@{finding['version']} {finding['rule']}"
+        return f"{_package(finding)} {finding['rule']}"
     return str(finding["rule"])
+
+
+def _package(item: dict[str, Any]) -> str:
+    """Return the package of a script or a finding."""
+    return str(Package(item["package"], item["version"]))

@@ -69,7 +69,8 @@ def review(context: typer.Context, write: Write = False) -> None:
 
     command, policy = with_policy(manager, project.whole_install(ignore_approvals=True), options)
     how = replace(trial_options(options), keep_going=True, leave_out=is_settled)
-    outcome = run_trial(manager, command, policy, how, options)
+    typed = ["review", "--write"] if write else ["review"]
+    outcome = run_trial(manager, command, policy, how, options, typed=typed)
     write_reports(outcome, policy, options)
     if any(finding.action == "error" for finding in outcome.findings):
         print_summary(outcome, silent=False)

@@ -121,7 +121,7 @@ def _compare(
         comparisons.append(project.differences(pristine, record))
 
     how = replace(trial_options(options), screen_packages=False, leave_out=lambda _: True, examine=examine)
-    outcome = replace(run_trial(manager, command, policy, how, options), command=_COMMAND, skipped=())
+    outcome = replace(run_trial(manager, command, policy, how, options, typed=["verify"]), skipped=())
     require_success(outcome, "the lockfile's packages could not be fetched to compare with")
     if outcome.verdict != "pass":
         return outcome

@@ -24,7 +24,9 @@ class Interrupts:
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._before.items():
-            signal.signal(number, handler)
+            # People press Ctrl-C more than once, which must not keep the first from being logged.
+            if not self._raised or number != signal.SIGINT:
+                signal.signal(number, handler)
 
     def hold_off(self) -> None:
         """Ignore signals from here on, where finishing is quicker and safer than stopping."""

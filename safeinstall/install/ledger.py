@@ -7,12 +7,13 @@ from collections.abc import Iterable
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.disk import NO_ROOM, DiskFull, first_full
+from safeinstall.core.layout import Layout
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.script import Script
 from safeinstall.core.tree import TreeTooLarge
 from safeinstall.dirs import our_folders
 from safeinstall.errors import SafeinstallError, StorageError
-from safeinstall.install.outcome import Progress
+from safeinstall.install.outcome import Progress, UndecidedScripts
 from safeinstall.policy.findings import Finding
 from safeinstall.scripts.results import ScriptRun
 
@@ -33,6 +34,7 @@ class Ledger:
         self._lock = threading.Lock()
         self._findings: dict[Finding, None] = {}  # In order, and without repeats.
         self._scripts: list[ScriptRun] = []
+        self._undecided: dict[str, UndecidedScripts] = {}  # By folder.
         self._is_passing = True
 
     @property
@@ -46,6 +48,16 @@ class Ledger:
     def scripts(self) -> tuple[ScriptRun, ...]:
         with self._lock:
             return tuple(self._scripts)
+
+    def undecided(self) -> tuple[UndecidedScripts, ...]:
+        with self._lock:
+            return tuple(self._undecided[folder] for folder in sorted(self._undecided))
+
+    def note_undecided(self, layout: Layout, packages: Iterable[str]) -> None:
+        """Take the manager's latest word on the install that has this layout."""
+        folder = "" if layout.root == layout.users_root else os.path.relpath(layout.root, layout.users_root)
+        with self._lock:
+            self._undecided[folder] = UndecidedScripts(folder, tuple(sorted(set(packages))))
 
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in findings:

@@ -1,5 +1,6 @@
 """What an install returns."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -9,6 +10,18 @@ from safeinstall.policy.findings import Finding, Package
 from safeinstall.scripts.results import ScriptRun
 
 Verdict = Literal["pass", "held", "blocked", "error"]
+Ending = Verdict | Literal["failed", "interrupted"]
+
+INTERRUPTED = "interrupted"  # The rule of the finding that a signal leaves.
+
+
+def ending_of(verdict: Verdict, exit_code: int, rules: Collection[str]) -> Ending:
+    """Return how a run ended. The verdict alone is only the policy's word, so a broken install can be a pass."""
+    if verdict == "pass" and exit_code != 0:
+        return "failed"
+    if verdict == "error" and INTERRUPTED in rules:
+        return "interrupted"
+    return verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +33,18 @@ class SkippedScript:
 
 
 @dataclass(frozen=True, slots=True)
+class UndecidedScripts:
+    """The packages of one project whose scripts the manager's own list neither allows nor denies, in its word."""
+
+    folder: str  # Relative to the user's project, and empty for that itself.
+    packages: tuple[str, ...]  # Each as `name@version`.
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """All that there is to report of one run. Its secrets have been redacted."""
 
-    command: tuple[str, ...]  # Such as ("npm", "install"), with credentials removed.
+    command: tuple[str, ...]  # The user's, such as ("npm", "install"), with credentials removed.
     project: str = ""  # Its root folder.
     backend: str = ""
     profile: str = ""
@@ -36,6 +57,7 @@ class Outcome:
     seconds: float = 0.0
     scripts: tuple[ScriptRun, ...] = ()
     skipped: tuple[SkippedScript, ...] = ()
+    undecided: tuple[UndecidedScripts, ...] = ()
     findings: tuple[Finding, ...] = ()
     stdout: bytes = b""  # The manager's. It waits for the verdict, since "added 5 packages" may not come true.
 
@@ -47,6 +69,15 @@ class Outcome:
         if "error" in actions:
             return "error"
         return "held" if "hold" in actions else "pass"
+
+    @property
+    def ending(self) -> Ending:
+        return ending_of(self.verdict, self.exit_code, [finding.rule for finding in self.findings])
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether the user ran one of our commands that only look, and not the package manager's."""
+        return self.command[:1] == ("safeinstall",)
 
     @property
     def notable(self) -> list[tuple[ScriptRun, NotableChange]]:

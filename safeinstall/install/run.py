@@ -13,7 +13,7 @@ from safeinstall.install.interrupts import Interrupts
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.nested import NestedInstalls
 from safeinstall.install.options import InstallOptions
-from safeinstall.install.outcome import Outcome, Progress
+from safeinstall.install.outcome import INTERRUPTED, Outcome, Progress
 from safeinstall.install.staged_install import StagedInstall
 from safeinstall.install.transaction import Transaction
 from safeinstall.managers.command import Command
@@ -65,7 +65,7 @@ class _Install:
                 prune_traces()
             except KeyboardInterrupt:
                 received = self._interrupts.received
-                self._ledger.add([Finding("interrupted", "error", f"Interrupted by {received.name}.")])
+                self._ledger.add([Finding(INTERRUPTED, "error", f"Interrupted by {received.name}.")])
                 self._outcome = replace(self._outcome, failure_exit=128 + received)
             except Exception as error:
                 self._note_failure(error)
@@ -135,6 +135,7 @@ class _Install:
     def _concluded(self, *, seconds: float) -> Outcome:
         findings = self._ledger.findings()
         outcome = replace(self._outcome, scripts=self._ledger.scripts(), findings=findings, seconds=seconds)
+        outcome = replace(outcome, undecided=self._ledger.undecided())
         if outcome.verdict == "error" and any(finding.rule == PolicyError.rule for finding in findings):
             return replace(outcome, failure_exit=EXIT_POLICY)
         return outcome

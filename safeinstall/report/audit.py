@@ -249,6 +249,7 @@ def _entry(outcome: Outcome) -> Any:
         "project": outcome.project,
         "command": [scrub(word) for word in outcome.command],
         "verdict": outcome.verdict,
+        "ending": outcome.ending,
         "exit_code": outcome.exit_code,
         "committed": outcome.committed,
         "backend": outcome.backend,
@@ -265,6 +266,7 @@ def _script_json(run: ScriptRun) -> dict[str, Any]:
     return {
         "package": scrub(run.package.name),
         "version": run.package.version,
+        "location": scrub(run.package.location),
         "event": run.event,
         "exit_code": run.exit_code,
         "cached": run.cached,

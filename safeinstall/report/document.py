@@ -11,7 +11,7 @@ from safeinstall import __version__
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.core.redactor import scrub
 from safeinstall.errors import StorageError
-from safeinstall.install.outcome import Outcome, SkippedScript
+from safeinstall.install.outcome import Outcome, SkippedScript, UndecidedScripts
 from safeinstall.managers.known import DEFAULT_MANAGER
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.rules.behaviour import Behaviour
@@ -32,6 +32,7 @@ def to_json(outcome: Outcome) -> dict[str, Any]:
         "schema": SCHEMA,
         "safeinstall": __version__,
         "verdict": outcome.verdict,
+        "ending": outcome.ending,
         "exit_code": outcome.exit_code,
         "command": _scrub_all(outcome.command),
         "project": outcome.project,
@@ -46,6 +47,7 @@ def to_json(outcome: Outcome) -> dict[str, Any]:
         "seconds": outcome.seconds,
         "scripts": [_script_json(run) for run in outcome.scripts],
         "skipped": [_skipped_json(skipped) for skipped in outcome.skipped],
+        "undecided": [_undecided_json(undecided) for undecided in outcome.undecided],
         "findings": [finding_json(finding) for finding in outcome.findings],
     }
 
@@ -78,6 +80,10 @@ def _notable_json(change: NotableChange) -> dict[str, Any]:
 
 def _skipped_json(skipped: SkippedScript) -> dict[str, Any]:
     return {**_package_json(skipped.package), "reason": skipped.reason}
+
+
+def _undecided_json(undecided: UndecidedScripts) -> dict[str, Any]:
+    return {"folder": undecided.folder, "packages": _scrub_all(undecided.packages)}
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
@@ -143,6 +149,7 @@ def _read_outcome(document: Any) -> Outcome:
         seconds=document["seconds"],
         scripts=tuple(map(_read_script, document["scripts"])),
         skipped=tuple(map(_read_skipped, document["skipped"])),
+        undecided=tuple(map(_read_undecided, document.get("undecided", ()))),
         findings=tuple(map(_read_finding, document["findings"])),
     )
 
@@ -179,6 +186,10 @@ def _read_behaviour(entry: Any) -> Behaviour:
 
 def _read_skipped(entry: Any) -> SkippedScript:
     return SkippedScript(_read_package(entry), entry["reason"])
+
+
+def _read_undecided(entry: Any) -> UndecidedScripts:
+    return UndecidedScripts(entry["folder"], tuple(entry["packages"]))
 
 
 def _read_finding(entry: Any) -> Finding:

@@ -59,7 +59,7 @@ def _markdown(outcome: Outcome) -> Iterator[str]:
     command = _code(" ".join(outcome.command))
     if outcome.backend:
         command += f" on {_code(outcome.backend)}"
-    yield f"### safeinstall: {outcome.verdict}"
+    yield f"### safeinstall: {outcome.ending}"
     yield ""
     yield f"{command} exited with {outcome.exit_code}."
     yield project_state(outcome)

@@ -18,6 +18,7 @@ from safeinstall.rules.catalogue import describe
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_RESULTS = 5000  # GitHub shows no more.
+_UNFINISHED = ("error", "failed", "interrupted")  # After these endings, some scripts may not have been reached.
 
 
 def to_sarif(outcome: Outcome) -> dict[str, Any]:
@@ -27,9 +28,9 @@ def to_sarif(outcome: Outcome) -> dict[str, Any]:
     driver = {"name": "safeinstall", "version": __version__, "rules": [_rule(rule) for rule in rules]}
     run = {
         "tool": {"driver": driver},
-        "invocations": [{"executionSuccessful": outcome.verdict != "error", "exitCode": outcome.exit_code}],
+        "invocations": [{"executionSuccessful": outcome.ending not in _UNFINISHED, "exitCode": outcome.exit_code}],
         "results": _results(findings, rules, outcome.project),
-        "properties": {"verdict": outcome.verdict, "backend": outcome.backend},
+        "properties": {"verdict": outcome.verdict, "ending": outcome.ending, "backend": outcome.backend},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 

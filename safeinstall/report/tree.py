@@ -59,7 +59,7 @@ def _narrowed(outcome: Outcome, name: str) -> Outcome:
 
 
 def _heading(outcome: Outcome) -> Iterator[str]:
-    title = f"{outcome.verdict}: {shown(' '.join(outcome.command))}"
+    title = f"{outcome.ending}: {shown(' '.join(outcome.command))}"
     if outcome.project:
         title += f" in {shown(outcome.project)}"
     facts = [f"Exit code {outcome.exit_code}"]
