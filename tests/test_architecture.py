@@ -194,14 +194,14 @@ def test_there_is_one_lock_helper():
 
 
 def test_planning_cannot_touch_the_disk():
-    """The two modules that gather facts do, which shows that the search finds such calls."""
+    """The modules that gather facts do, which shows that the search finds such calls."""
     touches_disk = re.compile(
         r"\bos\.(?!path\.(basename|dirname|join|normpath)\b)\w+|\bopen\(|core\.tree|import (glob|shutil|subprocess)"
         r"|\.(exists|is_file|is_dir|resolve|read_\w+|write_(text|bytes)|iterdir)\("
     )
     planning = {path: source for path, source in SOURCES.items() if path.startswith("safeinstall/core/access/")}
     found = [path.rpartition("/")[2] for path, source in planning.items() if touches_disk.search(source)]
-    assert found == ["survey.py", "toolchain.py"]
+    assert found == ["left_out.py", "survey.py", "toolchain.py"]
 
 
 # The docs

@@ -13,6 +13,7 @@ from safeinstall.report.history import last_run
 from safeinstall.report.refusal import pasteable
 from safeinstall.report.remedies import Choice, choices, grant_command
 from safeinstall.report.terminal import distinct, sentence, shown, write_lines
+from safeinstall.report.wanted import wanted_by_failed_project
 
 _MOST_LISTED = 10
 _NOT_HELD = {  # By verdict: how the install ended, and what to do.
@@ -23,11 +24,16 @@ _NOT_HELD = {  # By verdict: how the install ended, and what to do.
 
 
 def allow_last(root: Path, options: GlobalOptions, *, is_users: bool) -> None:
-    """Add what the last install in the project at `root` asked for, if it was held."""
-    outcome = _last_hold(root)
+    """Add what the last install in the project at `root` asked for, if that is why it did not go through."""
+    outcome = _last_run(root)
+    wanted = wanted_by_failed_project(outcome)
+    if wanted is None:
+        _require_hold(outcome)
     target = _file_for(outcome, options, is_users=is_users)
     offered = choices(outcome, target.policy().suggestions_for)
     amendments = [choice.first_advice for choice in offered if choice.first_advice]
+    if wanted:
+        amendments.append(wanted)
     still_held = _still_held(outcome, offered)
     if not amendments:
         write_lines(_lines_for(still_held, offered))
@@ -41,8 +47,8 @@ def allow_last(root: Path, options: GlobalOptions, *, is_users: bool) -> None:
         write_lines(["Now run the install again."])
 
 
-def _last_hold(root: Path) -> Outcome:
-    """Return our record of the project's last install. Raises unless that was held."""
+def _last_run(root: Path) -> Outcome:
+    """Return our record of the project's last install."""
     try:
         outcome = last_run(str(root))
     except UsageError:
@@ -50,8 +56,12 @@ def _last_hold(root: Path) -> Outcome:
     if outcome is None or outcome.project != str(root):  # It is another project's.
         cause = f"There is no hold to act on: no install has been recorded in {root}."
         raise UsageError(cause, "Run the install first, or run this in the project that was held.")
+    return outcome
+
+
+def _require_hold(outcome: Outcome) -> None:
     if outcome.verdict == "held":
-        return outcome
+        return
     ending, remedy = _NOT_HELD[outcome.verdict]
     if outcome.verdict == "pass":
         write_lines(_warnings_with_grants(outcome))

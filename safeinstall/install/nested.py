@@ -18,6 +18,7 @@ from safeinstall.install.staged_install import Nesting, StagedInstall
 from safeinstall.install.transaction import Transaction
 from safeinstall.managers.interface import NestedRefusal, NestedRequest
 from safeinstall.policy.findings import Finding, Package
+from safeinstall.rules.nested import folder_in_words
 from safeinstall.scripts.questions import NestedAnswer, ScriptQuestion
 from safeinstall.scripts.results import ScriptRun
 
@@ -47,7 +48,7 @@ class NestedInstalls:
             nesting = self._plan(outer, question, request)
         except NestedRefusal as refusal:
             where = outer.layout.places.short(request.root or request.cwd)
-            message = f"started `{request.name}` in {where}, but {refusal.cause}"
+            message = f"started `{request.name}` in {folder_in_words(where)}, but {refusal.cause}"
             held = Finding("nested-install", "hold", message, subject=where, grant=refusal.grant, remedy=refusal.remedy)
             return self._refuse(question, held)
         return self._install(nesting, is_in_project=request.root is not None)

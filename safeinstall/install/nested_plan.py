@@ -40,7 +40,7 @@ class NestedPlanner:
         outer, request = self._outer, self._request
         if outer.depth >= _DEEPEST:
             remedy = "Check that the script does not install its own folder, which runs it again."
-            raise NestedRefusal(f"installs are nested {_DEEPEST} deep already", remedy)
+            raise NestedRefusal(f"that would nest installs more than {_DEEPEST} deep", remedy)
         root = program_folder if request.root is None else self._checked_root(request.root)
         is_users = request.root is not None and not is_in_modules(root)
         if is_users:
@@ -56,11 +56,12 @@ class NestedPlanner:
         )
         inputs = outer.transaction.manager.inputs(command)
         shown = self._paths_to_show(inputs) if request.root else [root]
+        within_reach = (*shown, outer.layout.root, *outer.inputs.chosen)
         prefix = inputs.scripts.variable_prefix
         return Nesting(
             outer=outer,
             command=command,
-            inputs=replace(inputs, layout=self._within_outer(inputs.layout), chosen=tuple(shown)),
+            inputs=replace(inputs, layout=self._within_outer(inputs.layout), chosen=within_reach),
             shown=shown,
             is_as_user_left_it=is_users and request.names_only_releases and not _is_shaped(inputs, shaped),
             handed_down={name: value for name, value in changed.items() if not name.lower().startswith(prefix)},

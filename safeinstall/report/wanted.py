@@ -21,6 +21,7 @@ class Wanted:
     """What the scripts of one package went without."""
 
     findings: tuple[Finding, ...]
+    amendment: Amendment
     command: str
 
 
@@ -38,8 +39,23 @@ def wanted_by_package(outcome: Outcome) -> list[Wanted]:
     for key in sorted(by_key, key=lambda key: key not in failed):
         grants = distinct(finding.grant for finding in by_key[key] if finding.grant)
         if grants:
-            groups.append(Wanted(tuple(by_key[key]), command_for(Amendment(key, tuple(grants)), outcome.grants_file)))
+            amendment = Amendment(key, tuple(grants))
+            groups.append(Wanted(tuple(by_key[key]), amendment, command_for(amendment, outcome.grants_file)))
     return groups
+
+
+def wanted_by_failed_project(outcome: Outcome) -> Amendment | None:
+    """Return what the project's own script went without, if that has failed the install.
+
+    A dependency could fail on purpose, so what it names is for the user to weigh.
+    """
+    has_failed = any(run.exit_code and run.package.key == PROJECT_KEY for run in outcome.scripts)
+    if outcome.verdict != "pass" or not outcome.manager_exit or not has_failed:
+        return None
+    for wanted in wanted_by_package(outcome):
+        if wanted.amendment.key == PROJECT_KEY:
+            return wanted.amendment
+    return None
 
 
 def has_unexplained_failure(outcome: Outcome) -> bool:

@@ -160,7 +160,7 @@ class Judge:
         if event.result == "ok":
             self.used_grant |= event.path in self._facts.readable
         elif event.result == "ENOENT":
-            self._findings.add(read_rules.check_failed_stat(self._facts, event.path), process.program)
+            self._findings.add(read_rules.check_failed_stat(self._facts, event.path, process.program), process.program)
             self._findings.add(read_rules.check_missed_program(self._facts, event.path), process.program)
 
     # Writing
@@ -325,6 +325,8 @@ class Judge:
         self._tally.note_host(host)
         finding = network_rules.check_host(self._facts, host, port)
         if finding is not None:
+            if finding.action == "hold":
+                self._findings.add(program_rules.check_fetching(self._facts, program), program)
             self._findings.add(finding, program, by_fetcher=self._is_prebuilt_fetcher(program))
         elif port is not None:
             self.used_network = True

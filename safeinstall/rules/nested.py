@@ -1,5 +1,6 @@
 """What the rules need to know about a package manager that a script starts."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,6 +12,7 @@ class NestedCommand:
 
     name: str  # For messages: the manager's name, then the command's full name.
     installs: bool = False  # It adds, changes or removes packages.
+    may_fetch: bool = False  # It runs a package's program, and installs that package if it is missing.
     links: bool = False  # It installs by way of the global folder, with no option that says so.
     is_global: bool = False
     uses_account: bool = False  # It acts with the user's login at the registry.
@@ -32,3 +34,19 @@ class ManagerHabits(Protocol):
 
         `script` is the file that runs, and `args` is what follows it on the command line.
         """
+
+
+def installs_anything(habits: ManagerHabits, shell_command: str) -> bool:
+    """Whether a step of a shell's command line seems to be an install by the package manager."""
+    for step in re.split(r"[;&|()\n]", shell_command):
+        words = [word.strip("\"'") for word in step.split()]
+        if habits.name in words:
+            command = habits.command_of(habits.name, habits.name, words[words.index(habits.name) + 1 :])
+            if command and command.installs:
+                return True
+    return False
+
+
+def folder_in_words(short_path: str) -> str:
+    """Return a folder's name for the middle of a sentence, where a bare dot would be lost."""
+    return "the project's folder" if short_path == "." else short_path

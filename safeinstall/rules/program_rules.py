@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from safeinstall.policy.findings import NEEDS_VARIABLE, Finding, grant_for
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import ScriptFacts
-from safeinstall.rules.nested import NestedCommand
+from safeinstall.rules.nested import NestedCommand, folder_in_words
 from safeinstall.rules.processes import Program, is_loader
 from safeinstall.trace.events import Event
 
@@ -17,6 +17,7 @@ _MULTI_CALL_BINARIES = ("busybox", "coreutils")
 # What a global install looks like with any of the profile's `other_managers`.
 _INSTALL_WORDS = frozenset({"add", "install", "i"})
 _GLOBAL_WORDS = frozenset({"global", "-g", "--global"})
+_ADD_IT_YOURSELF = "If the package it wants is one you trust, add that to your own dependencies."
 
 
 def check_program(facts: ScriptFacts, event: Event, program: Program) -> Finding | None:
@@ -83,6 +84,14 @@ def _check_nested_command(facts: ScriptFacts, event: Event, program: Program, co
     return None
 
 
+def check_fetching(facts: ScriptFacts, program: Program | None) -> Finding | None:
+    """Judge a program that has been refused a host. It may be a dependency's `npx`, which is then an install."""
+    if facts.is_project or program is None or program.nested is None or not program.nested.may_fetch:
+        return None
+    message = f"started `{program.nested.name}` for a package that is not installed"
+    return Finding("nested-install", "hold", message, subject=program.nested.name, remedy=_ADD_IT_YOURSELF)
+
+
 def _global_install(program: Program) -> Finding:
     return Finding("global-install", "block", "tried to install a package globally", subject=program.line)
 
@@ -90,12 +99,11 @@ def _global_install(program: Program) -> Finding:
 def _nested_install(facts: ScriptFacts, event: Event, program: Program, command: NestedCommand) -> Finding:
     where = facts.places.short(event.cwd)
     if facts.is_project:
-        remedy = (
-            f"Take that out of the script. Run `safeinstall {program.line}` in {where} yourself, or use a workspace."
-        )
+        remedy = f"That changes your global packages. Use a workspace, or run `safeinstall {program.line}` yourself."
     else:
-        remedy = "If the package it wants is one you trust, add that to your own dependencies."
-    return Finding("nested-install", "hold", f"started `{command.name}` in {where}", subject=where, remedy=remedy)
+        remedy = _ADD_IT_YOURSELF
+    message = f"started `{command.name}` in {folder_in_words(where)}"
+    return Finding("nested-install", "hold", message, subject=where, remedy=remedy)
 
 
 # The file that runs

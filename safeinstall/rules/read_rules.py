@@ -3,10 +3,12 @@
 import posixpath
 import re
 
+from safeinstall.core.manifest import MANIFEST
 from safeinstall.files import is_in_modules, is_within
 from safeinstall.policy.findings import Action, Finding, Grant, grant_for
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import Area, ScriptFacts
+from safeinstall.rules.nested import installs_anything
 from safeinstall.rules.processes import Program
 
 _SNOOPING = re.compile(r"/proc/\d+(/task/\d+)?/(mem|environ|pagemap|map_files|fd|fdinfo|root|cwd|syscall)(/|\Z)")
@@ -51,7 +53,7 @@ def check_snooping(path: str) -> Finding | None:
 def _is_habit(facts: ScriptFacts, path: str, program: Program | None) -> bool:
     """Whether the program looks there by itself: for the manager's settings, a host's login, or a process's name."""
     name = path.rpartition("/")[2]
-    if name == facts.manager.settings_file:
+    if name in (facts.manager.settings_file, facts.manager.settings_file.removeprefix(".")):  # The second is global.
         return facts.is_manager(program)
     if name == ".netrc":
         return facts.is_system_program(program, "curl", "wget", "git-remote-*")
@@ -93,7 +95,7 @@ def _often_holds_tokens(facts: ScriptFacts, path: str) -> bool:
 # never left unsaid.
 
 
-def check_failed_stat(facts: ScriptFacts, path: str) -> Finding | None:
+def check_failed_stat(facts: ScriptFacts, path: str, program: Program | None) -> Finding | None:
     """Judge a question about `path` whose answer was that it does not exist."""
     stranger = facts.hidden_package(path)
     if stranger:
@@ -106,8 +108,18 @@ def check_failed_stat(facts: ScriptFacts, path: str) -> Finding | None:
     if missed is None:
         return _check_secret_folder(facts, path)
     short = facts.places.short(missed)
+    if _is_about_to_install_in(facts, missed, program):
+        message = f"looked for {short} to install there, but it is hidden from it"
+        return Finding("nested-install", "hold", message, subject=short, grant=grant_for("write", short))
     message = f"looked for {short}, which is hidden from it"
     return Finding("hidden-file", "warn", message, subject=short, grant=grant_to_read(facts, missed))
+
+
+def _is_about_to_install_in(facts: ScriptFacts, folder: str, program: Program | None) -> bool:
+    """Whether it is the first half of the project's `cd ../client && npm install`. Reading would not be enough."""
+    if not facts.is_project or program is None or not facts.exists(f"{folder}/{MANIFEST}"):
+        return False
+    return installs_anything(facts.manager, program.line)
 
 
 def grant_to_read(facts: ScriptFacts, path: str) -> Grant | None:

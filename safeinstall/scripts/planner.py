@@ -64,7 +64,7 @@ class Planner:
         self._redactor = redactor
         self._habits = habits
         self._destinations = destinations
-        self._survey = Survey(layout, staging, policy.deny)
+        self._survey = Survey(layout, staging, policy.deny, habits.name)
         self._decoys = Decoys()
         self._staging = staging
 

@@ -15,6 +15,7 @@ from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.identity.eligibility import without_futile_grant
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backend import Backend
+from safeinstall.core.sandbox.channel import CommandNotStarted
 from safeinstall.core.sandbox.confine import Sandbox
 from safeinstall.core.script import Script
 from safeinstall.core.stage.for_scripts import ScriptStaging
@@ -31,6 +32,7 @@ from safeinstall.scripts.questions import AnswerScript, ScriptQuestion
 from safeinstall.scripts.read_write_lock import ReadWriteLock
 from safeinstall.scripts.results import ScriptResult, ScriptRun
 from safeinstall.scripts.reuse import CacheSlot, ScriptReuse
+from safeinstall.scripts.unstartable import explained
 from safeinstall.trace.events import Event
 
 _MOST_CHANGES_LISTED = 1000  # Notable ones are listed however many there are.
@@ -180,9 +182,12 @@ class ScriptRunner:
         self._staging.prepare(prepared.script, prepared.project, prepared.plan)
         folder, scratch = self._folders_for(number)
         sandbox = Sandbox(self._backend, prepared.plan, folder=folder, scratch=scratch)
-        return attempt.run(
-            sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, on_question=answer, cancel=cancel
-        )
+        try:
+            return attempt.run(
+                sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, on_question=answer, cancel=cancel
+            )
+        except CommandNotStarted as error:
+            raise explained(error, prepared.script, prepared.argv) from None
 
     def _take_over(self, script: Script, judgement: Judgement, arrivals: list[Arrival]) -> None:
         """Keep what a script leaves for later ones, and for the review."""

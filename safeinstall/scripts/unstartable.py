@@ -22,7 +22,7 @@ def explained(error: SafeinstallError, script: Script, argv: Sequence[str]) -> S
     shell = argv[0]
     if shell != DEFAULT_SHELL:
         return ManagerError(
-            f"The script-shell setting names {shell}, which cannot be started in the sandbox. {error.cause}",
+            f"The script-shell setting names {shell}, which cannot be started in the sandbox.",
             "Scripts get only the system's shells. Change that setting in .npmrc, or add --script-shell=/bin/sh.",
         )
     return error

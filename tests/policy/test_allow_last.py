@@ -10,8 +10,9 @@ from safeinstall.policy.model import Grants
 from safeinstall.report.document import encode, to_json
 from safeinstall.report.history import save_run
 from tests.policy.test_allow import run
-from tests.report.samples import BLOCK, WIDGET, hold, outcome
+from tests.report.samples import BLOCK, RUN, WIDGET, hold, outcome
 
+APP = Package("app", "1.0.0", "project", ".")
 HOST = hold("host", "a.example")
 LIMIT = Finding("limit", "hold", "ran too long", Package("slow", "1.0.0"), "install", remedy="Raise the limit.")
 
@@ -54,6 +55,18 @@ def test_it_acts_only_on_a_hold_that_is_the_last_run(policies, findings, cause):
     with pytest.raises(UsageError, match=cause):
         run("--last")
     assert not policies.project.exists()
+
+
+@pytest.mark.parametrize(("package", "code", "is_added"), [(APP, 1, True), (APP, 0, False), (WIDGET, 1, False)])
+def test_it_gives_the_projects_failed_script_what_that_went_without(policies, package, code, is_added):
+    missed = replace(hold("env", "API_URL", package), rule="withheld-variable", action="warn")
+    record(policies.root, missed, scripts=(replace(RUN, package=package, exit_code=code),), manager_exit=code)
+    if is_added:
+        assert "env API_URL" in run("--last")
+        assert policies.load().project.env == ("API_URL",)
+    else:
+        with pytest.raises(UsageError, match="was not held"):
+            run("--last")
 
 
 def test_it_never_acts_on_another_projects_hold(policies):

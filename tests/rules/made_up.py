@@ -21,7 +21,7 @@ NPM = f"{NVM}/lib/node_modules/npm/bin/npm-cli.js"
 LOADER = "/usr/lib/ld-linux-x86-64.so.2"
 DECOYS = Decoys()
 TOKEN = DECOYS.variables()["GITHUB_TOKEN"]
-COMMANDS = ("install", "install-test", "link", "ls", "help", "publish", "dist-tag")
+COMMANDS = ("install", "install-test", "link", "ls", "help", "publish", "dist-tag", "exec")
 NPM_HABITS = NpmHabits({name: name for name in COMMANDS} | {"i": "install"}, {"prefix", "location"})
 
 

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from safeinstall.policy.findings import Grant
+from safeinstall.policy.model import Grants
 from safeinstall.rules.nested import NestedCommand
 from tests.rules.made_up import (
     DEPENDENCY,
@@ -15,6 +17,7 @@ from tests.rules.made_up import (
     PROJECT,
     do,
     judged,
+    lookup,
     run,
     verdicts,
 )
@@ -44,6 +47,38 @@ def test_npms_command_line_is_read_as_npm_reads_it(line, expected):
 def test_a_packages_own_script_named_npm_is_not_npm():
     assert verdicts([run(f"{NVM}/bin/node", "bin/npm", "install")]) == "hold nested-install"
     assert verdicts([run(f"{NVM}/bin/node", "scripts/npm", "install")]) == ""
+
+
+@pytest.mark.parametrize("start", [run(NPM.replace("npm-cli", "npx-cli"), "tool"), run(NPM, "exec", "tool")])
+def test_a_dependencys_npx_is_an_install_once_it_goes_to_the_registry(start):
+    fetches = [start, *lookup("registry.example")]
+    assert verdicts([start]) == ""
+    assert verdicts(fetches) == "hold nested-install and hold network"
+    assert verdicts(fetches, replace(DEPENDENCY, grants=Grants(offline=True))) == "warn network"
+    assert verdicts([run(NPM, "ls"), *lookup("registry.example")]) == "hold network"
+
+
+@pytest.mark.parametrize(
+    ("line", "whose", "grant"),
+    [
+        ("cd ../web && npm i", PROJECT, Grant("write", "~/code/web")),
+        ("cd ../web; CI=1 npm --audit false install", PROJECT, Grant("write", "~/code/web")),
+        ("cd ../web && npm ls", PROJECT, Grant("read", "~/code/web")),
+        ("cd ../web && npm i", DEPENDENCY, Grant("read", "~/code/web")),
+    ],
+)
+def test_a_hidden_folder_that_the_project_would_install_in_takes_one_grant(line, whose, grant):
+    web = f"{HOME}/code/web"
+    facts = replace(whose, command=line, is_hidden=web.__eq__, exists=f"{web}/package.json".__eq__)
+    [finding] = judged([do("stat", web, "ENOENT")], facts).findings(succeeded=False, kept_files=False)
+    assert finding.grant == grant
+
+
+def test_npm_may_look_for_its_global_settings():
+    settings = f"{HOME}/prefix/etc/npmrc"
+    facts = replace(DEPENDENCY, is_hidden=settings.__eq__)
+    assert verdicts([run(NPM, "ls"), do("read", settings, "ENOENT")], facts) == ""
+    assert verdicts([do("read", settings, "ENOENT")], facts) == "hold hidden-file"
 
 
 def test_only_the_project_may_link():

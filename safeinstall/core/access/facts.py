@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from safeinstall.core.access.user_tools import UserTool
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import Manifest
 from safeinstall.core.repository import Repository, Settings
+from safeinstall.core.user_tools import UserTool
 from safeinstall.files import is_within
 
 # How a link in the checkout misleads a grant: it lies above the project, or leads to what the grant does not name.
@@ -54,6 +54,7 @@ class ProjectFacts:
     checkout: str | None = None  # The git checkout that the script runs in, which is outside the stage.
     module_folders: frozenset[str] = frozenset()  # Those around the script's package that exist.
     own_manifests: tuple[str, ...] = ()  # The project's package.json, and a nested install's, if they are plain files.
+    brings_manager: bool = False  # A package has put a copy of the package manager on the script's PATH.
     manifests: Mapping[str, bytes] = field(default_factory=dict)  # Those that a dependency can read, by path.
     withheld: frozenset[str] = frozenset()  # Real paths whose content is not in the stage.
     git: GitFacts | None = None
@@ -88,5 +89,6 @@ class MachineFacts:
     upstream: Upstream = field(default_factory=Upstream)
     user_variables: Mapping[str, str] = field(default_factory=dict)
     tool_variables: Mapping[str, str] = field(default_factory=dict)  # They say where Node and its headers are.
+    manager_preload: str = ""  # The file that hooks such a copy, as the sandbox has it.
     node_options: str | None = None
     jobs: int = 1  # How many files may be compiled at once.

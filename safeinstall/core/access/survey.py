@@ -43,7 +43,8 @@ class _WorkingTreeView(NamedTuple):
 class Survey:
     """Gathers the ProjectFacts for each script of an install. The repository is looked at only once."""
 
-    def __init__(self, layout: Layout, staging: Staging, deny: Deny) -> None:
+    def __init__(self, layout: Layout, staging: Staging, deny: Deny, manager_name: str) -> None:
+        self._manager_name = manager_name
         self._layout = layout
         self._staging = staging
         self._deny = deny
@@ -72,6 +73,7 @@ class Survey:
             checkout=checkout,
             module_folders=modules,
             own_manifests=own_manifests,
+            brings_manager=self._brings_manager(script),
             manifests={} if script.is_project else read_manifests(own_manifests, modules, self._staging.on_host),
             withheld=frozenset(self._staging.stage.withheld),
             git=git,
@@ -84,6 +86,10 @@ class Survey:
             denied_reads=self._denied_reads() if reads or grants.exec else (),
             our_folders=self._our_folders,
         )
+
+    def _brings_manager(self, script: Script) -> bool:
+        programs = [f"{folder}/{self._manager_name}" for folder in script.variables.path]
+        return any(os.path.lexists(self._staging.on_host(program)) for program in programs)
 
     def _problem_with_link(self, grant: ResolvedPath, *, is_read: bool) -> LinkProblem | None:
         """Return what is wrong with the checkout's link on the way to a granted path, if it has one."""

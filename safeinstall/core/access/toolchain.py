@@ -13,11 +13,11 @@ from pathlib import Path
 
 from safeinstall.core.access.facts import MachineFacts
 from safeinstall.core.access.tools import EXTRA_PROGRAMS_FOLDER, HELPERS_FOLDER, HOOK_FOLDER
-from safeinstall.core.access.user_tools import ToolFinder, UserTool, find_on_path
 from safeinstall.core.decoys import write_fake_programs
 from safeinstall.core.gateway.upstream import Upstream
 from safeinstall.core.sandbox.backend import Backend
-from safeinstall.files import write_atomically
+from safeinstall.core.user_tools import ToolFinder, UserTool, find_on_path
+from safeinstall.files import is_within, write_atomically
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Grants, Limits
 from safeinstall.policy.places import Places
@@ -36,6 +36,7 @@ class ScriptSettings:
     hook_folder: str  # Our code for it. When a script starts it, that is shown at HOOK_FOLDER...
     hook_file: str  # ...and this file in it is loaded...
     entry_file: str  # ...before this one of its own.
+    preload_file: str  # In the hook's folder. It does the same for a copy of the manager that a package brings.
     shell: str | None  # The user's choice.
     headers: str | None  # The user's choice of a folder above `include/node`, if it is not Node's own.
     node_options: str | None
@@ -74,6 +75,7 @@ class Toolchain:
             user_variables=self.settings.user_variables,
             tool_variables=self._location_variables,
             node_options=self.settings.node_options,
+            manager_preload=f"{HOOK_FOLDER}/{self.settings.preload_file}",
             jobs=_parallel_jobs(limits.memory),
         )
 
@@ -102,8 +104,9 @@ class Toolchain:
         patterns = list(grants.exec)
         for program in self._find_granted(grants).values():
             tool = self._tool_at(program)
-            patterns += [path for path in (*tool.programs.values(), *tool.paths) if "*" not in path]
-            patterns += [f"{glob.escape(path)}/*" for path in tool.paths]
+            launchers = [path for path in tool.programs.values() if is_within(path, EXTRA_PROGRAMS_FOLDER)]
+            for path in map(glob.escape, (*launchers, *tool.paths)):
+                patterns += [path, f"{path}/*"]
         return replace(grants, exec=tuple(patterns))
 
     def fingerprint(self) -> list[str | None]:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from safeinstall.core.access.facts import MachineFacts
 from safeinstall.core.access.plan import GrantedPath, PathRule, PlanDraft, StandIn
-from safeinstall.core.access.user_tools import UserTool
 from safeinstall.core.layout import Layout, is_system
+from safeinstall.core.user_tools import UserTool
 from safeinstall.files import is_within
 from safeinstall.policy.knowledge import matches
 from safeinstall.policy.model import Deny, Grants

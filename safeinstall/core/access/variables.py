@@ -40,9 +40,10 @@ def script_variables(
     variables["NODE"] = machine.node
     if grants.hosts and machine.certificates:
         variables |= certificate_variables(machine.user_variables)
+    if project.brings_manager:
+        _preload(variables, machine.manager_preload)
     if _may_start_node(script.command):
-        others = variables.get("NODE_OPTIONS", "")
-        variables["NODE_OPTIONS"] = f"--require {HELPERS_FOLDER}/across-mounts.js {others}".strip()
+        _preload(variables, f"{HELPERS_FOLDER}/across-mounts.js")
     if any(_needs_proxy(host) for host in grants.hosts):
         variables |= dict.fromkeys(_PROXY_VARIABLES, PROXY_URL)
     return variables
@@ -104,6 +105,11 @@ def _search_path(script: Script, grants: Grants, machine: MachineFacts) -> str:
         folders.append(GRANTED_FOLDER)
     folders += [f"{EXTRA_PROGRAMS_FOLDER}/first", machine.system_path, f"{EXTRA_PROGRAMS_FOLDER}/last"]
     return ":".join(folders)
+
+
+def _preload(variables: dict[str, str], file: str) -> None:
+    others = variables.get("NODE_OPTIONS", "")
+    variables["NODE_OPTIONS"] = f"--require {file} {others}".strip()
 
 
 def _may_start_node(command: str) -> bool:

@@ -8,7 +8,7 @@ from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
 from safeinstall.core.protected import ProtectedPaths
 from safeinstall.core.stage.staging import ManagerFiles, Staging
-from safeinstall.core.tree import is_plain_path
+from safeinstall.core.tree import is_plain_path, remove_tree
 from safeinstall.errors import StorageError
 from safeinstall.policy.model import Policy
 
@@ -51,7 +51,14 @@ class NestedStaging(Staging):
         """Do nothing: the script has had all of node_modules."""
 
     def fill_modules(self, *, from_nothing: bool) -> None:
-        """Do nothing: node_modules came in with the script's sources."""
+        """node_modules came in with the script's sources. With `from_nothing`, remove those that no install made."""
+        if not from_nothing:
+            return
+        for folder in sorted(self._layout.own_folders - self._outer.own_folders):
+            modules = f"{folder}/node_modules"
+            if modules not in self.left_out and is_plain_path(self.stage.path(folder)):
+                self.left_out.add(modules)
+                remove_tree(self.stage.path(modules))
 
     def add_sources(self, folder: str) -> None:
         """Do nothing: every local package of this install lies in what is shown."""

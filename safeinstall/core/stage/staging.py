@@ -48,6 +48,7 @@ class Staging:
     ) -> None:
         self.stage = stage
         self.global_links = GlobalLinks(stage, files.global_prefix) if layout.global_lib else None
+        self.own_folders = layout.own_folders
         self._layout = layout
         self._files = files
         self._policy = policy

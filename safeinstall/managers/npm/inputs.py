@@ -165,6 +165,7 @@ def _script_settings(invocation: Invocation) -> ScriptSettings:
         hook_folder=JS_DIR,
         hook_file="in-script.js",
         entry_file=f"{npm.root}/lib/cli.js",
+        preload_file="script/own-copy.js",
         shell=settings["script-shell"] or None,
         headers=None if headers == invocation.node.headers else headers,
         node_options=settings["node-options"] or " ".join(environment.node_flags(npm.env)) or None,

@@ -43,6 +43,8 @@ class NpmHabits:
 
     def command_of(self, program_name: str, script: str, args: Sequence[str]) -> NestedCommand | None:
         """Return what a program asks npm to do, or None if it is not npm or names no command."""
+        if script.endswith("/bin/npx-cli.js"):
+            return NestedCommand("npx", may_fetch=True)
         if not _takes_npm_commands(program_name, script):
             return None
         word = self._command_word(args)
@@ -54,6 +56,7 @@ class NpmHabits:
         return NestedCommand(
             name=f"npm {command}",
             installs=command in _INSTALLING_COMMANDS,
+            may_fetch=command in ("exec", "init"),
             links=command == "link",
             is_global=_is_global(args),
             uses_account=command in _ACCOUNT_COMMANDS,

@@ -27,7 +27,7 @@ async function findManifest (original, spec, options) {
     return original(spec, options)
   }
   if (!options.mayInstall) {
-    throw new Error(`npx canceled, since ${spec.raw} is missing and may not be installed`)
+    throw new Error(`${spec.raw} is not installed, and npx was told not to install it`)
   }
   wanted.push(spec)
   installing ??= installWanted()

@@ -10,9 +10,9 @@ import shutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from safeinstall.core.access.wrappers import Wrapper, read_wrapper
 from safeinstall.core.layout import is_system
 from safeinstall.core.manifest import MANIFEST, bins_of, read_json, table
+from safeinstall.core.wrappers import Wrapper, read_wrapper
 from safeinstall.files import is_within
 from safeinstall.links import follow
 from safeinstall.policy.knowledge import knowledge, matches
