@@ -21,6 +21,7 @@ from safeinstall.managers.interface import Exit, ScriptRequest
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
 from safeinstall.releases.checks import denied_by_own_name
+from safeinstall.scripts.effects import ScriptEffects
 from safeinstall.scripts.results import ScriptResult
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ class ScriptGate:
         runner: Callable[[], "ScriptRunner"],
         leave_out: Callable[[Package], bool] | None,
         cancel: Cancel,
+        effects: ScriptEffects | None = None,
     ) -> None:
+        self._effects = effects
         self._layout = layout
         self._policy = policy
         self._packages = packages
