@@ -63,6 +63,7 @@ def _diagnose(options: GlobalOptions) -> Iterator[Diagnosis]:
         yield from _sandboxes(command.node, options.backend)
     for tool in TOOLS:
         yield _shim(tool)
+    yield _path_gap()
     yield _advisories()
 
 
@@ -158,6 +159,17 @@ def _shim(tool: str) -> Diagnosis:
         text = f"{installed} belongs to another installation of safeinstall"
         return Diagnosis("note", subject, text, f"Run `safeinstall shim install --dir {folder}`.")
     return Diagnosis("ok", subject, f"{installed} is first on PATH")
+
+
+def _path_gap() -> Diagnosis:
+    """A shim catches only what is looked up on PATH."""
+    real = [path for path in on_path(DEFAULT_MANAGER, os.environ) if not is_shim(path)]
+    example = f", such as {real[0]}," if real else ""
+    text = (
+        f"{DEFAULT_MANAGER} that is started by its path{example} is not gated, and neither are other package managers"
+    )
+    remedy = f"Where an editor or a job names that path, put `safeinstall {DEFAULT_MANAGER}` or the shim's path."
+    return Diagnosis("note", "not gated", text, remedy)
 
 
 def _advisories() -> Diagnosis:

@@ -20,6 +20,7 @@ from safeinstall.managers.guard_questions import (
     Screen,
     parse_question,
 )
+from safeinstall.policy.findings import Package
 from safeinstall.policy.load import user_policy_path
 
 
@@ -30,8 +31,8 @@ def answer_guard(options: GlobalOptions, env: Mapping[str, str]) -> int:
     except SafeinstallError as error:
         from safeinstall.cli.outcomes import refuse
 
-        folder = question.folder if isinstance(question, Screen) else ""
-        return refuse(words, error, options, folder)
+        folder = question.folder if isinstance(question, Screen) else None
+        return refuse(words, error, options, folder or "")
 
 
 def _answer(question: GuardQuestion, words: tuple[str, ...], options: GlobalOptions, env: Mapping[str, str]) -> int:
@@ -43,29 +44,50 @@ def _answer(question: GuardQuestion, words: tuple[str, ...], options: GlobalOpti
             json.dump(not policy.trust_project, sys.stdout)
             return 0
         case AskYoungOnHost():
-            from safeinstall.releases.checks import too_young
-
-            policy = policy_at(question.root, options)
-            json.dump(too_young(policy, question.name, question.times, ()), sys.stdout)
-            return 0
+            return _tell_choices(question, options)
         case Screen():
-            json.dump(None, sys.stdout)
             return _screen(question, words, options, env)
 
 
-def _screen(question: Screen, words: tuple[str, ...], options: GlobalOptions, env: Mapping[str, str]) -> int:
-    """Judge by name the packages that are installed already, which may since have been reported or denied."""
-    from safeinstall.cli.outcomes import conclude
-    from safeinstall.install.outcome import Outcome
-    from safeinstall.releases.checks import forbidden
+def _tell_choices(question: AskYoungOnHost, options: GlobalOptions) -> int:
+    from safeinstall.releases.checks import choices
+    from safeinstall.releases.installed import installed_releases
+
+    def present() -> frozenset[tuple[str, str]]:
+        return installed_releases(question.folder) | installed_releases(question.root)
 
     policy = policy_at(question.root, options)
-    packages = manager_for(options, env).installed_in(question.folder)
-    if not packages:
-        cause = f"No lockfile says what is installed in {question.folder}."
-        raise StorageError(cause, "Delete that folder and try again.")
-    outcome = Outcome(words, question.folder, profile=policy.profile)
-    outcome = replace(outcome, findings=tuple(forbidden(policy, packages)), grants_file=str(user_policy_path()))
-    if outcome.findings:
-        conclude(outcome, policy, options)
+    json.dump(choices(policy, question.name, question.times, present)._asdict(), sys.stdout)
+    return 0
+
+
+def _screen(question: Screen, words: tuple[str, ...], options: GlobalOptions, env: Mapping[str, str]) -> int:
+    """Judge by name the packages that are installed already, which may since have been reported or denied.
+
+    Whether an advisory is about one of them takes more than its name, so that is left to an install through the gate.
+    """
+    from safeinstall.cli.outcomes import conclude
+    from safeinstall.install.outcome import Outcome
+    from safeinstall.releases.checks import denied
+    from safeinstall.releases.cooldown import deferral
+    from safeinstall.releases.malware import known_malware
+
+    policy = policy_at(question.root, options)
+    packages = _installed_in(question.folder, options, env) if question.folder else []
+    blocks = denied(policy, packages)
+    needs_gate = not blocks and bool(known_malware(policy, packages))
+    json.dump({"needs_gate": needs_gate}, sys.stdout)
+    findings = (*blocks, *map(deferral, question.picked))
+    if needs_gate or not findings:
+        return 0
+    outcome = Outcome(words, question.folder or question.root, profile=policy.profile)
+    outcome = replace(outcome, findings=findings, grants_file=str(user_policy_path()))
+    conclude(outcome, policy, options, silent=question.is_silent)
     return outcome.exit_code
+
+
+def _installed_in(folder: str, options: GlobalOptions, env: Mapping[str, str]) -> list[Package]:
+    packages = manager_for(options, env).installed_in(folder)
+    if not packages:
+        raise StorageError(f"No lockfile says what is installed in {folder}.", "Delete that folder and try again.")
+    return packages

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.approval import SourceChecks
@@ -11,24 +11,24 @@ from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.proofs import Proofs
 from safeinstall.core.identity.sources import Source
-from safeinstall.core.identity.tarballs import Tarball, TarballAnswer
+from safeinstall.core.identity.tarballs import Tarball
 from safeinstall.core.stage.staging import Staging
 from safeinstall.errors import ManagerError, Refused
 from safeinstall.install.checked_trees import CheckedTrees, finished_unchecked
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.script_gate import ScriptGate
-from safeinstall.managers.interface import Build, BuildQuery, Inputs, ScriptRequest
+from safeinstall.managers.interface import Build, BuildAnswers, BuildQuery, Inputs, ScriptRequest
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
 from safeinstall.releases.checks import (
+    Choices,
     ReleaseChecks,
     ReleaseQuery,
-    forbidden,
+    denied,
     judges_every_name,
-    too_young,
     unchecked_tarballs,
 )
-from safeinstall.releases.history import History
+from safeinstall.releases.malware import MalwareChecks, known_malware
 from safeinstall.scripts.results import ScriptResult
 
 
@@ -59,7 +59,9 @@ class InstallGate:
         self._ledger = ledger
         self._screens_packages = screen_packages
         self._sources = SourceChecks(policy, packages, inputs.declared, inputs.locked)
-        self._releases = ReleaseChecks(policy, packages, inputs.registries, inputs.locked, staging.on_host)
+        on_host = staging.on_host
+        self._releases = ReleaseChecks(policy, packages, inputs.registries, inputs.locked, on_host, inputs.layout.root)
+        self._malware = MalwareChecks(policy, packages, proofs, inputs.registries, on_host)
         self._checked = CheckedTrees()
         self._planned_sources: set[Source] = set()
 
@@ -88,60 +90,72 @@ class InstallGate:
 
     # The tree
 
-    def check_packages(self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False) -> list[str]:
-        self._identify(planned, from_disk=from_disk)
+    def check_packages(
+        self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False, left_out: Collection[str] = ()
+    ) -> list[str]:
+        self._identify(planned, from_disk=from_disk, left_out=left_out)
         self._checked.note_plan(tree)
         self._planned_sources.update(package.source for package in planned if package.source)
         return [package.path for package in planned if self._sources.undeclared_source(package)]
 
     def check_build(self, build: Build) -> BuildQuery:
-        self._identify(build.found, from_disk=True)
+        # Whether one that was found beside the plan is installed, its folder will tell.
+        self._identify(build.found, from_disk=True, left_out=[package.path for package in build.found])
         self._identify_unpacked(build.unpacked)
         self._scripts.expect(build.building)
         if not self._screens_packages:
             return BuildQuery(ReleaseQuery(), ())
         unpacked = [tarball.folder for tarball in build.unpacked]
+        self._ledger.add(self._malware.screen_arrivals())
+        namesakes = self._malware.namesakes(build.tree)
         needed = set(self._eligibility.to_prove(build.building))
+        needed.update(namesake.folder for namesake in namesakes)
         if unpacked and judges_every_name(self._policy):
             needed.update(unpacked)
         questions = self._proofs.questions_about([*unpacked, *sorted(needed)], needed=needed)
         self._ledger.add(self._releases.deferred(build.resolved))
-        return BuildQuery(self._releases.query(build.resolved), questions)
+        return BuildQuery(self._releases.query(build.resolved), questions, namesakes)
 
-    def check_releases(
-        self, query: BuildQuery, histories: Iterable[History], answers: Iterable[TarballAnswer], *, tree: str
-    ) -> None:
-        self._ledger.add(self._proofs.settle(query.tarballs, answers))
-        self._screen(self._proofs.suspects(query.tarballs))
+    def check_releases(self, query: BuildQuery, answers: BuildAnswers, *, tree: str) -> None:
+        self._ledger.add(self._proofs.settle(query.tarballs, answers.tarballs))
+        self._screen_names(self._proofs.suspects(query.tarballs))
+        self._ledger.add(self._malware.settle(query.namesakes, answers.listings))
         self._ledger.add(unchecked_tarballs(self._policy, self._proofs.unchecked(query.tarballs)))
-        self._ledger.add(self._releases.judge(query.releases, histories))
+        self._ledger.add(self._releases.judge(query.releases, answers.histories))
         self._checked.note_releases(tree)
 
     def finish_tree(self, tree: str) -> None:
         self._checked.require_one_of([tree])
+        self._ledger.add(self._malware.absent_from(tree))
 
     def cooldown_cutoff(self) -> float | None:
         if not self._policy.cooldown or not self._screens_packages:
             return None
         return time.time() - self._policy.cooldown
 
-    def too_young(self, name: str, times: Mapping[str, float]) -> list[str]:
-        return too_young(self._policy, name, times, self._inputs.locked().versions)
+    def choices(self, name: str, times: Mapping[str, float]) -> Choices:
+        return self._releases.choices(name, times)
 
-    def _identify(self, planned: Sequence[Planned], *, from_disk: bool) -> None:
-        self._screen(self._packages.add(planned, from_disk=from_disk))
+    def _identify(self, planned: Sequence[Planned], *, from_disk: bool, left_out: Collection[str]) -> None:
+        packages = self._packages.add(planned, from_disk=from_disk)
+        if self._screens_packages:
+            self._ledger.add(denied(self._policy, packages))
+            self._ledger.add(self._malware.screen([package.path for package in planned], left_out=left_out))
 
     def _identify_unpacked(self, tarballs: Sequence[Tarball]) -> None:
         """Name each package by its tarball, and check again any that the plan had called something else."""
         as_planned = self._packages.packages()
         self._ledger.add(self._proofs.take(tarballs))
-        renamed = []
+        renamed = {}
         for tarball in tarballs:
             package = self._packages.at(tarball.folder)
             if package is not None and package != as_planned.get(tarball.folder):
-                renamed.append(package)
+                renamed[tarball.folder] = package
                 self._check_real_source(tarball, package)
-        self._screen([*renamed, *self._proofs.copies_in(tarballs)])
+        if self._screens_packages:
+            self._ledger.add(denied(self._policy, list(renamed.values())))
+            self._ledger.add(self._malware.screen(renamed))
+        self._screen_names(list(self._proofs.copies_in(tarballs)))
 
     def _check_real_source(self, tarball: Tarball, package: Package) -> None:
         """Hold a package that was fetched from a repository or an address which no plan had shown."""
@@ -152,9 +166,10 @@ class InstallGate:
         if finding:
             self._ledger.add([finding])
 
-    def _screen(self, packages: Sequence[Package]) -> None:
+    def _screen_names(self, packages: Sequence[Package]) -> None:
+        """Block by names that packages give themselves, which can only count against them."""
         if self._screens_packages:
-            self._ledger.add(forbidden(self._policy, packages))
+            self._ledger.add([*denied(self._policy, packages), *known_malware(self._policy, packages)])
 
     # Sources other than a registry
 

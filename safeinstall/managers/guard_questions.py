@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from safeinstall.errors import ManagerError
 from safeinstall.managers.fields import Fields
+from safeinstall.releases.cooldown import Resolved
 
 
 class Refuse(NamedTuple):
@@ -26,13 +27,16 @@ class AskYoungOnHost(NamedTuple):
     root: str
     name: str
     times: dict[str, float]
+    folder: str  # Where the program that it belongs to would be installed, and may have been before.
 
 
 class Screen(NamedTuple):
-    """May the program that was installed in `folder` earlier still run for the project in `root`?"""
+    """May a program that is installed already run for the project in `root`?"""
 
     root: str
-    folder: str
+    folder: str | None  # Where it was installed to be run once. None if it is the project's own.
+    picked: list[Resolved]  # The choices that the cooldown has changed.
+    is_silent: bool
 
 
 GuardQuestion = Refuse | AskDistrust | AskYoungOnHost | Screen
@@ -55,7 +59,14 @@ def _parse(fields: Fields) -> GuardQuestion:
         case "distrust":
             return AskDistrust(fields.get("root", str))
         case "young":
-            return AskYoungOnHost(fields.get("root", str), fields.get("name", str), fields.numbers("times"))
+            times = fields.numbers("times")
+            return AskYoungOnHost(fields.get("root", str), fields.get("name", str), times, fields.get("folder", str))
         case "screen":
-            return Screen(fields.get("root", str), fields.get("folder", str))
+            folder = fields.get("folder", str) or None
+            picked = fields.each("picked", parse_resolved)
+            return Screen(fields.get("root", str), folder, picked, fields.get("silent", bool))
     raise ValueError("it is of no known kind")
+
+
+def parse_resolved(fields: Fields) -> Resolved:
+    return Resolved(fields.claim("name"), fields.claim("version"), fields.optional("passedOver", str))

@@ -5,7 +5,7 @@ each question goes to the `Gate`.
 """
 
 import socket
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -25,8 +25,10 @@ from safeinstall.core.stage.record import Difference, Record
 from safeinstall.core.stage.staging import ManagerFiles
 from safeinstall.managers.command import Classified, Command
 from safeinstall.policy.findings import Grant, Package
-from safeinstall.releases.checks import ReleaseQuery, Resolved
+from safeinstall.releases.checks import Choices, ReleaseQuery
+from safeinstall.releases.cooldown import Resolved
 from safeinstall.releases.history import History
+from safeinstall.releases.malware import Listing, Namesake
 from safeinstall.rules.nested import ManagerHabits
 from safeinstall.scripts.results import ScriptResult
 
@@ -71,6 +73,7 @@ class ScriptRequest(NamedTuple):
 class Build(NamedTuple):
     """What the manager has done since it last asked, and which packages' scripts are next."""
 
+    tree: str
     unpacked: Sequence[Tarball]
     found: Sequence[Planned]  # Packages that were not in the plan, such as bundled ones.
     resolved: Sequence[Resolved]
@@ -82,14 +85,26 @@ class BuildQuery(NamedTuple):
 
     releases: ReleaseQuery
     tarballs: Sequence[TarballQuestion]
+    namesakes: Sequence[Namesake] = ()  # For each, what two registries list.
+
+
+class BuildAnswers(NamedTuple):
+    """What the manager has found out for a `BuildQuery`. Whatever it could not is missing."""
+
+    histories: Sequence[History]
+    tarballs: Sequence[TarballAnswer]
+    listings: Sequence[Listing]
 
 
 class Gate(Protocol):
     """Decides. A method that objects records its findings, and may raise Refused. Any thread may call it."""
 
-    def check_packages(self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False) -> list[str]:
+    def check_packages(
+        self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False, left_out: Collection[str] = ()
+    ) -> list[str]:
         """Check the plan for the folder `tree`, before anything is fetched. Without this, nothing is committed.
 
+        `left_out` are the folders that the manager does not expect to fill on this machine.
         Returns the folders for which `check_unpacking` must be called.
         """
 
@@ -110,15 +125,13 @@ class Gate(Protocol):
     def cooldown_cutoff(self) -> float | None:
         """Return the time after which a release may be too young, if there is a cooldown."""
 
-    def too_young(self, name: str, times: Mapping[str, float]) -> list[str]:
-        """Return those of these versions that resolution should pass over."""
+    def choices(self, name: str, times: Mapping[str, float]) -> Choices:
+        """Return which of these versions resolution should pass over, and which ones the user has."""
 
     def check_build(self, build: Build) -> BuildQuery:
         """Check the tree before scripts run. The manager fetches what the query wants, and calls `check_releases`."""
 
-    def check_releases(
-        self, query: BuildQuery, histories: Iterable[History], answers: Iterable[TarballAnswer], *, tree: str
-    ) -> None:
+    def check_releases(self, query: BuildQuery, answers: BuildAnswers, *, tree: str) -> None:
         """Check the bytes, age and history of those releases. Without this, too, nothing is committed."""
 
     def finish_tree(self, tree: str) -> None:

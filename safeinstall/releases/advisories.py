@@ -120,7 +120,8 @@ def _malware_finding(package: Package, listings: list[_MalwareListing]) -> Findi
         subject=first.id,
         grant=Grant("trust", "advisories"),
         remedy="Remove it, or choose a version that the record does not name. "
-        "If it was ever installed without safeinstall, treat that machine's secrets as stolen.",
+        "If the public registry's package was ever installed without safeinstall, "
+        "treat that machine's secrets as stolen.",
     )
 
 

@@ -1,10 +1,11 @@
-"""The checks that need no script to run: the deny list, known malware, the cooldown and release anomalies."""
+"""The checks that need no script to run: the deny list, the cooldown and release anomalies."""
 
 import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from safeinstall.core.identity.index import PackageIndex
@@ -12,22 +13,13 @@ from safeinstall.core.identity.naming import self_named
 from safeinstall.core.identity.sources import Locked, Registries
 from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
 from safeinstall.core.redactor import scrub
-from safeinstall.policy.findings import Action, Finding, Grant, Package
+from safeinstall.policy.findings import Action, Finding, Package
 from safeinstall.policy.model import Policy
 from safeinstall.releases.advisories import Advisories
 from safeinstall.releases.anomalies import check_release
-from safeinstall.releases.cooldown import check_age
+from safeinstall.releases.cooldown import Resolved, check_age, deferral
 from safeinstall.releases.history import History, HistoryCache
-
-NameAndVersion = tuple[str, str]
-
-
-class Resolved(NamedTuple):
-    """A version that the package manager has just chosen."""
-
-    name: str
-    version: str
-    passed_over: str | None  # The newer one that it would have taken, but for the cooldown.
+from safeinstall.releases.installed import NameAndVersion, installed_releases
 
 
 class WantedHistory(NamedTuple):
@@ -46,7 +38,7 @@ class _Subject:
     folder: str
     package: Package
     registry: str
-    is_new: bool  # The project's lockfile did not have this version.
+    is_new: bool  # The user did not have this version, locked or installed.
     is_unpacked: bool
     has_scripts: bool
 
@@ -70,32 +62,37 @@ class ReleaseQuery:
         return list(missing.values())
 
 
-def too_young(policy: Policy, name: str, times: Mapping[str, float], locked: Collection[NameAndVersion]) -> list[str]:
-    """Return the versions that resolution should pass over. A locked one is kept, or `update` would downgrade."""
-    if not policy.cooldown:
-        return []
+class Choices(NamedTuple):
+    """What the cooldown tells the package manager about the versions of one package."""
+
+    too_young: list[str]  # To be passed over.
+    present: list[str]  # Locked or installed. Passing over a version must not lead to one below these.
+
+
+def choices(
+    policy: Policy, name: str, times: Mapping[str, float], present: Callable[[], Collection[NameAndVersion]]
+) -> Choices:
+    """Sort the versions that were published at these times. `present` is called only if one is in its cooldown."""
     cutoff = time.time() - policy.cooldown
     young = []
     for version, published in times.items():
-        if published <= cutoff or (name, version) in locked:
+        if not policy.cooldown or published <= cutoff:
             continue
         if "cooldown" not in policy.grants_for(Package(name, version)).trust:
             young.append(version)
-    return young
+    if not young:
+        return Choices([], [])
+    kept = sorted(version for its_name, version in present() if its_name == name)
+    return Choices([version for version in young if version not in kept], kept)
 
 
-def forbidden(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
-    """Return a finding for each package that is denied, or known to be malware."""
+def denied(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
+    """Return a finding for each package that is on the deny list."""
     findings = []
     if policy.deny.packages:
         for package in packages:
             if package.source != "project" and policy.denies(package):
                 findings.append(Finding("denied", "block", "is on the policy's deny list", package))
-    advisories = Advisories.open() if packages else None
-    if advisories:
-        for finding in advisories.check(packages):
-            if not (finding.package and "advisories" in policy.grants_for(finding.package).trust):
-                findings.append(finding)
     return findings
 
 
@@ -104,7 +101,7 @@ def denied_by_own_name(policy: Policy, package: Package, folder_on_host: str) ->
     if not policy.deny.packages or package.source in ("registry", "project"):
         return []
     own = self_named(read_manifest(folder_on_host), package.location)
-    return forbidden(policy, [replace(package, name=own.name, version=own.version)]) if own.name else []
+    return denied(policy, [replace(package, name=own.name, version=own.version)]) if own.name else []
 
 
 def judges_every_name(policy: Policy) -> bool:
@@ -136,15 +133,24 @@ class ReleaseChecks:
         registries: Registries,
         locked: Callable[[], Locked],
         on_host: Callable[[str], str],
+        root: str,
     ) -> None:
         self._policy = policy
         self._packages = packages
         self._registries = registries
         self._locked = locked
         self._on_host = on_host
+        self._installed = cache(partial(installed_releases, root))
         self._cache = HistoryCache()
         self._lock = threading.Lock()
         self._asked_about: set[_Subject] = set()
+        self._kept: set[NameAndVersion] = set()  # Too young, but offered to the manager since the user has them.
+
+    def choices(self, name: str, times: Mapping[str, float]) -> Choices:
+        answer = choices(self._policy, name, times, lambda: self._locked().versions | self._installed())
+        with self._lock:
+            self._kept.update((name, version) for version in answer.present if version in times)
+        return answer
 
     def deferred(self, resolved: Iterable[Resolved]) -> list[Finding]:
         """Return a warning for each version that was passed over for one that is now in the tree."""
@@ -153,7 +159,7 @@ class ReleaseChecks:
             return []
         # The manager also resolves versions that it then has no use for.
         used = {(package.name, package.version) for package in self._packages.packages().values()}
-        return [_deferral(choice) for choice in deferrals if (choice.name, choice.version) in used]
+        return [deferral(choice) for choice in deferrals if (choice.name, choice.version) in used]
 
     def query(self, resolved: Iterable[Resolved]) -> ReleaseQuery:
         """Return the releases that are yet to be checked."""
@@ -191,7 +197,7 @@ class ReleaseChecks:
             is_arriving = release in chosen or planned.is_pinned_by_a_dependency
             if is_unpacked and not self._packages.checkout_of(folder):
                 is_arriving = True
-            is_new = is_arriving and release not in self._locked().versions
+            is_new = is_arriving and release not in self._locked().versions and release not in self._kept
             age_matters = self._policy.cooldown and (has_scripts or self._policy.cooldown_locked == "all")
             if is_new or (has_scripts and is_unpacked) or age_matters:
                 yield _Subject(
@@ -236,9 +242,3 @@ class ReleaseChecks:
         return check_release(
             subject.package, history, tarball_scripts=scripts, tarball_gyp=builds_addon(folder), now=time.time()
         )
-
-
-def _deferral(choice: Resolved) -> Finding:
-    message = f"is still in its cooldown, so {choice.version} was taken instead"
-    passed_over = Package(choice.name, choice.passed_over or "")
-    return Finding("cooldown-deferred", "warn", message, passed_over, grant=Grant("trust", "cooldown"))

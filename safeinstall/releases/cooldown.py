@@ -1,7 +1,7 @@
 """Whether a release has been public long enough for others to have noticed something wrong with it."""
 
 import time
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.releases.history import LAST_TIME
@@ -10,6 +10,21 @@ _MINUTE = 60
 _HOUR = 60 * _MINUTE
 DAY = 24 * _HOUR
 _EXEMPTION = Grant("trust", "cooldown")
+
+
+class Resolved(NamedTuple):
+    """A version that the package manager has just chosen."""
+
+    name: str
+    version: str
+    passed_over: str | None  # The newer one that it would have taken, but for the cooldown.
+
+
+def deferral(choice: Resolved) -> Finding:
+    """Return the warning that a version was passed over."""
+    message = f"is still in its cooldown, so {choice.version} was taken instead"
+    passed_over = Package(choice.name, choice.passed_over or "")
+    return Finding("cooldown-deferred", "warn", message, passed_over, grant=_EXEMPTION)
 
 
 def check_age(

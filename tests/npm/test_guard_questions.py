@@ -6,13 +6,21 @@ import pytest
 
 from safeinstall.errors import ManagerError
 from safeinstall.managers.guard_questions import AskDistrust, AskYoungOnHost, Refuse, Screen, parse_question
+from safeinstall.releases.cooldown import Resolved
 
 ASKER = {"manager": "npm", "command": "exec"}
+PICKED = {"name": "a", "version": "1.0.0", "passedOver": "2.0.0"}
 QUESTIONS = [
     ({"op": "refuse", "cause": "No.", "remedy": "Stop."}, Refuse("No.", "Stop.")),
     ({"op": "distrust", "root": "/app"}, AskDistrust("/app")),
-    ({"op": "young", "root": "/app", "name": "a", "times": {"1.0.0": 5}}, AskYoungOnHost("/app", "a", {"1.0.0": 5.0})),
-    ({"op": "screen", "root": "/app", "folder": "/cache/x"}, Screen("/app", "/cache/x")),
+    (
+        {"op": "young", "root": "/app", "name": "a", "times": {"1.0.0": 5}, "folder": "/cache/x"},
+        AskYoungOnHost("/app", "a", {"1.0.0": 5.0}, "/cache/x"),
+    ),
+    (
+        {"op": "screen", "root": "/app", "folder": "/cache/x", "picked": [PICKED], "silent": False},
+        Screen("/app", "/cache/x", [Resolved("a", "1.0.0", "2.0.0")], is_silent=False),
+    ),
 ]
 
 

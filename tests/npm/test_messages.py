@@ -26,7 +26,8 @@ NODE = {
 }
 TARBALL = {"folder": "/a", "source": SOURCE, "downloaded": True, "hashes": ["sha1-a"], "nested": ["/a/node_modules/b"]}
 ANSWER = {"folder": "/a", "served": [], "listed": ["sha1-a"], "listedAddress": None, "isUnlisted": False}
-PLAN = {"op": "plan", "tree": "/app", "nodes": [NODE]}
+LISTING = {"registry": "r", "name": "a", "version": "1", "isAnswered": True, "hashes": [], "hasPublicMarks": False}
+PLAN = {"op": "plan", "tree": "/app", "nodes": [NODE], "leftOut": ["/app/node_modules/lib"]}
 SCRIPT = {"op": "script", "cwd": "/app", "event": "prepare", "command": "make", "env": {"A": "b"}}
 MESSAGES = [
     PLAN,
@@ -36,12 +37,20 @@ MESSAGES = [
     {"op": "clone", "url": "https://git.test/lib", "source": SOURCE, "checkout": "/cache/x"},
     {
         "op": "build",
+        "tree": "/app",
         "nodes": [NODE],
         "building": ["/a"],
         "unpacked": [TARBALL],
         "picked": [{"name": "a", "version": "1"}],
     },
-    {"op": "releases", "tree": "/app", "round": 1, "histories": [{"name": "lib"}], "answers": [ANSWER]},
+    {
+        "op": "releases",
+        "tree": "/app",
+        "round": 1,
+        "histories": [{"name": "lib"}],
+        "answers": [ANSWER],
+        "listings": [LISTING],
+    },
 ]
 
 
@@ -52,7 +61,7 @@ def parse(message):
 def test_a_message_becomes_a_record():
     source = Source("git", "github:team/lib", "main")
     planned = Planned("/app/node_modules/lib", "lib", "1.0.0", "", source, (source,), None, has_scripts=True)
-    assert parse(PLAN) == Plan("/app", [planned])
+    assert parse(PLAN) == Plan("/app", [planned], [planned.path])
     assert parse(SCRIPT) == RunScript("/app", "prepare", "make", {"A": "b"})
 
 

@@ -41,9 +41,9 @@ class Broker:
             case messages.Complete():
                 self._stage.complete()
             case messages.Plan():
-                return {"foreign": gate.check_packages(message.packages, tree=message.tree)}
+                return {"foreign": gate.check_packages(message.packages, tree=message.tree, left_out=message.left_out)}
             case messages.AskYoung():
-                return {"versions": gate.too_young(message.name, message.times)}
+                return gate.choices(message.name, message.times)._asdict()
             case messages.Resolve():
                 gate.check_source(message.source, message.name)
             case messages.Unpack():
@@ -60,7 +60,7 @@ class Broker:
                 return self._before_scripts(message)
             case messages.Histories():
                 query = self._queries.pop(message.round)
-                gate.check_releases(query, message.histories, message.answers, tree=message.tree)
+                gate.check_releases(query, message.answers, tree=message.tree)
             case messages.RunScript():
                 return self._run_script(message)
             case messages.Reified():
@@ -98,10 +98,12 @@ class Broker:
         query = self._gate.check_build(build)
         number = next(self._rounds)
         self._queries[number] = query
+        to_list = {release for namesake in query.namesakes for release in (namesake.own, namesake.public)}
         return {
             "round": number,
             "wanted": [wanted._asdict() for wanted in query.releases.wanted()],
             "questions": [_question_json(question) for question in query.tarballs],
+            "toList": [release._asdict() for release in sorted(to_list)],
             "alone": [folder for folder in build.building if self._gate.runs_alone(folder)],
         }
 

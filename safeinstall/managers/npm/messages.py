@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, get_args
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Source, SourceType
-from safeinstall.core.identity.tarballs import Tarball, TarballAnswer
+from safeinstall.core.identity.tarballs import RegistryRelease, Tarball, TarballAnswer
 from safeinstall.core.manifest import well_formed
 from safeinstall.errors import ManagerError
 from safeinstall.managers.fields import Fields, checked
-from safeinstall.managers.interface import Build
-from safeinstall.releases.checks import Resolved
-from safeinstall.releases.history import History, history_from_json
+from safeinstall.managers.guard_questions import parse_resolved
+from safeinstall.managers.interface import Build, BuildAnswers
+from safeinstall.releases.history import history_from_json
+from safeinstall.releases.malware import Listing
 
 _SOURCE_TYPES = get_args(SourceType)
 
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
 
     tree: str
     packages: list[Planned]
+    left_out: list[str]  # The folders that npm does not expect to fill.
 
 
 class AskYoung(NamedTuple):
@@ -84,8 +86,7 @@ class Histories(NamedTuple):
 
     tree: str
     round: int
-    histories: list[History]
-    answers: list[TarballAnswer]
+    answers: BuildAnswers
 
 
 class RunScript(NamedTuple):
@@ -164,8 +165,13 @@ def _answer(fields: Fields) -> TarballAnswer:
     )
 
 
-def _resolved(fields: Fields) -> Resolved:
-    return Resolved(fields.claim("name"), fields.claim("version"), fields.optional("passedOver", str))
+def _listing(fields: Fields) -> Listing:
+    return Listing(
+        release=RegistryRelease(fields.get("registry", str), fields.get("name", str), fields.get("version", str)),
+        is_answered=fields.get("isAnswered", bool),
+        hashes=frozenset(fields.texts("hashes")),
+        has_public_marks=fields.get("hasPublicMarks", bool),
+    )
 
 
 def _variables(variables: Mapping[str, object]) -> dict[str, str]:
@@ -187,7 +193,7 @@ def _parse(fields: Fields) -> Message:
         case "complete":
             return Complete()
         case "plan":
-            return Plan(fields.get("tree", str), fields.each("nodes", _planned))
+            return Plan(fields.get("tree", str), fields.each("nodes", _planned), fields.texts("leftOut"))
         case "young":
             return AskYoung(fields.get("name", str), fields.numbers("times"))
         case "resolve":
@@ -204,15 +210,16 @@ def _parse(fields: Fields) -> Message:
             return Pack(fields.get("path", str))
         case "build":
             return Build(
+                tree=fields.get("tree", str),
                 unpacked=fields.each("unpacked", _tarball),
                 found=fields.each("nodes", _planned),
-                resolved=fields.each("picked", _resolved),
+                resolved=fields.each("picked", parse_resolved),
                 building=fields.texts("building"),
             )
         case "releases":
             histories = [history_from_json(history) for history in fields.get("histories", list)]
-            answers = fields.each("answers", _answer)
-            return Histories(fields.get("tree", str), fields.get("round", int), histories, answers)
+            answers = BuildAnswers(histories, fields.each("answers", _answer), fields.each("listings", _listing))
+            return Histories(fields.get("tree", str), fields.get("round", int), answers)
         case "script":
             variables = _variables(fields.get("env", dict))
             command = well_formed(fields.get("command", str))

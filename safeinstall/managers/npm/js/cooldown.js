@@ -8,9 +8,10 @@ const RESOLVING = 'safeinstallResolving'
 // Patches npm to heed a cooldown.
 //
 //   cutoff                     only a version published after this time, in seconds, can be too young
-//   findTooYoung(name, times)  gets the publishing time of each such version, and returns the versions to hide
+//   findChoices(name, times)   gets the publishing time of each such version, and returns {too_young, present}:
+//                              the versions to hide, and those that the user has
 //   onPick(pick)               hears of every choice, as {name, version, registry, packument, passedOver}
-function enforceCooldown ({ cutoff, findTooYoung, onPick }) {
+function enforceCooldown ({ cutoff, findChoices, onPick }) {
   patchModule('pacote/lib/index.js', (pacote) => {
     wrap(pacote, 'manifest', (original, spec, options) => {
       const fullMetadata = options?.fullMetadata || !options?.offline // The short form has no times.
@@ -47,16 +48,29 @@ function enforceCooldown ({ cutoff, findTooYoung, onPick }) {
     if (!recent.has(firstChoice)) {
       return everything
     }
-    const hidden = await findTooYoung(fetcher.spec.name, Object.fromEntries(recent))
+    const { too_young: hidden, present } = await findChoices(fetcher.spec.name, Object.fromEntries(recent))
     if (!hidden.includes(firstChoice)) {
       return everything
     }
-    const aged = withoutVersions(packument, hidden, semver)
+    const floor = highestPresent(present, fetcher.spec, firstChoice, semver)
+    const lower = Object.keys(packument.versions).filter((version) => floor && isBelow(version, floor, semver))
+    const aged = withoutVersions(packument, [...hidden, ...lower], semver, floor)
     if (!versionPicked(fetcher, aged, pickManifest)) {
       return everything // Only a young version fits. npm takes it, and the broker holds the install with its age.
     }
     return { offered: aged, passedOver: firstChoice }
   }
+}
+
+// Returns the highest of the user's versions that the spec could mean, up to `ceiling`, or null.
+function highestPresent (present, spec, ceiling, semver) {
+  const takesAny = spec.type === 'tag' || spec.fetchSpec === '*'
+  const fitting = present.filter((version) => takesAny || semver.satisfies(version, spec.fetchSpec, { loose: true }))
+  return semver.maxSatisfying(fitting, `<=${ceiling}`, { includePrerelease: true })
+}
+
+function isBelow (version, other, semver) {
+  return Boolean(semver.valid(version)) && semver.lt(version, other)
 }
 
 // Returns when a version was published, in seconds, or null if the registry does not say.
@@ -90,16 +104,17 @@ function versionPicked (fetcher, packument, pickManifest) {
   }
 }
 
-// Returns the packument without the `hidden` versions. A tag on one of them moves down to the nearest that is left.
-function withoutVersions (packument, hidden, semver) {
+// Returns the packument without the `hidden` versions. A tag on one of them moves down to the nearest that is left,
+// or else to `floor`, which may be a prerelease.
+function withoutVersions (packument, hidden, semver, floor) {
   const versions = { ...packument.versions }
   for (const version of hidden) {
     delete versions[version]
   }
   const tags = {}
   for (const [tag, tagged] of Object.entries(packument['dist-tags'] ?? {})) {
-    const version = hidden.includes(tagged) ? nearestBelow(tagged, versions, semver) : tagged
-    if (version) {
+    const version = hidden.includes(tagged) ? nearestBelow(tagged, versions, semver) ?? floor : tagged
+    if (versions[version]) {
       tags[tag] = version
     }
   }

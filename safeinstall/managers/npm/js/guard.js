@@ -10,6 +10,7 @@ require('./host/path.js')
 require('./host/scripts.js')
 
 if (job.program) {
+  require('./host/npx-folder.js')
   require('./host/policy.js')
 }
 

@@ -15,13 +15,7 @@ patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
     if (!npxCache || !isNpxFolder(this.path, npxCache)) {
       refuseOnHost('install packages', 'Run `npm install` for that step.')
     }
-    const npxTarget = {
-      path: fs.realpathSync(this.path),
-      add,
-      options: { installLinks, allowDirectory, dryRun, packageLockOnly },
-    }
-    hasJustInstalled = true
-    return runSafeinstall(['--handed-over', JSON.stringify(npxTarget), 'npm', ...process.argv.slice(2)])
+    return fillNpxFolder(this.path, add, { installLinks, allowDirectory, dryRun, packageLockOnly })
   })
 
   wrap(Arborist.prototype, 'rebuild', () => {
@@ -29,11 +23,9 @@ patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
   })
 })
 
-// What npx installed earlier may since have been reported as malware, or denied.
 patchFunction('libnpmexec/lib/run-script.js', async (original, options) => {
-  const folder = findNpxFolder(options.binPaths, options.flatOptions.npxCache)
-  if (folder && !hasJustInstalled) {
-    ask('screen', { folder, root: current.config.localPrefix })
+  if (!hasJustInstalled) {
+    await screen(findNpxFolder(options.binPaths, options.flatOptions.npxCache), options.binPaths)
   }
   return original(options)
 })
@@ -48,6 +40,27 @@ patchFunction('lib/utils/update-workspaces.js', async (_original, { flatOptions,
     await runSafeinstall(args, { variables: flagsAsVariables(), afterFailure })
   }
 })
+
+function fillNpxFolder (folder, add, options) {
+  const npxTarget = { path: fs.realpathSync(folder), add, options, picked: current.passedOver }
+  hasJustInstalled = true
+  return runSafeinstall(['--handed-over', JSON.stringify(npxTarget), 'npm', ...process.argv.slice(2)])
+}
+
+// Has safeinstall look at what npx installed in `folder` earlier, which may since have been denied or reported as
+// malware, and tell of the versions that were passed over. With no folder, the program is the project's or a global one.
+async function screen (folder, binPaths) {
+  const isGlobal = !folder && binPaths.length > 0 // It was taken whatever version the cooldown led to.
+  const picked = isGlobal ? [] : current.passedOver
+  if (!folder && picked.length === 0) {
+    return
+  }
+  const { config } = current
+  const question = { root: config.localPrefix, folder: folder ?? '', picked, silent: config.flat.silent === true }
+  if (ask('screen', question).needs_gate) {
+    await fillNpxFolder(folder, [], { dryRun: false, packageLockOnly: false })
+  }
+}
 
 // Tells whether `folder` is one of those in which npx keeps a program and its dependencies.
 function isNpxFolder (folder, npxCache) {

@@ -19,6 +19,8 @@ const npmRoot = path.resolve(process.argv[1], '../..')
 const current = {
   command: null, // The full name of the command that the user gave.
   config: null, // npm's settings.
+  npxFolder: null, // Where npx keeps the packages that it was asked for. From npx-folder.js.
+  passedOver: [], // Each choice that the cooldown has changed, as {name, version, passedOver}. From policy.js.
 }
 
 module.exports = { job, userEnv, npmRoot, requireFromNpm: requireFrom(npmRoot), current }

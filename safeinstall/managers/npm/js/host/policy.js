@@ -19,10 +19,14 @@ patchModule('@npmcli/config/lib/index.js', (Config) => {
 
 enforceCooldown({
   cutoff: 0, // The policy has not been read yet, so any version may be too young.
-  findTooYoung (name, times) {
-    return ask('young', { name, times, root: current.config.localPrefix })
+  findChoices (name, times) {
+    return ask('young', { name, times, root: current.config.localPrefix, folder: current.npxFolder })
   },
-  onPick () {},
+  onPick ({ name, version, passedOver }) {
+    if (passedOver) {
+      current.passedOver.push({ name, version, passedOver })
+    }
+  },
 })
 
 // npm puts each node_modules/.bin around the folder that a program runs in first on its PATH.

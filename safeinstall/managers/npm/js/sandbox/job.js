@@ -7,7 +7,8 @@
 //   pins          settings that nothing may override
 //   caches        {user, shared}: the read-only caches
 //   cutoff        a version published after this time may be too young; null if there is no cooldown
-//   npxTarget     for npx, {path, add, options}: the folder to fill and the specs to add to it; otherwise null
+//   npxTarget     for npx, {path, add, options, picked}: the folder to fill, the specs to add to it and the choices
+//                 that the cooldown has changed; otherwise null
 //   isNested      whether one of the project's scripts asked for it
 //   monorepo      the project's folder, if it has workspaces
 //   globalPrefix  the real path of npm's global prefix

@@ -57,6 +57,18 @@ async function findListing ({ release, hashes, isNeeded }, npmOptions) {
   return listing
 }
 
+// Returns what a registry lists for each `{registry, name, version}`. See `Listing` in releases/malware.py.
+function findListings (releases, npmOptions) {
+  return mapFewAtOnce(releases, async (release) => {
+    const way = { preferOnline: true, fullMetadata: true }
+    const { packument, isAnswered } = await askRegistry(release, npmOptions, way)
+    const manifest = packument.versions?.[release.version]
+    const dist = manifest?.dist ?? {}
+    const hasPublicMarks = Boolean(dist.signatures?.length || dist['npm-signature'] || manifest?._npmOperationalInternal)
+    return { ...release, isAnswered, hashes: hashesOf(dist), hasPublicMarks }
+  })
+}
+
 function hashesOf ({ integrity, shasum }) {
   const hashes = hashesIn(integrity)
   if (typeof shasum === 'string') {
@@ -73,4 +85,4 @@ function hasAnyOf (hashes, others) {
   return hashes.some((hash) => others.includes(hash))
 }
 
-module.exports = { findPublished }
+module.exports = { findPublished, findListings }

@@ -7,8 +7,9 @@ const { patchModule, wrap } = require('../patch.js')
 const { ask } = require('./broker.js')
 const { describe } = require('./describe.js')
 const { job } = require('./job.js')
+const { foldersLeftOut } = require('./left-out.js')
 const { withOverlap } = require('./overlap.js')
-const { findPublished } = require('./published.js')
+const { findPublished, findListings } = require('./published.js')
 const { gatherHistories, rememberRelease } = require('./releases.js')
 const { watchExtraction } = require('./tarballs.js')
 
@@ -19,7 +20,7 @@ let latePlans = null // Settles once the broker has seen all that was added to t
 
 // What has happened since the last `build` message.
 let unpacked = []
-let picked = []
+let picked = [...job.npxTarget?.picked ?? []] // For npx, npm on the host has made the first choices.
 
 patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
   // `reify` calls this to work out the tree, and then goes on to fetch it.
@@ -68,9 +69,8 @@ patchModule('pacote/lib/index.js', (pacote) => {
 
 enforceCooldown({
   cutoff: job.cutoff ?? Infinity,
-  async findTooYoung (name, times) {
-    const answer = await ask('young', { name, times })
-    return answer.versions
+  findChoices (name, times) {
+    return ask('young', { name, times })
   },
   onPick ({ name, version, registry, packument, passedOver }) {
     picked.push({ name, version, passedOver })
@@ -80,7 +80,8 @@ enforceCooldown({
 
 // Has the broker check these nodes of the Arborist's tree, and notes which of them need leave to be fetched.
 async function sendPlan (arborist, nodes, descriptions = describePackages(nodes)) {
-  const answer = await ask('plan', { tree: arborist.path, nodes: descriptions })
+  const leftOut = foldersLeftOut(arborist, nodes)
+  const answer = await ask('plan', { tree: arborist.path, nodes: descriptions, leftOut })
   const foreignFolders = new Set(answer.foreign)
   for (const node of nodes) {
     if (foreignFolders.has(node.path)) {
@@ -137,6 +138,7 @@ async function beforeScripts (arborist, nodes) {
   // The rest of the tree is news under `rebuild`, which has no plan, and in the linked strategy's store.
   const wholeTree = nodes[0]?.root?.inventory?.values() ?? []
   const request = {
+    tree: arborist.path,
     nodes: describePackages(notYetDescribed(new Set([...building, ...wholeTree]))),
     building: building.map((node) => node.path),
     unpacked,
@@ -144,10 +146,11 @@ async function beforeScripts (arborist, nodes) {
   }
   unpacked = []
   picked = []
-  const { round, wanted, questions, alone } = await ask('build', request)
+  const { round, wanted, questions, toList, alone } = await ask('build', request)
   const histories = await gatherHistories(wanted, arborist.options)
   const answers = await findPublished(questions, arborist.options)
-  await ask('releases', { tree: arborist.path, round, histories, answers })
+  const listings = await findListings(toList, arborist.options)
+  await ask('releases', { tree: arborist.path, round, histories, answers, listings })
   return alone
 }
 
