@@ -165,6 +165,7 @@ def _make_choice(key: str, findings: Sequence[Finding], outcome: Outcome, sugges
         else:
             grants.append(grant)
     grants += _next_needs(key, needed, scripts, suggestions)
+    grants = [grant for grant in grants if grant.kind != "read" or Grant("write", grant.value) not in grants]
     allow = Amendment(key, tuple(distinct(grants)), ignore=tuple(distinct(ignore)))
     reveal = Amendment(key, tuple(kept_back)) if kept_back else None
     return Choice(key, tuple(findings), allow, deny, skip, reveal, outcome.grants_file)

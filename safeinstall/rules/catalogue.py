@@ -46,6 +46,7 @@ RULES = {
     "unknown-age": "The registry did not say when a version was published.",
     "release-anomaly": "A release differs from earlier ones in a way that hijacked releases do.",
     "known-malware": "An OSV advisory lists this version as malware.",
+    "advisory-elsewhere": "An advisory names a package that is not installed here, or another registry's namesake.",
     "modified": "node_modules is not what passed.",
     "ignored-setting": "A setting was not applied.",
     "no-sandbox": "No sandbox could be started, or one died.",

@@ -99,6 +99,7 @@ class ScriptFacts:
         """The area of each known folder, by its path with a closing slash, longest first."""
         # Where two are the same folder, the later one counts.
         areas = dict(_FIXED_AREAS)
+        areas.setdefault(self.places.top, "home")  # The rest of the repository is the user's, even in /tmp or /opt.
         areas[self.places.home] = "home"
         areas[self.places.project] = "project"
         areas[self.places.git] = "git"

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from safeinstall.policy.findings import NEEDS_VARIABLE, Finding, grant_for
+from safeinstall.files import is_within
+from safeinstall.policy.findings import NEEDS_VARIABLE, Finding, Grant, grant_for
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.nested import NestedCommand, folder_in_words
@@ -181,4 +182,6 @@ def check_dropped(facts: ScriptFacts, event: Event, path: str, *, detached: bool
     if detached:
         return Finding("dropped-program", "block", f"wrote {short}, then ran it detached", subject=short)
     grant = grant_for("exec", posixpath.basename(path))
+    if is_within(path, "/tmp") and facts.area(path) == "tmp":
+        grant = Grant("exec", "/tmp/*")  # There the name is often made up anew in each run.
     return Finding("dropped-program", "hold", f"wrote {short}, then ran it", subject=short, grant=grant)

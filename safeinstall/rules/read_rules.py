@@ -34,7 +34,7 @@ def check_read(facts: ScriptFacts, path: str, program: Program | None, *, found:
         return _blanked_read(facts, path, area)
     if _is_credential(facts, path, found=found):
         return _blocked_read(facts, "decoy-read", path, "where credentials are kept")
-    if area in ("own", "modules") or _is_private_tmp(facts, path):
+    if area in ("own", "modules", "tmp"):
         return None
     if _often_holds_tokens(facts, path):
         return _grantable_read(facts, "decoy-read", "hold", path, "which often holds tokens")
@@ -147,11 +147,6 @@ def _check_secret_folder(facts: ScriptFacts, path: str) -> Finding | None:
     return Finding("blanked-secret", "warn", message, subject=short, grant=grant_for("read", short))
 
 
-def _is_private_tmp(facts: ScriptFacts, path: str) -> bool:
-    """Whether it is in /tmp, and no part of a repository that lies there."""
-    return facts.area(path) == "tmp" and not facts.places.is_beside_project(path)
-
-
 def _missed_modules(facts: ScriptFacts, path: str) -> str | None:
     """Return the hidden node_modules above a `file:` folder that `path` is in. A monorepo keeps packages there."""
     holder, in_modules, _ = f"{path}/".partition("/node_modules/")
@@ -184,7 +179,7 @@ def _check_failed_open(facts: ScriptFacts, path: str) -> Finding | None:
 def _is_missed(facts: ScriptFacts, path: str) -> bool:
     """Whether `path` is a real file that the sandbox hides, and that the user should hear about."""
     area = facts.area(path)
-    if area not in ("project", "home", "system", "tmp") or _is_private_tmp(facts, path):
+    if area not in ("project", "home", "system"):
         return False
     if area == "system" and path in facts.system_folders:
         return False

@@ -1,6 +1,7 @@
 """Installs that the project's own scripts start: they go through the gate, in the same transaction."""
 
 import json
+import shutil
 
 import pytest
 
@@ -15,14 +16,19 @@ libc = ctypes.CDLL("librt.so.1")
 timer = ctypes.c_void_p()
 assert libc.timer_create(1, struct.pack("qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer)) == 0
 assert libc.timer_settime(timer, 0, struct.pack("4q", 0, 50_000_000, 0, 50_000_000), None) == 0
+def moments_until(is_done):
+    moments = []
+    while not is_done():
+        moments.append(time.time())
+        time.sleep(0.005)
+    return [*moments, time.time()]
+soon = time.time() + 0.3
+json.dump(moments_until(lambda: time.time() > soon), open("control", "w"))
 line = socket.create_connection(("127.0.0.1", int(open("/run/safeinstall/nested-port").read())))
 root = os.path.abspath("client")
 request = {"command": "install", "args": [], "root": root, "cwd": root, "flags": {}, "variables": {}}
 line.sendall(json.dumps(request).encode() + b"\\n")
-moments = []
-while not select.select([line], [], [], 0.005)[0]:
-    moments.append(time.time())
-json.dump([*moments, time.time()], open("moments", "w"))
+json.dump(moments_until(lambda: select.select([line], [], [], 0)[0]), open("moments", "w"))
 """
 
 
@@ -69,7 +75,7 @@ def test_a_private_registry_works_and_the_script_sees_no_token(world):
 
     result = world.safeinstall("npm", "install", env=env)
 
-    assert result.code == 0 and result.rules == {"blanked-secret"}, result
+    assert result.code == 0 and result.rules == {"blanked-secret", "withheld-variable"}, result
     assert "added 1 package" in world.read("seen")
     assert token not in world.read("seen") + world.read("docs/node_modules/@acme/inner/seen") + result.report_text
     assert world.safeinstall("verify", cwd="docs", env=env).code == 0
@@ -97,12 +103,13 @@ def test_a_script_chooses_no_registry_source_or_folder_of_its_own(world):
     tarball = elsewhere.publish("inner").url
     world.publish("inner")
     world.write("~/other/package.json", {"name": "other"})
-    for folder in "abc":
+    for folder in "abcd":
         client(world, folder)
     steps = [
         f"(cd a && npm i inner --registry {elsewhere.url})",
         f"(cd b && npm i {tarball})",
         f"(cd c && echo registry={elsewhere.url} > .npmrc && npm i inner && rm .npmrc)",
+        "(cd d && npm i inner '--tag=$NPM_TOKEN')",
         f"npm i inner --prefix {world.home}/other",
     ]
     world.manifest(scripts={"postinstall": "; ".join(steps)})
@@ -111,9 +118,15 @@ def test_a_script_chooses_no_registry_source_or_folder_of_its_own(world):
 
     assert result.code == 75 and elsewhere.paths == [], result
     found = {(finding["rule"], finding["subject"]) for finding in holds(result)}
-    expected = {("nested-install", "a"), ("undeclared-source", tarball), ("nested-install", "~/other")}
+    expected = {
+        ("nested-install", "a"),
+        ("nested-install", "d"),
+        ("undeclared-source", tarball),
+        ("nested-install", "~/other"),
+    }
     assert found == {*expected, ("persistence", "c/.npmrc")}, result
-    assert world.npm("install").code == 0 and elsewhere.paths
+    world.npm("install")
+    assert elsewhere.paths, "the control"
 
 
 @pytest.mark.local
@@ -134,6 +147,35 @@ def test_a_script_lends_no_code_to_a_grant_in_a_nested_install(world):
     assert [world.read(f"{folder}/node_modules/granted/got") for folder in ("left", "changed")] == ["k\n", "\n"]
 
 
+@pytest.mark.local
+def test_the_lock_lists_nested_packages_that_are_installed_and_strict_allows_them(world):
+    world.publish("inner", scripts=BUILDS)
+    client(world, dependencies={"inner": "1"})
+    world.manifest(scripts={"postinstall": "cd client && npm install"})
+    assert world.safeinstall("--profile", "strict", "npm", "install").code == 0
+
+    assert world.safeinstall("lock").code == 0
+
+    assert list(json.loads(world.read("safeinstall.lock"))["packages"]) == [".", "inner"]
+    assert world.path("client/node_modules/inner/built").exists()
+
+
+@pytest.mark.local
+def test_a_copy_of_npm_in_the_project_goes_through_the_gate_too(world):
+    world.publish("inner")
+    client(world, dependencies={"inner": "1"})
+    shutil.copytree(world.toolchain.npm.resolve().parents[1], world.path("vendor/npm"), symlinks=True)
+    world.path("node_modules/.bin").mkdir(parents=True)
+    world.path("node_modules/.bin/npm").symlink_to("../../vendor/npm/bin/npm-cli.js")
+    world.policy({"project": {"ignore": ["~/.npmrc"]}})  # Only the registry's npm may read the decoy unasked.
+    world.manifest(scripts={"postinstall": "command -v npm > which; npm install --prefix client"})
+
+    result = world.safeinstall("npm", "install")
+
+    assert result.code == 0 and world.read("which").endswith("node_modules/.bin/npm\n"), result
+    assert world.path("client/node_modules/inner").is_dir()
+
+
 def test_a_script_is_held_still_while_its_install_runs(world):
     world.publish("inner", scripts={"postinstall": "date +%s.%N > began; sleep 0.3; date +%s.%N > ended"})
     client(world, dependencies={"inner": "1"})
@@ -146,6 +188,8 @@ def test_a_script_is_held_still_while_its_install_runs(world):
     began, ended = (float(world.read(f"client/node_modules/inner/{name}")) for name in ("began", "ended"))
     moments = json.loads(world.read("moments"))
     assert [moment for moment in moments if began < moment < ended] == []
+    waited = json.loads(world.read("control"))
+    assert any(waited[0] + 0.01 < moment < waited[-1] - 0.01 for moment in waited), "unpaused, it does note moments"
     assert moments[-1] > ended
 
 

@@ -59,3 +59,25 @@ def test_one_printed_command_gives_a_failed_script_its_variables_and_files(world
         ("beggar", "DEPLOY_TOKEN", None),
         ("beggar", "node_modules/beggar/names", None),
     ]
+
+
+def test_a_tool_on_the_path_and_a_folder_beside_the_project_come_without_their_secrets(world):
+    world.write("~/code/gen/package.json", {"bin": {"gen": "cli.js"}})
+    world.write("~/code/gen/cli.js", "#!/usr/bin/env node\nconsole.log(require('./word.json'))\n")
+    world.write("~/code/gen/word.json", '"made"')
+    world.path("~/bin").mkdir()
+    world.path("~/bin/gen").symlink_to("../code/gen/cli.js")
+    for folder in ("~/code/gen", "shared"):
+        world.write(f"{folder}/.env", SECRET)
+    steps = "gen > made && (cat ~/code/gen/.env ../shared/.env > seen; true)"
+    world.write("web/package.json", {"scripts": {"prepare": steps}})
+    world.git("init")
+    world.write("web/safeinstall.yaml", "version: 1\nproject: {read: ../shared, ignore: '/**/.env'}\n")
+    world.env["PATH"] += f":{world.home}/bin"
+
+    assert world.safeinstall("npm", "install", cwd="web").code == 127
+    assert "exec gen" in world.safeinstall("allow", "--last", cwd="web").stderr
+    settled = world.safeinstall("npm", "install", cwd="web")
+
+    assert (settled.code, world.read("web/made"), world.read("web/seen")) == (0, "made\n", ""), settled
+    assert world.npm("install", cwd="web").code == 0 and world.read("web/seen") == SECRET * 2

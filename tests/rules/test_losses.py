@@ -6,10 +6,11 @@ import pytest
 
 from safeinstall.policy.findings import Finding, Grant
 from safeinstall.policy.model import Grants
+from safeinstall.policy.places import Places
 from safeinstall.rules.facts import SourceText
 from safeinstall.rules.mentions import is_set_by, named_in_code, named_in_output
 from safeinstall.trace.events import Event
-from tests.rules.made_up import APP, DEPENDENCY, HOME, MODULES, NPM, OWN, PROJECT, do, judged, lookup
+from tests.rules.made_up import APP, DEPENDENCY, HOME, MODULES, NPM, OWN, PROJECT, do, judged, lookup, verdicts
 
 TOP = f"{HOME}/code"
 WITHHELD = {"API_URL": False, "PORT": False, "VITE_KEY": False, "DEPLOY_TOKEN": True, "GITHUB_TOKEN": True}
@@ -289,3 +290,10 @@ def test_a_failure_after_being_kept_offline_is_explained():
     offline = replace(DEPENDENCY, grants=Grants(offline=True))
     assert "files.example" in obstacles(lookup("files.example"), "", offline)
     assert obstacles(lookup("files.example"), None, offline) == ""
+
+
+@pytest.mark.parametrize("top", ["/tmp/repo", "/opt/repo", "/usr/src/repo", f"{HOME}/repo"])
+def test_a_write_beside_the_project_holds_wherever_the_repository_lies(top):
+    facts = replace(PROJECT, folder=f"{top}/app", places=Places(f"{top}/app", HOME, f"{top}/.git", top=top))
+    assert verdicts([do("create", f"{top}/shared/made", "ENOENT")], facts) == "hold stray-write"
+    assert verdicts([do("create", "/tmp/made")], facts) == ""
