@@ -10,15 +10,18 @@ from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding
 from safeinstall.policy.load import FILE_NAME, user_policy_path
 from safeinstall.report.history import last_run
+from safeinstall.report.next_steps import again
 from safeinstall.report.refusal import pasteable
 from safeinstall.report.remedies import Choice, choices, grant_command
 from safeinstall.report.terminal import distinct, sentence, shown, write_lines
 from safeinstall.report.wanted import wanted_by_failed_project
 
 _MOST_LISTED = 10
-_NOT_HELD = {  # By verdict: how the install ended, and what to do.
+_NOT_HELD = {  # By ending: how the install ended, and what to do.
     "pass": ("was not held", "To grant something else, name it: safeinstall allow PACKAGE --host HOST."),
     "blocked": ("was blocked, and this command lifts no block", "See why: safeinstall explain"),
+    "failed": ("failed, and was not held", "See which script failed, if one did: safeinstall explain"),
+    "interrupted": ("was interrupted", "Run it again."),
     "error": ("ended in an error", "See which: safeinstall explain"),
 }
 
@@ -44,7 +47,7 @@ def allow_last(root: Path, options: GlobalOptions, *, is_users: bool) -> None:
     if still_held:
         write_lines(_lines_for(still_held, offered))
     elif is_heeded:
-        write_lines(["Now run the install again."])
+        write_lines([f"Now {again(outcome)}." if outcome.is_trial else "Now run the install again."])
 
 
 def _last_run(root: Path) -> Outcome:
@@ -62,7 +65,7 @@ def _last_run(root: Path) -> Outcome:
 def _require_hold(outcome: Outcome) -> None:
     if outcome.verdict == "held":
         return
-    ending, remedy = _NOT_HELD[outcome.verdict]
+    ending, remedy = _NOT_HELD[outcome.ending]
     if outcome.verdict == "pass":
         write_lines(_warnings_with_grants(outcome))
     raise UsageError(f"There is no hold to act on: the last install here {ending}.", remedy)

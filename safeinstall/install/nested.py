@@ -84,6 +84,7 @@ class NestedInstalls:
 
         began = time.time_ns()
         ended = staged.run_manager()
+        transaction.effects.note_nested_install(staged.layout.root)
         self.skipped += staged.skipped(ended)
         if ended.succeeded and not nesting.cancel.is_set():
             staged.gate.require_all_checks()

@@ -101,6 +101,7 @@ class StagedInstall:
             ledger=ledger,
             runner=self._script_runner,
             leave_out=options.leave_out,
+            effects=transaction.effects,
             cancel=self._sandbox.cancel,
         )
         self.gate = InstallGate(

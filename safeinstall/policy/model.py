@@ -103,6 +103,7 @@ class PackageEntry:
     selector: str
     grants: Grants
     suggest: Grants = _NO_GRANTS  # What it is known to need. Never granted unasked.
+    is_built_in: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,9 +135,11 @@ class Policy:
         entries = self._entries_for(package)
         if not entries:
             return _NO_GRANTS
-        grants = entries[0].grants
-        for entry in entries[1:]:
+        grants = _NO_GRANTS
+        for entry in entries:
             grants = merged(grants, entry.grants)
+            if entry.is_built_in:
+                grants = merged(grants, _in_subproject(entry.grants, package))
         if package.doubt:
             # What is left opens nothing. The checks on a release concern its name, whatever is in the folder.
             return Grants(skip=grants.skip, trust=grants.trust & {"cooldown", "anomalies", "advisories"})
@@ -172,6 +175,19 @@ class Policy:
                 if package_matches(entry.selector, package):
                     matching.append(entry)
         return matching
+
+
+def _in_subproject(grants: Grants, package: Package) -> Grants:
+    """Return the relative paths of these grants, moved to the subfolder in whose node_modules the package lies."""
+    folder, found, _ = f"/{package.location}".partition("/node_modules/")
+    folder = folder.removeprefix("/")
+    if not found or not folder or "*" in folder or folder.startswith((".", "~", "/")):
+        return _NO_GRANTS
+
+    def moved(paths: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(f"{folder}/{path}" for path in paths if not path.startswith(("~", "/")))
+
+    return Grants(read=moved(grants.read), write=moved(grants.write), ignore=moved(grants.ignore))
 
 
 def _is_within_any(path: str, folders: tuple[str, ...]) -> bool:

@@ -184,7 +184,7 @@ def _parse_known_packages(value: object) -> tuple[PackageEntry, ...]:
         selector = _parse_under(key, values.selector, key)
         fields = _parse_under(key, _parse_known_fields, item)
         suggest = fields.pop("suggest", Grants())
-        entries.append(PackageEntry(selector, Grants(**fields), suggest))
+        entries.append(PackageEntry(selector, Grants(**fields), suggest, is_built_in=True))
     return tuple(entries)
 
 

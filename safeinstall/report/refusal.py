@@ -4,11 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from safeinstall.errors import EXIT_INTERRUPTED
 from safeinstall.files import is_within
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding
 from safeinstall.report.commands import ALLOW_LAST
+from safeinstall.report.next_steps import again
 from safeinstall.report.remedies import Choice, Suggestions, choices, distinct_remedies, grant_command
 from safeinstall.report.terminal import UNTRUSTED, counted, distinct, listed, paint, sentence, shown, wrapped
 
@@ -31,7 +31,7 @@ def project_state(outcome: Outcome) -> str:
 def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
     """Yield the screen for an outcome that is no pass: the findings that decided it, and what to do next."""
     verdict = outcome.verdict
-    if verdict == "error" and outcome.failure_exit == EXIT_INTERRUPTED:
+    if outcome.ending == "interrupted":
         yield f"safeinstall: interrupted. {project_state(outcome)}"
         return
     command = shown(" ".join(outcome.command).strip(), 30)
@@ -41,7 +41,7 @@ def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
     findings = [finding for finding in distinct(outcome.findings) if finding.action == action]
     if verdict == "held":
         offered = choices(outcome, suggestions)
-        yield from _holds(findings, offered)
+        yield from _holds(findings, offered, again(outcome))
         yield from _all_at_once(outcome, offered)
     elif verdict == "blocked":
         yield from _evidence(findings)
@@ -147,7 +147,7 @@ def _block_advice(outcome: Outcome, finding: Finding) -> Iterator[str]:
         yield _label() + pasteable(grant_command(outcome, finding) or "")
 
 
-def _holds(findings: Sequence[Finding], offered: Sequence[Choice]) -> Iterator[str]:
+def _holds(findings: Sequence[Finding], offered: Sequence[Choice], repeat: str) -> Iterator[str]:
     """Yield each choice with its commands, then the holds that no choice answers, then how to go on."""
     for choice in offered[:_MOST_CHOICES]:
         yield from _choice(choice)
@@ -165,7 +165,7 @@ def _holds(findings: Sequence[Finding], offered: Sequence[Choice]) -> Iterator[s
 
     if offered:
         yield ""
-        yield from _how_to_choose(offered)
+        yield from _how_to_choose(offered, repeat)
 
 
 def _choice(choice: Choice) -> Iterator[str]:
@@ -196,14 +196,14 @@ def _has_own_denial(choice: Choice) -> bool:
     return choice.deny is not None and choice.deny != choice.allow
 
 
-def _how_to_choose(offered: Sequence[Choice]) -> Iterator[str]:
+def _how_to_choose(offered: Sequence[Choice], repeat: str) -> Iterator[str]:
     if any(map(_has_own_denial, offered)):
-        yield "For each package, run one of its commands; then install again. `deny` runs the"
+        yield f"For each package, run one of its commands; then {repeat}. `deny` runs the"
         yield "script without that access and stops asking. `skip` never runs the script."
     elif any(choice.skip for choice in offered):
-        yield "For each package, choose one way; then install again. `skip` never runs the script."
+        yield f"For each package, choose one way; then {repeat}. `skip` never runs the script."
     else:
-        yield "If you accept that, run the `allow` command and install again."
+        yield f"If you accept that, run the `allow` command and {repeat}."
 
 
 def _all_at_once(outcome: Outcome, offered: Sequence[Choice]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.install.outcome import Outcome, SkippedScript
 from safeinstall.policy.findings import Finding
+from safeinstall.report.next_steps import undecided_lines
 from safeinstall.report.refusal import pasteable, project_state, refusal_lines
 from safeinstall.report.remedies import Suggestions, distinct_remedies, grant_command, no_suggestions
 from safeinstall.report.terminal import counted, distinct, listed, paint, sentence, shown, wrapped, write_lines
@@ -88,6 +89,7 @@ def _pass_lines(outcome: Outcome) -> Iterator[str]:
     yield from _notable(outcome)
     yield from _scripts(scripts)
     yield from _skipped(outcome.skipped)
+    yield from undecided_lines(outcome)
     yield from _warnings(outcome)
     if has_unexplained_failure(outcome):
         yield from wrapped("  ", UNEXPLAINED_FAILURE)

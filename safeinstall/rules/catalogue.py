@@ -48,6 +48,7 @@ RULES = {
     "known-malware": "An OSV advisory lists this version as malware.",
     "advisory-elsewhere": "An advisory names a package that is not installed here, or another registry's namesake.",
     "modified": "node_modules is not what passed.",
+    "unchecked-cache": "A tool's cache in node_modules was not checked, so `verify` does not vouch for it.",
     "ignored-setting": "A setting was not applied.",
     "no-sandbox": "No sandbox could be started, or one died.",
     "incomplete-trace": "The evidence is unreadable or incomplete.",

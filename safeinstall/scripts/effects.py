@@ -19,6 +19,7 @@ class ScriptEffects:
         self._changed_modules: set[str] = set()
         self._git_changes: dict[str, list[str]] = {}
         self._authors: dict[str, list[Script]] = {}
+        self._nested_roots: set[str] = set()
 
     def next_script(self) -> tuple[int, Path]:
         """Return a number for a script, and the folder for its trace."""
@@ -40,6 +41,16 @@ class ScriptEffects:
             self._git_changes.update(git_changes)
             for path in real_paths:
                 self._authors.setdefault(path, []).append(script)
+
+    def note_nested_install(self, root: str) -> None:
+        """Take the root of a nested install that has ended."""
+        with self._lock:
+            self._nested_roots.add(root)
+
+    def nested_roots(self) -> frozenset[str]:
+        """Return the folders in which a script has had packages installed, and so may have had some replaced."""
+        with self._lock:
+            return frozenset(self._nested_roots)
 
     def changed_modules(self) -> frozenset[str]:
         """Return the real paths in a node_modules that scripts have changed."""
