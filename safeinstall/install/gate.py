@@ -216,5 +216,8 @@ class InstallGate:
     def run_script(self, request: ScriptRequest) -> ScriptResult:
         return self._scripts.run(request)
 
+    def note_undecided(self, packages: Sequence[str]) -> None:
+        self._ledger.note_undecided(self._inputs.layout, packages)
+
     def fail(self, error: Exception) -> None:
         self._ledger.fail(error)

@@ -145,6 +145,9 @@ class Gate(Protocol):
 
     def run_script(self, request: ScriptRequest) -> ScriptResult: ...
 
+    def note_undecided(self, packages: Sequence[str]) -> None:
+        """Note, for the report, the packages whose scripts the project's `ScriptApprovals` neither allow nor deny."""
+
     def fail(self, error: Exception) -> None:
         """End the install with no verdict."""
 

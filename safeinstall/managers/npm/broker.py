@@ -66,6 +66,9 @@ class Broker:
             case messages.Reified():
                 gate.finish_tree(message.tree)
                 self.has_reified |= not is_within(message.tree, self._checkouts)
+            case messages.Undecided():
+                if self._invocation.installs_project:  # No other install heeds a project's list.
+                    gate.note_undecided(message.packages)
             case messages.StraySpawn():
                 cause = f"npm tried to start {message.program}, which is no lifecycle script."
                 raise ManagerError(cause, "Please report this.")

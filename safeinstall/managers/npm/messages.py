@@ -102,6 +102,12 @@ class Reified(NamedTuple):
     tree: str
 
 
+class Undecided(NamedTuple):
+    """npm is about to say that `allowScripts` does not cover these packages."""
+
+    packages: list[str]
+
+
 class StraySpawn(NamedTuple):
     """The hook has stopped npm from starting a program that is no lifecycle script."""
 
@@ -116,7 +122,7 @@ class Unwritten(NamedTuple):
 
 Message = (
     Ready | Plan | AskYoung | Resolve | Unpack | ListRefs | Clone | FetchArchive | Pack | Build | Histories | RunScript
-    | Reified | StraySpawn | Unwritten | Complete
+    | Reified | StraySpawn | Unwritten | Complete | Undecided
 )  # fmt: skip
 
 
@@ -226,6 +232,8 @@ def _parse(fields: Fields) -> Message:
             return RunScript(fields.get("cwd", str), fields.get("event", str), command, variables)
         case "reified":
             return Reified(fields.get("path", str))
+        case "undecided":
+            return Undecided(fields.texts("packages"))
         case "stray":
             return StraySpawn(fields.get("program", str))
         case "unwritten":

@@ -18,6 +18,7 @@ require('./sandbox/programs.js')
 require('./sandbox/cache.js')
 require('./sandbox/write-errors.js')
 require('./sandbox/sketch.js')
+require('./sandbox/undecided.js')
 
 // The modules of npm that bring in every patched file. Any install loads them anyway.
 const entries = ['@npmcli/arborist', 'pacote']
