@@ -102,7 +102,7 @@ class InstallGate:
         # Whether one that was found beside the plan is installed, its folder will tell.
         self._identify(build.found, from_disk=True, left_out=[package.path for package in build.found])
         self._identify_unpacked(build.unpacked)
-        self._scripts.expect(build.building)
+        self._scripts.expect(build.held_back)
         if not self._screens_packages:
             return BuildQuery(ReleaseQuery(), ())
         unpacked = [tarball.folder for tarball in build.unpacked]
@@ -114,7 +114,7 @@ class InstallGate:
             needed.update(unpacked)
         questions = self._proofs.questions_about([*unpacked, *sorted(needed)], needed=needed)
         self._ledger.add(self._releases.deferred(build.resolved))
-        return BuildQuery(self._releases.query(build.resolved), questions, namesakes)
+        return BuildQuery(self._releases.query(build.resolved, build.tree), questions, namesakes)
 
     def check_releases(self, query: BuildQuery, answers: BuildAnswers, *, tree: str) -> None:
         self._ledger.add(self._proofs.settle(query.tarballs, answers.tarballs))

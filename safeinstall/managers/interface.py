@@ -78,6 +78,7 @@ class Build(NamedTuple):
     found: Sequence[Planned]  # Packages that were not in the plan, such as bundled ones.
     resolved: Sequence[Resolved]
     building: Sequence[str]
+    held_back: Sequence[str]  # Those among them whose scripts a setting of the manager's keeps from running.
 
 
 class BuildQuery(NamedTuple):

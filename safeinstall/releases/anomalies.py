@@ -85,7 +85,9 @@ def _registry_reports_scripts(history: History) -> bool:
 
 
 def _has_details(release: Release) -> bool:
-    return any((release.scripts, release.gypfile, release.publisher, release.provenance))
+    if release.provenance and release.published is not None:  # The short form of metadata has no times and no scripts.
+        return True
+    return any((release.scripts, release.gypfile, release.publisher))
 
 
 def _install_scripts(scripts: Mapping[str, str]) -> dict[str, str]:
@@ -118,7 +120,7 @@ def _scripts_added_since(previous: Release, scripts: Mapping[str, str]) -> dict[
 
 def _describe_script(event: str, command: str) -> str:
     if command == IMPLIED_BUILD:
-        return "a native build (binding.gyp)"
+        return "a native build (binding.gyp), going by what the registry lists"
     if event == "install":
         return "an install script"
     return f"a {event} script"

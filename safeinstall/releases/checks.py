@@ -1,6 +1,5 @@
 """The checks that need no script to run: the deny list, the cooldown and release anomalies."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -161,11 +160,11 @@ class ReleaseChecks:
         used = {(package.name, package.version) for package in self._packages.packages().values()}
         return [deferral(choice) for choice in deferrals if (choice.name, choice.version) in used]
 
-    def query(self, resolved: Iterable[Resolved]) -> ReleaseQuery:
-        """Return the releases that are yet to be checked."""
+    def query(self, resolved: Iterable[Resolved], tree: str) -> ReleaseQuery:
+        """Return the releases that are yet to be checked before the scripts of this tree run."""
         chosen = {(choice.name, choice.version) for choice in resolved}
         with self._lock:
-            subjects = [subject for subject in self._subjects(chosen) if subject not in self._asked_about]
+            subjects = [subject for subject in self._subjects(chosen, tree) if subject not in self._asked_about]
             self._asked_about.update(subjects)
         # For a new version, the manager has just fetched the metadata, which is fresher than ours.
         keys = [self._cache_key(subject.release) for subject in subjects if not subject.is_new]
@@ -185,17 +184,20 @@ class ReleaseChecks:
                     findings.append(finding)
         return findings
 
-    def _subjects(self, chosen: Collection[NameAndVersion]) -> Iterator[_Subject]:
+    def _subjects(self, chosen: Collection[NameAndVersion], tree: str) -> Iterator[_Subject]:
+        checkout = self._packages.checkout_of(tree)
         for folder, package in self._packages.packages().items():
             planned = self._packages.planned_at(folder)
             if package.source != "registry" or planned is None:
                 continue
+            if self._packages.checkout_of(folder) != checkout:
+                continue  # A git dependency's packages are checked with its own tree, and deleted once it is packed.
             is_unpacked = self._packages.is_unpacked(folder)
             has_scripts = planned.has_scripts or (is_unpacked and builds_addon(self._on_host(folder)))
             release = (package.name, package.version)
             # A dependency's own lockfile brings in versions that the manager never chose.
             is_arriving = release in chosen or planned.is_pinned_by_a_dependency
-            if is_unpacked and not self._packages.checkout_of(folder):
+            if is_unpacked and not checkout:
                 is_arriving = True
             is_new = is_arriving and release not in self._locked().versions and release not in self._kept
             age_matters = self._policy.cooldown and (has_scripts or self._policy.cooldown_locked == "all")
@@ -236,8 +238,6 @@ class ReleaseChecks:
         if not subject.is_unpacked:
             return check_release(subject.package, history, tarball_scripts=None, tarball_gyp=False, now=time.time())
         folder = self._on_host(subject.folder)
-        if self._packages.checkout_of(subject.folder) and not os.path.lexists(folder):
-            return None  # It was checked with the tree of a git dependency, which has since been packed and deleted.
         scripts = install_scripts(read_manifest(folder))
         return check_release(
             subject.package, history, tarball_scripts=scripts, tarball_gyp=builds_addon(folder), now=time.time()

@@ -40,6 +40,7 @@ MESSAGES = [
         "tree": "/app",
         "nodes": [NODE],
         "building": ["/a"],
+        "heldBack": ["/a"],
         "unpacked": [TARBALL],
         "picked": [{"name": "a", "version": "1"}],
     },

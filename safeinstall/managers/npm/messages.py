@@ -221,6 +221,7 @@ def _parse(fields: Fields) -> Message:
                 found=fields.each("nodes", _planned),
                 resolved=fields.each("picked", parse_resolved),
                 building=fields.texts("building"),
+                held_back=fields.texts("heldBack"),
             )
         case "releases":
             histories = [history_from_json(history) for history in fields.get("histories", list)]

@@ -10,7 +10,7 @@ const RESOLVING = 'safeinstallResolving'
 //   cutoff                     only a version published after this time, in seconds, can be too young
 //   findChoices(name, times)   gets the publishing time of each such version, and returns {too_young, present}:
 //                              the versions to hide, and those that the user has
-//   onPick(pick)               hears of every choice, as {name, version, registry, packument, passedOver}
+//   onPick(pick)               hears of every choice, as {name, version, registry, packument, passedOver, manifest}
 function enforceCooldown ({ cutoff, findChoices, onPick }) {
   patchModule('pacote/lib/index.js', (pacote) => {
     wrap(pacote, 'manifest', (original, spec, options) => {
@@ -32,7 +32,8 @@ function enforceCooldown ({ cutoff, findChoices, onPick }) {
       const { offered, passedOver } = await chooseOffer(this, packument, libraries)
       this.packument = async () => offered
       const manifest = await original()
-      onPick({ name: this.spec.name, version: manifest.version, registry: this.registry, packument, passedOver })
+      const { name } = this.spec
+      onPick({ name, version: manifest.version, registry: this.registry, packument, passedOver, manifest })
       return manifest
     })
   })

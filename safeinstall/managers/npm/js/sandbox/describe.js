@@ -70,4 +70,4 @@ function hasInstallScripts (node) {
   return INSTALL_EVENTS.some((event) => node.package.scripts?.[event])
 }
 
-module.exports = { describe }
+module.exports = { describe, SIGNS_OF_A_PLACE }

@@ -2,6 +2,8 @@
 // Boils a packument, which is a registry's metadata for one package, down to what the cooldown and anomaly checks need.
 const { publishedAt } = require('../cooldown.js')
 const { INSTALL_EVENTS } = require('../manifests.js')
+const { parseSource } = require('../specs.js')
+const { SIGNS_OF_A_PLACE } = require('./describe.js')
 const { requireFromNpm } = require('./job.js')
 
 // Returns one release, the one that it follows, and who has published the package before.
@@ -11,7 +13,7 @@ function historyOf (name, version, packument) {
   return {
     name,
     release: releaseOf(packument, version),
-    previous: previous ? releaseOf(packument, previous) : null,
+    previous: previous ? previousReleaseOf(packument, previous) : null,
     publishers: publishersOf(packument, earlier),
   }
 }
@@ -41,8 +43,32 @@ function releaseOf (packument, version) {
     publisher: manifest._npmUser?.name ?? '',
     provenance: Boolean(manifest.dist?.attestations?.provenance),
     trusted_publisher: Boolean(manifest._npmUser?.trustedPublisher),
-    dependencies: Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies }),
+    dependencies: registryDependencies(manifest),
   }
+}
+
+// Like `releaseOf`. A release that is said to run something at install, and names no script, has a binding.gyp.
+function previousReleaseOf (packument, version) {
+  const release = releaseOf(packument, version)
+  const hasUnnamedScript = packument.versions[version].hasInstallScript && Object.keys(release.scripts).length === 0
+  return hasUnnamedScript ? { ...release, gypfile: true } : release
+}
+
+// Returns the registry's name for each package that a release takes from it. An alias is no package's name, and
+// neither is what a git or URL dependency is called.
+function registryDependencies (manifest) {
+  const names = []
+  for (const [name, spec] of Object.entries({ ...manifest.dependencies, ...manifest.optionalDependencies })) {
+    if (!SIGNS_OF_A_PLACE.test(spec)) {
+      names.push(name)
+      continue
+    }
+    const source = parseSource(requireFromNpm('npm-package-arg'), name, spec, '/')
+    if (source?.type === 'registry') {
+      names.push(source.place)
+    }
+  }
+  return names
 }
 
 // Returns the other versions that are not known to have come out after this one.

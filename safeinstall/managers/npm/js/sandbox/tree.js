@@ -2,15 +2,15 @@
 // Tells the broker what npm means to install, before it is fetched and again before any script runs.
 const path = require('node:path')
 
-const { enforceCooldown } = require('../cooldown.js')
 const { patchModule, wrap } = require('../patch.js')
 const { ask } = require('./broker.js')
 const { describe } = require('./describe.js')
-const { job } = require('./job.js')
+const { isHeldBack } = require('./held-back.js')
 const { foldersLeftOut } = require('./left-out.js')
 const { withOverlap } = require('./overlap.js')
+const { dropIdleDeferrals, takePicks } = require('./picks.js')
 const { findPublished, findListings } = require('./published.js')
-const { gatherHistories, rememberRelease } = require('./releases.js')
+const { gatherHistories } = require('./releases.js')
 const { watchExtraction } = require('./tarballs.js')
 
 const described = new Map() // By folder, the node that the broker has heard of. A shrinkwrap may replace one.
@@ -18,14 +18,13 @@ const foreign = new Map() // By folder, the address of each package that needs l
 let installer = null // The Arborist whose plan the broker has seen.
 let latePlans = null // Settles once the broker has seen all that was added to that plan.
 
-// What has happened since the last `build` message.
-let unpacked = []
-let picked = [...job.npxTarget?.picked ?? []] // For npx, npm on the host has made the first choices.
+let unpacked = [] // Since the last `build` message.
 
 patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
   // `reify` calls this to work out the tree, and then goes on to fetch it.
   wrap(Arborist.prototype, Symbol.for('loadTrees'), async function (original, options) {
     await original(options)
+    dropIdleDeferrals(this, options?.update)
     await sendPlan(this, [...this.idealTree.inventory.values()])
     installer = this
     if (this.options.packageLockOnly || this.options.dryRun) {
@@ -65,17 +64,6 @@ patchModule('pacote/lib/index.js', (pacote) => {
     unpacked.push({ folder, ...tarball })
     return result
   })
-})
-
-enforceCooldown({
-  cutoff: job.cutoff ?? Infinity,
-  findChoices (name, times) {
-    return ask('young', { name, times })
-  },
-  onPick ({ name, version, registry, packument, passedOver }) {
-    picked.push({ name, version, passedOver })
-    rememberRelease({ name, version, registry }, packument)
-  },
 })
 
 // Has the broker check these nodes of the Arborist's tree, and notes which of them need leave to be fetched.
@@ -132,8 +120,11 @@ async function nodesToBuild (arborist, options) {
 // Has the broker check the releases of what is to be built. Returns the folders whose scripts must run alone.
 async function beforeScripts (arborist, nodes) {
   const building = []
+  const heldBack = []
   for (const node of nodes) {
-    building.push(...withBundled(node.target ?? node))
+    const [target, ...bundled] = withBundled(node.target ?? node)
+    building.push(target, ...bundled)
+    heldBack.push(...[node, ...bundled].filter((each) => isHeldBack(each, arborist.options)))
   }
   // The rest of the tree is news under `rebuild`, which has no plan, and in the linked strategy's store.
   const wholeTree = nodes[0]?.root?.inventory?.values() ?? []
@@ -141,11 +132,11 @@ async function beforeScripts (arborist, nodes) {
     tree: arborist.path,
     nodes: describePackages(notYetDescribed(new Set([...building, ...wholeTree]))),
     building: building.map((node) => node.path),
+    heldBack: heldBack.map((node) => (node.target ?? node).path),
     unpacked,
-    picked,
+    picked: takePicks(),
   }
   unpacked = []
-  picked = []
   const { round, wanted, questions, toList, alone } = await ask('build', request)
   const histories = await gatherHistories(wanted, arborist.options)
   const answers = await findPublished(questions, arborist.options)
