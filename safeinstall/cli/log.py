@@ -9,7 +9,7 @@ from safeinstall.install.outcome import Ending, ending_of
 from safeinstall.policy.findings import Package
 from safeinstall.report import audit
 from safeinstall.report.document import encode
-from safeinstall.report.terminal import counted, listed, shown, warn
+from safeinstall.report.terminal import counted, listed, script_name, shown, warn
 
 app = typer.Typer(help="List the audit log, or check that it is intact.")
 
@@ -52,10 +52,12 @@ def _line(entry: dict[str, Any]) -> str | None:
         ending = ending_of(entry["verdict"], entry["exit_code"], [finding["rule"] for finding in entry["findings"]])
         run = f"{entry['number']:>4}  {entry['time']}  {ending:<11}  {entry['project']}"
         line = f"{shown(run, 300)}  {shown(' '.join(entry['command']), 80)}"
+        if entry.get("nested_projects"):
+            line += f", also in {listed(entry['nested_projects'])}"
         reasons = _reasons(entry, ending)
         if reasons:
             line += f"  ({listed(list(dict.fromkeys(reasons)), 2)})"
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         return None
     return line
 
@@ -65,17 +67,17 @@ def _reasons(entry: dict[str, Any], ending: Ending) -> list[str]:
     if ending == "interrupted":
         return [f"by {signal.Signals(entry['exit_code'] - 128).name}"]
     if ending == "failed":
-        failed = [f"{_package(script)} {script['event']}" for script in entry["scripts"] if script["exit_code"]]
+        failed = [_name(script, script["event"]) for script in entry["scripts"] if script["exit_code"]]
         return [f"exit code {entry['exit_code']}", *reversed(failed)]  # The last one ended the install.
     return [_reason(finding) for finding in entry["findings"] if finding["action"] != "warn"]
 
 
 def _reason(finding: dict[str, Any]) -> str:
     if finding["package"]:
-        return f"{_package(finding)} {finding['rule']}"
+        return f"{_name(finding)} {finding['rule']}"
     return str(finding["rule"])
 
 
-def _package(item: dict[str, Any]) -> str:
+def _name(item: dict[str, Any], event: str = "") -> str:
     """Return the package of a script or a finding."""
-    return str(Package(item["package"], item["version"]))
+    return script_name(Package(item["package"], item["version"], location=item.get("location", "")), event)

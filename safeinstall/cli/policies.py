@@ -24,11 +24,16 @@ def policy_at(project: str, options: GlobalOptions) -> Policy:
     """Return the project's policy. Raises if that, its behaviour lock or a manager's settings are a misleading link."""
     check_policy_link(project, options)
     policy = load_policy(Path(project), profile=options.profile, policy_file=options.policy)
+    check_settings_links(project, policy)
+    return policy
+
+
+def check_settings_links(project: str, policy: Policy) -> None:
+    """Raise if the project's behaviour lock or a manager's settings are a misleading link."""
     for name in (BEHAVIOUR_LOCK, *SETTINGS_FILES):
         path = f"{project}/{name}"
         if first_link_in(checkouts_around(project), path):
             _check_link(path, project, policy)
-    return policy
 
 
 def check_policy_link(project: str, options: GlobalOptions) -> None:

@@ -113,3 +113,5 @@ def _offer_to_write(reviews: Sequence[_PackageReview], approvals: ScriptApproval
     terminal.write_lines([f"safeinstall: wrote {terminal.counted(count, 'decision')} to {approvals.place}."])
     if approvals.caveat:
         terminal.warn(approvals.caveat)
+    elif any(advice.values()):
+        terminal.write_lines(["  If npm has skipped them in what is installed, run them: safeinstall npm rebuild"])

@@ -1,44 +1,48 @@
 """`safeinstall verify`."""
 
-import contextlib
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Annotated, NamedTuple
 
 import typer
 
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.outcomes import write_reports
-from safeinstall.cli.policies import with_policy
-from safeinstall.cli.trial import project_here, require_success, run_trial, trial_options
+from safeinstall.cli.policies import check_settings_links, policy_at
+from safeinstall.cli.trial import project_here, require_success
 from safeinstall.cli.trust import manager_for
-from safeinstall.core.identity.naming import folder_name
+from safeinstall.cli.verify_project import MODIFIED, UNCHECKED_CACHE, ProjectCheck, Verification, modified
 from safeinstall.core.key import load_key
-from safeinstall.core.stage.provenance import ProjectIdentity
-from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, package_of, read_record
-from safeinstall.core.stage.workspace import was_interrupted
-from safeinstall.core.tree import is_folder
-from safeinstall.dirs import OUR_PREFIX
+from safeinstall.core.manifest import MANIFEST
+from safeinstall.core.stage.record import Record
+from safeinstall.core.tree import is_plain_folder
 from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
-from safeinstall.install.redaction import redacted_outcome, redactor_for
-from safeinstall.locks import FileLock
-from safeinstall.managers.command import Command
-from safeinstall.managers.interface import Manager, Project
-from safeinstall.policy.findings import Finding, Package
-from safeinstall.policy.model import Policy
+from safeinstall.managers.interface import Project
 from safeinstall.report import terminal
+from safeinstall.report.remedies import distinct_remedies
 from safeinstall.report.summary import print_summary
 
-_COMMAND = ("safeinstall", "verify")
-_REMEDY = "Do not run this code. Install afresh with `safeinstall npm ci`."
-_NO_RECORD = (
-    "node_modules has no record of a passing install that this key vouches for: it is missing or altered, or was "
-    "made on a machine with another key (see SAFEINSTALL_KEY)"
-)
-_INTERRUPTED = "an install was interrupted here; the next one puts the project back in order"
+Exact = Annotated[
+    bool | None,
+    typer.Option(
+        "--exact/--no-exact",
+        help="Count a tool's cache, such as node_modules/.vite, as a difference. On in CI and under strict.",
+        show_default=False,
+    ),
+]
+
+_MOST_CACHES = 12
 
 
-def verify(context: typer.Context) -> None:
+class _Checked(NamedTuple):
+    folder: str  # Relative to the user's project.
+    outcome: Outcome
+    record: Record | None = None
+
+
+def verify(context: typer.Context, exact: Exact = None) -> None:
     """Prove that node_modules is what passed: the lockfile's tarballs, and what their scripts made."""
     options: GlobalOptions = context.obj
     manager = manager_for(options, os.environ)
@@ -46,96 +50,88 @@ def verify(context: typer.Context) -> None:
     root = project.command.root
     if not project.has_lockfile():
         raise ManagerError("There is no lockfile to check node_modules against.", "Run `safeinstall npm install`.")
-    key = load_key()
-    with _between_installs(root):
-        record = read_record(root, key)
-        objections = _objections(root, record, key)
-    command, policy = with_policy(manager, project.pristine_install(record), options)
-    if record is None or objections:
-        outcome = Outcome(_COMMAND, root, profile=policy.profile, findings=tuple(objections))
-    else:
-        outcome = _compare(manager, project, command, policy, record, options)
-    outcome = redacted_outcome(outcome, redactor_for(command, policy))  # A file may be named after a secret.
+    policy = policy_at(root, options)
+    if exact is None:  # There the tree comes from a shared cache or a stranger, and not from the user's dev server.
+        exact = bool(os.environ.get("CI")) or not policy.trust_project
 
-    modified = [finding for finding in outcome.findings if finding.rule == "modified"]
-    if modified:
-        lines = [f"  {terminal.shown(finding.message, 1000)}" for finding in modified]
-        terminal.write_lines(["safeinstall: node_modules is not what passed.", *lines, _REMEDY])
-    elif record and outcome.verdict == "pass":
-        count = terminal.counted(len(record.packages), "package")
-        terminal.write_lines([f"safeinstall: node_modules is what passed ({count})."])
-    else:
+    checked = _check_all(Verification(manager, root, policy, load_key(), options, is_exact=exact), project)
+    outcome = _combined(checked)
+    if any(finding.rule == MODIFIED for finding in outcome.findings):
+        terminal.write_lines(_rejection(outcome))
+    elif outcome.ending == "pass":
+        terminal.write_lines(_acceptance(checked, outcome))
+    elif outcome.ending != "failed":
         print_summary(outcome, silent=False)
     write_reports(outcome, policy, options)
+    require_success(outcome, "the lockfile's packages could not be fetched to compare with")
     raise typer.Exit(outcome.exit_code)
 
 
-def _between_installs(root: str) -> contextlib.AbstractContextManager[object]:
-    """Wait for any install in the project to end, since its stage would look planted."""
-    waiting = ["safeinstall: waiting for another install in this project to end"]
-    try:
-        return FileLock(root, on_wait=lambda: terminal.write_lines(waiting))
-    except OSError:  # NFS cannot lock a folder.
-        return contextlib.nullcontext()
+def _check_all(verification: Verification, project: Project) -> list[_Checked]:
+    """Check the user's project, and then each in which a record says that scripts have installed."""
+    checked = [_Checked(".", *ProjectCheck(verification, project).run())]
+    for outer in checked:  # It grows meanwhile.
+        for nested in outer.record.nested if outer.record else ():
+            folder = os.path.normpath(f"{outer.folder}/{nested}")
+            if checked[-1].outcome.ending not in ("pass", "blocked"):
+                return checked
+            if all(folder != earlier.folder for earlier in checked):
+                checked.append(_check_nested(verification, folder))
+    return checked
 
 
-def _objections(root: str, record: Record | None, key: bytes) -> list[Finding]:
-    """Return what rules the tree out before anything is unpacked to compare it with."""
-    if was_interrupted(root):
-        return [_modified(_INTERRUPTED)]  # Unpacking would undo it, and so change the tree and its record.
-    if record is None:
-        return [_modified(_NO_RECORD)]
-    findings = []
-    for path in _under_our_names(root):
-        findings.append(_modified(f"added {path}, which no finished install leaves: delete it", path))
-    if record.provenance is None:
-        return findings
-    identity = ProjectIdentity(root, key)
-    if not identity.is_named_in(record.provenance):
-        findings.append(_modified(f"the record is that of another project, named {record.provenance.name!r}"))
-    for path in identity.changed_sources(record.provenance):
-        findings.append(_modified(f"changed source {path}, which is not what scripts made this tree from", path))
-    return findings
+def _check_nested(verification: Verification, folder: str) -> _Checked:
+    root = os.path.normpath(f"{verification.root}/{folder}")
+    if not is_plain_folder(root) or not os.path.isfile(f"{root}/{MANIFEST}"):
+        finding = modified(f"missing project {folder}, in which a script of the project installed", folder)
+        return _Checked(folder, Outcome((), findings=(finding,)))
+    check_settings_links(root, verification.policy)
+    project = verification.manager.project(root)
+    if project.command.root != root:
+        cause = f"A script installed in {folder} by itself, though it is a workspace of {project.command.root}."
+        raise ManagerError(cause, "Such a tree cannot be checked. Leave that install to the workspace's root.")
+    if not project.has_lockfile():
+        cause = f"A script installed in {folder}, where there is no lockfile to check node_modules against."
+        raise ManagerError(cause, "Have that install write a lockfile, and install again.")
+    return _Checked(folder, *ProjectCheck(verification, project).run())
 
 
-def _under_our_names(root: str) -> list[str]:
-    """Return what node_modules has under our names, bar the record. Unpacking would sweep a stage away unseen."""
-    modules = os.path.dirname(RECORD_PATH)
-    if not is_folder(f"{root}/{modules}"):
-        return []
-    paths = {f"{modules}/{name}" for name in os.listdir(f"{root}/{modules}") if name.startswith(OUR_PREFIX)}
-    return sorted(paths - {RECORD_PATH})
-
-
-def _modified(message: str, subject: str = "") -> Finding:
-    return Finding("modified", "block", message, subject=subject, remedy=_REMEDY)
-
-
-def _compare(
-    manager: Manager, project: Project, command: Command, policy: Policy, record: Record, options: GlobalOptions
-) -> Outcome:
-    """Unpack the locked tarballs afresh, and return an outcome with a finding for each difference from them."""
-    comparisons: list[list[Difference]] = []
-
-    def examine(pristine: str) -> None:
-        comparisons.append(project.differences(pristine, record))
-
-    how = replace(trial_options(options), screen_packages=False, leave_out=lambda _: True, examine=examine)
-    outcome = replace(run_trial(manager, command, policy, how, options, typed=["verify"]), skipped=())
-    require_success(outcome, "the lockfile's packages could not be fetched to compare with")
-    if outcome.verdict != "pass":
+def _combined(checked: Sequence[_Checked]) -> Outcome:
+    """Return the outcome of the user's project with the findings of all. Only the last can have been cut short."""
+    findings = tuple(finding for each in checked for finding in each.outcome.findings)
+    last = checked[-1].outcome
+    outcome = replace(
+        checked[0].outcome,
+        findings=findings,
+        manager_exit=last.manager_exit,
+        seconds=sum(each.outcome.seconds for each in checked),
+        nested_projects=tuple(each.folder for each in checked[1:]),
+    )
+    if outcome.verdict == "blocked":
         return outcome
-    [differences] = comparisons  # A pass always comes with exactly one.
-    return replace(outcome, findings=tuple(_finding(difference, record) for difference in differences))
+    return replace(outcome, failure_exit=last.failure_exit)
 
 
-def _finding(difference: Difference, record: Record) -> Finding:
-    folder = package_of(difference.path)
-    name = folder_name(f"/{folder}")
-    package = None
-    if not name.startswith("."):
-        package = Package(name, record.packages.get(folder, ""), location=folder)
-    message = f"{difference.how} {difference.kind} {difference.path}"
-    if difference.how == "unrecorded":
-        message += ", which no passing install vouches for"
-    return Finding("modified", "block", message, package, subject=difference.path, remedy=_REMEDY)
+def _rejection(outcome: Outcome) -> Iterator[str]:
+    yield "safeinstall: node_modules is not what passed."
+    differences = [finding for finding in outcome.findings if finding.rule == MODIFIED]
+    for finding in differences:
+        yield f"  {terminal.shown(finding.message, 1000)}"
+    for remedy in distinct_remedies(differences):
+        yield terminal.shown(remedy, 1000)
+
+
+def _acceptance(checked: Sequence[_Checked], outcome: Outcome) -> Iterator[str]:
+    own, *nested = checked
+    yield f"safeinstall: node_modules is what passed ({_package_count(own)})."
+    for each in nested:
+        yield f"  So is {terminal.shown(each.folder)}/node_modules ({_package_count(each)})."
+    caches = [finding.subject for finding in outcome.findings if finding.rule == UNCHECKED_CACHE]
+    if caches:
+        names = terminal.listed(caches, most=_MOST_CACHES, limit=200)
+        yield from terminal.wrapped("  ", f"Not checked, as tools' caches: {names}", "    ")
+        yield "    A tool may run what is in its cache. Delete any that you did not make yourself."
+
+
+def _package_count(checked: _Checked) -> str:
+    return terminal.counted(len(checked.record.packages) if checked.record else 0, "package")

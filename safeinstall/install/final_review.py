@@ -8,10 +8,10 @@ from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.manifest import MANIFEST
 from safeinstall.core.repository import apply_settings
-from safeinstall.core.stage.record import RECORD_PATH, Record
+from safeinstall.core.stage.record import RECORD_PATH, Record, record_aside
 from safeinstall.core.stage.stage import Change
 from safeinstall.core.tree import is_plain_folder, keeping_times
-from safeinstall.files import is_in_modules
+from safeinstall.files import is_in_modules, write_atomically
 from safeinstall.install.recorder import Recorder
 from safeinstall.install.staged_install import StagedInstall
 from safeinstall.managers.interface import Installed
@@ -25,6 +25,7 @@ class FinalReview:
         self._nested = nested
         self._transaction = outer.transaction
         self._stage = outer.staging.stage
+        self._records_aside: dict[str, bytes | None] = {}  # By project. None if its record is in node_modules.
 
     def changes(self) -> list[Change]:
         """Return the stage's changes. What is wrong with them goes in the ledger."""
@@ -37,6 +38,14 @@ class FinalReview:
         changes = self._stage.changes()
         ledger.add(self._delivery_review().check(changes, ledger.findings()))
         return changes
+
+    def keep_records_aside(self) -> None:
+        """After the commit, store the record of each project that has no node_modules to hold it."""
+        for project, sealed in self._records_aside.items():
+            if sealed is None:
+                record_aside(project).unlink(missing_ok=True)
+            else:
+                write_atomically(record_aside(project), sealed, mode=0o600)
 
     def _delivery_review(self) -> DeliveryReview:
         outer, transaction = self._outer, self._transaction
@@ -78,19 +87,28 @@ class FinalReview:
             elif not is_in_modules(root) and os.path.isfile(f"{root}/{MANIFEST}"):
                 first_by_project[root] = nested
         for project, install in first_by_project.items():
-            others = [f"{root}/node_modules/" for root in first_by_project if root != project]
-            self._stage_record(project, install, left_to_others=tuple(others))
+            self._stage_record(project, install, others=[root for root in first_by_project if root != project])
 
-    def _stage_record(self, project: str, install: StagedInstall, *, left_to_others: tuple[str, ...]) -> None:
+    def _stage_record(self, project: str, install: StagedInstall, *, others: Sequence[str]) -> None:
         transaction = self._transaction
-        if not install.packages.planned() or not is_plain_folder(self._stage.path(f"{project}/node_modules")):
+        modules = self._stage.path(f"{project}/node_modules")
+        if not install.packages.planned() and not install.gate.has_checked_releases:
+            return  # The command built no tree here.
+        if os.path.lexists(modules) and not is_plain_folder(modules):
             return
+        left_to_others = tuple(f"{root}/node_modules/" for root in others)
         changed = {path for path in transaction.effects.changed_modules() if not path.startswith(left_to_others)}
         installed = Installed(self._stage.path(project), install.packages, changed)
         recorder = Recorder(project, transaction.key, self._stage.withheld, install.eligibility)
-        record = recorder.record(transaction.manager, install.command, installed, transaction.ledger.scripts())
-        if record:
+        nested = others if install is self._outer else ()
+        record = recorder.record(transaction.manager, install.command, installed, transaction.ledger.scripts(), nested)
+        if record is None:
+            return
+        if os.path.lexists(modules):
             self._write_record(project, record)
+            self._records_aside[project] = None
+        else:
+            self._records_aside[project] = record.sealed(transaction.key)
 
     def _write_record(self, project: str, record: Record) -> None:
         sealed = record.sealed(self._transaction.key)

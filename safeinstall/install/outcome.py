@@ -55,6 +55,7 @@ class Outcome:
     failure_exit: int = 0  # Set when an error has an exit code of its own, as Ctrl-C and a bad policy do.
     committed: bool = False
     seconds: float = 0.0
+    nested_projects: tuple[str, ...] = ()  # The other folders that scripts installed in, relative to the project.
     scripts: tuple[ScriptRun, ...] = ()
     skipped: tuple[SkippedScript, ...] = ()
     undecided: tuple[UndecidedScripts, ...] = ()

@@ -1,7 +1,7 @@
 """Making the record that `safeinstall verify` checks, and tying it to the project whose scripts shaped the tree."""
 
 import os
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,28 +37,46 @@ class Recorder:
         self._earlier: Record | None = None
 
     def record(
-        self, manager: Manager, command: Command, installed: Installed, runs: Sequence[ScriptRun]
+        self,
+        manager: Manager,
+        command: Command,
+        installed: Installed,
+        runs: Sequence[ScriptRun],
+        nested: Collection[str],
     ) -> Record | None:
-        """Return the record after an install in which `runs` ran, or None if it stays as it is."""
+        """Return the record after an install in which `runs` ran, or None if it stays as it is.
+
+        `nested` are the roots of the other projects in which those scripts installed.
+        """
         record = manager.record(command, installed, self._read_earlier)
         if record is None:
             return None
         packed = list(self._packed_sources(installed, record))
         use = _ProjectUse(self._project)
-        if installed.changed_by_scripts or packed:
+        if installed.changed_by_scripts or packed or nested:
             for run in runs:
                 if use.is_projects(run.folder) or run.behaviour.reads:
                     use.see(run, read_trace(Path(run.trace), repeats=False))
         used = [*packed, *use.sources()] if use.changed_modules or packed else []
+        if nested:  # The commands decide which projects there are to check.
+            used += [source for source in use.sources() if source.script]
         provenance = self._identity.provenance(
             self._earlier.provenance if self._earlier else None,
             filter(self._counts, used),
             staged=installed.staged_project,
             touched=use.touched,
         )
-        nested = self._eligibility.proved_nested_folders(proved_folders(self._project, self._earlier))
-        proved = record.packages.keys() & {folder.removeprefix(f"{self._project}/") for folder in nested}
-        return replace(record, proved=sorted(proved), provenance=provenance)
+        inner = self._eligibility.proved_nested_folders(proved_folders(self._project, self._earlier))
+        proved = record.packages.keys() & {folder.removeprefix(f"{self._project}/") for folder in inner}
+        return replace(record, proved=sorted(proved), nested=self._nested_projects(nested), provenance=provenance)
+
+    def _nested_projects(self, roots: Collection[str]) -> list[str]:
+        """Return those projects, and the earlier ones that are still installed: not every install runs the scripts."""
+        folders = {os.path.relpath(root, self._project) for root in roots}
+        for folder in self._earlier.nested if self._earlier else ():
+            if all(os.path.lexists(f"{self._project}/{folder}/{name}") for name in (MANIFEST, "node_modules")):
+                folders.add(folder)
+        return sorted(folders)
 
     def _read_earlier(self) -> Record | None:
         """Return the record that the install found, unless it is another project's, which must not become ours."""

@@ -1,5 +1,6 @@
 """One install, top to bottom."""
 
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -106,6 +107,7 @@ class _Install:
         ended = staged.run_manager()
         skipped = (*staged.skipped(ended), *nested.skipped)
         self._outcome = replace(self._outcome, manager_exit=ended.code, stdout=ended.stdout, skipped=skipped)
+        self._outcome = replace(self._outcome, nested_projects=_other_projects(nested, inputs.layout.root))
         if ledger.cancel.is_set() or not ended.succeeded:
             return
         staged.gate.require_all_checks()
@@ -116,7 +118,8 @@ class _Install:
             return
 
         self._progress.step("inspecting")
-        changes = FinalReview(staged, nested.in_project).changes()
+        review = FinalReview(staged, nested.in_project)
+        changes = review.changes()
         if options.examine:
             options.examine(workspace.stage.path(inputs.layout.root))
         if not ledger.is_passing or options.trial:
@@ -125,6 +128,7 @@ class _Install:
         self._interrupts.last_chance()
         workspace.commit(changes)
         self._outcome = replace(self._outcome, committed=True)
+        review.keep_records_aside()
 
     def _note_failure(self, error: Exception) -> None:
         if self._outcome.committed:
@@ -139,6 +143,12 @@ class _Install:
         if outcome.verdict == "error" and any(finding.rule == PolicyError.rule for finding in findings):
             return replace(outcome, failure_exit=EXIT_POLICY)
         return outcome
+
+
+def _other_projects(nested: NestedInstalls, root: str) -> tuple[str, ...]:
+    """Return the folders, bar `root` and relative to it, in which scripts have started an install."""
+    roots = dict.fromkeys(install.layout.root for install in nested.in_project)
+    return tuple(os.path.relpath(other, root) for other in roots if other != root)
 
 
 def _ignored_settings(command: Command, policy: Policy) -> list[Finding]:

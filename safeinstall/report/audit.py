@@ -254,6 +254,7 @@ def _entry(outcome: Outcome) -> Any:
         "committed": outcome.committed,
         "backend": outcome.backend,
         "profile": outcome.profile,
+        "nested_projects": [scrub(folder) for folder in outcome.nested_projects],
         "script_count": len(scripts),
         "scripts": scripts,
         "finding_count": len(outcome.findings),

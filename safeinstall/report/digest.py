@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from safeinstall.core.access.nested import NESTED_PORT
 from safeinstall.files import is_within
 from safeinstall.report.terminal import clipped
 from safeinstall.trace.events import Event
@@ -223,6 +224,8 @@ class Digest:
         text = f"{_NETWORK_VERBS[event.op]} {clipped(_address(event), 150)}"
         if event.result == "denied":
             text += " [DENIED]"
+        elif event.op == "connect" and (event.host, event.port) == ("127.0.0.1", NESTED_PORT):
+            text += ", where safeinstall takes the requests for nested installs"
         elif event.result not in ("ok", "EINPROGRESS"):
             text += f" [{event.result}]"
         use = self.network.add(NetworkUse(event.op, text))

@@ -9,7 +9,7 @@ from safeinstall.report.locations import Locator
 from safeinstall.report.refusal import project_state
 from safeinstall.report.remedies import choices
 from safeinstall.report.summary import SKIP_REASONS, activity, notable_text
-from safeinstall.report.terminal import by_severity, sentence, shown, write_lines
+from safeinstall.report.terminal import by_severity, script_name, sentence, shown, write_lines
 
 _MOST_ANNOTATIONS = 10  # Of each level. GitHub shows no more for a step.
 _MOST_ITEMS = 50  # In each list, which keeps a summary far below GitHub's 1 MiB.
@@ -125,7 +125,7 @@ def _script_items(outcome: Outcome) -> list[str]:
     items = []
     for run in outcome.scripts:
         if run.event != "import":
-            name = _code(f"{run.package} {run.event}")
+            name = _code(script_name(run.package, run.event))
             items.append(f"{name}: {_code(activity(run))}")
     return items
 

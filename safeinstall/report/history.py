@@ -46,8 +46,9 @@ def _remove_oldest(folder: Path) -> None:
 
 
 def last_run(project: str) -> Outcome:
-    """Return the last run in `project`, or failing that the last anywhere."""
-    for path in (_path_for(project), _latest_path()):
+    """Return the last run in `project`, or else in the nearest project above it, or else the last anywhere."""
+    above = [_path_for(str(folder)) for folder in Path(project).parents]
+    for path in (_path_for(project), *above, _latest_path()):
         try:
             return from_json(json.loads(path.read_bytes()))
         except FileNotFoundError:

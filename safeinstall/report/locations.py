@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,9 +50,24 @@ class Locator:
             if not location:
                 return
         yield from lockfile_entries(str(self._project), package)
+        folders = _folders_above_modules(location)
+        for folder in folders:  # A nested install has a lockfile of its own.
+            inner = replace(package, location=os.path.relpath(location, folder))
+            for name, keys in lockfile_entries(str(self._project / folder), inner):
+                yield f"{folder}/{name}", keys
         _, in_modules, folder_name = f"/{location}".rpartition("/node_modules/")
-        for field in _DEPENDENCY_FIELDS:
-            yield "package.json", (field, folder_name if in_modules else package.name)
+        for folder in (*folders, ""):
+            for field in _DEPENDENCY_FIELDS:
+                yield os.path.join(folder, "package.json"), (field, folder_name if in_modules else package.name)
+
+
+def _folders_above_modules(location: str) -> list[str]:
+    """Return the project's subfolders that may have installed the package at `location`, innermost first."""
+    folder, is_installed, _ = f"/{location}".partition("/node_modules/")
+    if not is_installed or location.startswith(("/", "..")):
+        return []
+    names = folder.split("/")[1:]
+    return ["/".join(names[:count]) for count in range(len(names), 0, -1)]
 
 
 def _repository_root(project: Path) -> Path:

@@ -21,6 +21,6 @@ def undecided_lines(outcome: Outcome) -> Iterator[str]:
     for undecided in outcome.undecided:
         where = f" in {shown(undecided.folder)}" if undecided.folder else ""
         names = listed(undecided.packages, most=_MOST_UNDECIDED)
-        yield from wrapped("  ", f"npm's allowScripts{where} has not decided on {names}", "    ")
+        yield from wrapped("  ", f"npm's allowScripts has not decided on {names}{where}", "    ")
         there = f", in {shown(undecided.folder)}" if undecided.folder else ""
         yield f"    to see what they do, and decide{there}: safeinstall review"

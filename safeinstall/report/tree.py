@@ -12,13 +12,14 @@ from safeinstall.report.digest import AREAS, MOST_NAMES, CommandRuns, Digest, Fi
 from safeinstall.report.refusal import project_state
 from safeinstall.report.remedies import choices, distinct_remedies
 from safeinstall.report.summary import SKIP_REASONS, activity
-from safeinstall.report.terminal import UNTRUSTED, by_severity, counted, listed, sentence, shown
+from safeinstall.report.terminal import UNTRUSTED, by_severity, counted, listed, script_name, sentence, shown
 from safeinstall.rules.catalogue import describe
 from safeinstall.scripts.results import ScriptRun
 from safeinstall.trace.store import read_trace
 
 _MOST_FOLDERS = 6  # For each area and kind of access.
 _MOST_ADDRESSES = 30
+_MOST_PROJECTS = 20
 _MOST_OF_A_RULE = 100
 _MOST_CHAIN_LINES = 16
 _MOST_REMEDIES = 3
@@ -71,6 +72,8 @@ def _heading(outcome: Outcome) -> Iterator[str]:
         facts.append(f"{shown(outcome.manager)} {shown(outcome.manager_version)}")
     yield title
     yield f"{', '.join(facts)}. {project_state(outcome)}"
+    if outcome.nested_projects:
+        yield f"Nested installs: {listed(outcome.nested_projects, most=_MOST_PROJECTS)}"
     yield UNTRUSTED
 
 
@@ -97,7 +100,7 @@ def _body(outcome: Outcome) -> Iterator[str]:
         yield ""
         yield "No install scripts ran."
     for script in outcome.skipped:
-        yield f"Scripts of {shown(script.package)} were skipped {SKIP_REASONS[script.reason]}."
+        yield f"Scripts of {shown(script_name(script.package))} were skipped {SKIP_REASONS[script.reason]}."
 
     other_findings = []
     for findings in by_script.values():
@@ -109,7 +112,7 @@ def _body(outcome: Outcome) -> Iterator[str]:
 
 
 def _script(run: ScriptRun, project: str) -> Iterator[str]:
-    name = shown(f"{run.package} {run.event}")
+    name = shown(script_name(run.package, run.event))
     yield ""
     yield f"{name} ({run.seconds:.1f} s): {activity(run)}"
     yield f"  script | {shown(run.command, 1000)}"

@@ -265,3 +265,50 @@ def test_either_of_two_packages_may_have_got_a_bins_name(world):
     linked.chmod(0o644)
     world.path("node_modules/first/a.js").chmod(0o755)
     assert differences(world) == {f"changed file {linked.parent.name}/cli.js", "changed file first/a.js"}
+
+
+@pytest.mark.local
+def test_what_npm_leaves_untidy_in_bin_verifies_and_a_link_that_was_lost_does_not(world):
+    for name in ("first", "second"):
+        world.publish(name, manifest={"bin": {"same": "cli.js"}}, files=TOOL["files"])
+    world.publish("tool", **TOOL)
+    world.write("packages/gone/package.json", {"name": "gone", "version": "1.0.0", "bin": "cli.js"})
+    world.write("packages/gone/cli.js", "#!/bin/sh\n")
+    world.manifest({"first": "1", "second": "1", "tool": "1"}, workspaces=["packages/*"])
+    install(world)
+    shutil.rmtree(world.path("packages/gone"))
+    install(world, "uninstall", "first")
+    world.path("node_modules/.bin/tool").unlink()
+
+    assert [link.name for link in world.path("node_modules/.bin").iterdir()] == ["gone"]
+    assert differences(world) == {"missing bin link .bin/tool"}
+
+
+@pytest.mark.local
+def test_a_root_with_no_package_verifies_with_its_nested_project_and_names_a_cache_there(world):
+    world.publish("built", scripts=BUILD, files={"spare.txt": ""})
+    world.write("client/package.json", {"name": "client", "dependencies": {"built": "1"}})
+    world.manifest(scripts={"postinstall": "cd client && npm install"})
+    install(world)
+    assert not world.path("node_modules").exists(), "as under npm"
+    assert "built@1.0.0 postinstall in client" in world.safeinstall("explain", cwd="client").stdout
+
+    world.write("client/node_modules/.vite/deps/built.js", "")
+    passed = world.safeinstall("verify")
+    assert (passed.code, passed.rules) == (0, {"unchecked-cache"}), passed
+    assert "client/node_modules (1 package)" in passed.stderr and "client/node_modules/.vite" in passed.stderr
+    assert passed.report["nested_projects"] == ["client"]
+
+    world.write("client/node_modules/built/built.txt", "poison")
+    assert differences(world, env={"CI": "true"}) == {"changed file client/built/built.txt", "added cache client/.vite"}
+    shutil.rmtree(world.path("client"))
+    assert differences(world) == {"missing project client"}
+
+
+@pytest.mark.local
+def test_the_record_of_an_install_with_no_package_vouches_for_no_later_one(world):
+    world.publish("plain")
+    install(world)
+    assert world.npm("install", "plain").code == 0
+    world.path(HIDDEN_LOCKFILE).unlink()
+    assert differences(world) == {"unrecorded package plain"}

@@ -93,7 +93,7 @@ def test_undecided_scripts_point_to_review_in_each_project():
     assert list(undecided_lines(run)) == [
         "  npm's allowScripts has not decided on a@1.0.0",
         "    to see what they do, and decide: safeinstall review",
-        "  npm's allowScripts in client has not decided on b@2.0.0",
+        "  npm's allowScripts has not decided on b@2.0.0 in client",
         "    to see what they do, and decide, in client: safeinstall review",
     ]
     assert list(undecided_lines(outcome())) == []

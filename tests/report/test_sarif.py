@@ -51,6 +51,27 @@ def test_without_a_lock_entry_it_points_into_the_manifest(tmp_path):
     assert places == [("package.json", line) for line in (5, 3, 1, 1)]
 
 
+def test_a_nested_installs_package_is_found_in_that_projects_own_files(tmp_path):
+    (tmp_path / "apps/client").mkdir(parents=True)
+    lock = {"packages": {"node_modules/widget": {}}, "dependencies": {"widget": {}}}
+    (tmp_path / "package-lock.json").write_text(json.dumps(lock))
+    (tmp_path / "apps/client/package.json").write_text('{\n"dependencies": {"widget": ""}}')
+    nested = replace(BLOCK, package=replace(WIDGET, location="apps/client/node_modules/widget"))
+    assert Locator(str(tmp_path)).locate(nested) == ("apps/client/package.json", 2)
+
+    (tmp_path / "apps/client/package-lock.json").write_text(json.dumps(lock, indent=2))
+    assert Locator(str(tmp_path)).locate(nested) == ("apps/client/package-lock.json", 3)
+    texts = [result["message"]["text"] for result in results(outcome(BLOCK, nested, project=str(tmp_path)))]
+    assert [text.partition(":")[0] for text in texts] == [
+        "widget@2.3.0 postinstall",
+        "widget@2.3.0 postinstall in apps/client",
+    ]
+
+    lock["packages"][nested.package.location] = {}  # As if that were a workspace, with a stray lockfile.
+    (tmp_path / "package-lock.json").write_text(json.dumps(lock))
+    assert Locator(str(tmp_path)).locate(nested) == ("package-lock.json", 1)
+
+
 @settings(derandomize=True, max_examples=100, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.sampled_from([b"{", b"}", b'"a":', b'"\\x":', b'"', b"\\", b"\xff", b"\n"])))
 def test_a_damaged_lockfile_is_no_obstacle(tmp_path, pieces):

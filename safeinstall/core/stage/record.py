@@ -1,4 +1,7 @@
-"""The record, kept in node_modules, of how it differs from the tarballs that the lockfile pins."""
+"""The record, kept in node_modules, of how it differs from the tarballs that the lockfile pins.
+
+An install of no package leaves no node_modules, and we add none. Its record is kept aside, in our cache.
+"""
 
 import os
 from collections.abc import Container, Mapping, Sequence
@@ -8,12 +11,13 @@ from typing import Literal
 
 from safeinstall.core.key import seal, unseal
 from safeinstall.core.stage.provenance import Provenance
+from safeinstall.core.stage.workspace import short_hash
 from safeinstall.core.tree import SET_ID_BITS, describe, status_of
-from safeinstall.dirs import OUR_PREFIX
+from safeinstall.dirs import OUR_PREFIX, cache_dir
 from safeinstall.errors import StorageError
 
 RECORD_PATH = f"node_modules/{OUR_PREFIX}-record"
-RECORD_VERSION = 2  # Version 1 lacks `proved` and `provenance`.
+RECORD_VERSION = 3  # Version 2 lacks `untidy_bins` and `nested`, and version 1 also `proved` and `provenance`.
 FORGED = "changed by a script"  # In `found`, for a file that only the package manager may write.
 _PURPOSE = "install record"
 
@@ -35,6 +39,8 @@ class Record:
     inherited: Sequence[str] = ()
     # The bin links that npm made. Some lead to files that no tarball has.
     bins: Sequence[str] = ()
+    # Those that it has since removed, as with a name that two packages shared, or left to a package that it removed.
+    untidy_bins: Mapping[str, str] = field(default_factory=dict)
     # What scripts added, changed or removed in node_modules.
     changes: Mapping[str, str] = field(default_factory=dict)
     # How a file that an earlier install left looked before a script changed it. Unless that is how its tarball
@@ -44,6 +50,8 @@ class Record:
     flags: Sequence[str] = ()
     # The packages within others that safeinstall itself unpacked and proved. Any other there may be its holder's work.
     proved: Sequence[str] = ()
+    # The other projects in which this one's scripts have installed. Each has a record of its own.
+    nested: Sequence[str] = ()
     # The project that it was made for.
     provenance: Provenance | None = None
 
@@ -59,12 +67,19 @@ class Difference:
 
     path: str  # Relative to the project.
     how: Literal["changed", "missing", "added", "unrecorded"]
-    kind: Literal["file", "folder", "package", "bin link"]
+    kind: Literal["file", "folder", "package", "bin link", "cache"]  # A cache stands for the files that a tool added.
+
+
+def record_aside(project: str) -> Path:
+    """Return where the record of a project with no node_modules is kept. It is pruned with the project's caches."""
+    return cache_dir() / "records" / short_hash(project)
 
 
 def read_record(project: str, key: bytes) -> Record | None:
     """Return the project's record, or None if it is missing, was altered or was made with another key."""
     path = Path(project, RECORD_PATH)
+    if not os.path.lexists(path):
+        path = record_aside(project)
     if not path.is_file():
         return None
     content = unseal(key, _PURPOSE, path.read_bytes())

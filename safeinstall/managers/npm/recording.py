@@ -77,6 +77,7 @@ class _RecordUpdate:
             packed=still_packed | newly_packed,
             inherited=self._inherited(),
             bins=self._bins(),
+            untidy_bins=self._untidy_bins(),
             changes=changes,
             found=found,
             flags=earlier.flags if is_rebuild and earlier.flags else self._flags(),
@@ -191,6 +192,27 @@ class _RecordUpdate:
             if is_folder(f"{self._staged}/{folder}"):
                 bins += [f"{folder}/{name}" for name in os.listdir(f"{self._staged}/{folder}")]
         return sorted(bins)
+
+    def _untidy_bins(self) -> dict[str, str]:
+        """Return the bin links that an install has removed or left dangling. One that broke between installs is not."""
+        if self._invocation.is_clean_install:
+            return {}
+        untidy = {}
+        for path, description in self._earlier.untidy_bins.items():
+            if _described(self._staged, path) == description:
+                untidy[path] = description
+        for path in self._earlier.bins:
+            if self._has_just_broken(path):
+                untidy[path] = _described(self._staged, path)
+        return untidy
+
+    def _has_just_broken(self, link: str) -> bool:
+        """Whether this install has removed the bin link, or the package that it leads into."""
+        staged = f"{self._staged}/{link}"
+        gone = link
+        if os.path.islink(staged):
+            gone = package_of(os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(staged))))
+        return os.path.lexists(f"{self._root}/{gone}") and not os.path.lexists(f"{self._staged}/{gone}")
 
 
 def _described(top: str, path: str) -> str:

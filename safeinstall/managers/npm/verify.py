@@ -21,6 +21,7 @@ from safeinstall.core.tree import SET_ID_BITS, is_folder, walk
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.files import is_within
 from safeinstall.managers.npm.lockfile import HIDDEN_LOCKFILE, bin_names
+from safeinstall.managers.npm.tool_caches import ToolCaches
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Comparison:
         expected = self._expected_files()
         repinned = self._repinned_packages()
 
+        cached = self._cached_files(actual, expected)
+        untidy = set(filter(self._is_untidy_bin, self.record.untidy_bins))
+        actual -= {*cached, *untidy}
+        expected -= untidy
+
         differences = set()
         for difference in self._file_differences(actual, expected):
             if package_of(difference.path) not in repinned:
@@ -46,9 +52,24 @@ class Comparison:
             differences.add(Difference(package, "changed", "package"))
         for package in self._unlisted_packages():
             differences.add(Difference(package, "added", "package"))
-        for package in self.record.inherited:
+        for package in (*self.record.inherited, *self._packages_since_an_empty_install()):
             differences.add(Difference(package, "unrecorded", "package"))
-        return sorted({*_fold_whole_packages(differences, actual, expected), *self._folder_differences()})
+        caches = {Difference(cache, "added", "cache") for cache in cached.values()}
+        return sorted({*_fold_whole_packages(differences, actual, expected), *self._folder_differences(), *caches})
+
+    def _cached_files(self, actual: set[str], expected: set[str]) -> dict[str, str]:
+        """Return the files that tools have added to their caches, each with its cache. A script's are compared."""
+        added = actual - expected
+        if not added:
+            return {}
+        links = [path for path in actual if os.path.islink(f"{self.project}/{path}")]
+        caches = ToolCaches(self.project, self.tops, links)
+        cached = {}
+        for path in added:
+            cache = caches.holder_of(path)
+            if cache is not None:
+                cached[path] = cache
+        return cached
 
     def _file_differences(self, actual: set[str], expected: set[str]) -> list[Difference]:
         differences = []
@@ -153,6 +174,11 @@ class Comparison:
             return self._may_differ_in_mode(path, is_program=description == _as_program(description))
         return self._is_declared_bin(path)
 
+    def _is_untidy_bin(self, path: str) -> bool:
+        """Whether `path` is a bin link that npm removed or left dangling, and is still just so."""
+        real = f"{self.project}/{path}"
+        return not os.path.exists(real) and describe_with_set_id(real) == self.record.untidy_bins.get(path)
+
     def _may_differ_in_mode(self, path: str, *, is_program: bool) -> bool:
         """Whether `path` is one of its package's bins, and executable if it is linked. npm sets the bit as it links."""
         package = package_of(path)
@@ -206,6 +232,13 @@ class Comparison:
             if not str(address).endswith(commit):
                 repinned.add(package)
         return repinned
+
+    def _packages_since_an_empty_install(self) -> list[str]:
+        """Return the lockfile's packages that are there, if the recorded install left none. Nothing judged them."""
+        if self.record.packages:
+            return []
+        wanted = [package for package in _installed_entries(self.pristine) if self._is_checked(package)]
+        return [package for package in wanted if is_folder(f"{self.project}/{package}")]
 
     def _unlisted_packages(self) -> set[str]:
         """Return the packages that were installed and that the lockfile lacks, even if they are gone by now."""
