@@ -97,7 +97,9 @@ hook_installers:
   simple-git-hooks: [simple-git-hooks]
   pre-commit: [pre-commit, precommit]
   yorkie: [gitHooks]
-# How a script may reach an installer: these words run another of the project's scripts, ...
+# A script of the project's installs hooks with a command that starts so. `lefthook run` would run other code.
+installer_commands: [husky, lefthook install, simple-git-hooks]
+# How it may reach one: these words run another of the project's scripts, ...
 script_runners: [npm run, npm run-script, npm run -s, npm run --silent]
 # ... and these an installed bin.
 bin_runners: [npx, npx --no-install, npx --no, npx --no --, npx -y, npx --yes, npm exec --, npm exec --no --]

@@ -35,7 +35,6 @@ class HookInstaller:
     name: str
     folder: str
     code: frozenset[str]  # Its folder, and those of the packages that it depends on.
-    has_bin: bool  # It offers a program under its own name, for the project's scripts to call.
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,12 @@ class InstallerCall:
 class HookSetup:
     """What one run of a script is lent so that it can install git's hooks. The review says what is delivered."""
 
-    installers: tuple[HookInstaller, ...]
+    installers: frozenset[str]  # The names of those that it may use.
     writes: tuple[str, ...]  # Real paths.
     reads: tuple[str, ...] = ()
-    calls: tuple[InstallerCall, ...] = ()  # Of a script of the project's.
-    runs_nothing_else: bool = False  # That script is made of those calls, and they lead to the installers.
+    is_vouched_for: bool = False  # Nothing but those installers will run, on nothing but the user's own settings.
+    calls: tuple[InstallerCall, ...] = ()  # Those in a script of the project's.
+    templates: Mapping[str, str] = field(default_factory=dict)  # lefthook's, by the program that holds each.
 
 
 @dataclass(frozen=True)

@@ -2,46 +2,56 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from safeinstall.core.delivery.guarded import delivery_lists
 from safeinstall.core.delivery.gyp_output import has_gyp_file, output_folders
-from safeinstall.core.delivery.hooks.setup import HookSetups
+from safeinstall.core.delivery.hooks.setup import EarlierScripts, HookLender
 from safeinstall.core.identity.eligibility import GrantEligibility
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import MANIFEST, read_json, table
-from safeinstall.core.script import Script
+from safeinstall.core.script import HookSetup, Script
 from safeinstall.core.tree import is_plain_file, is_plain_folder, walk
 from safeinstall.files import is_in_modules
 from safeinstall.policy.model import Policy
+from safeinstall.scripts.effects import ScriptEffects
 
 _SCHEMA_READER = "@prisma/client"
 _SCHEMA_ENDING = ".prisma"
 
 
+@dataclass(frozen=True)
 class KnownNeeds:
     """Looks at the stage just before a script starts."""
 
-    def __init__(
-        self, layout: Layout, policy: Policy, eligibility: GrantEligibility, on_host: Callable[[str], str]
-    ) -> None:
-        self._layout = layout
-        self._eligibility = eligibility
-        self._on_host = on_host
-        self._hook_setups = HookSetups(layout, policy, eligibility, on_host)
+    layout: Layout
+    policy: Policy
+    eligibility: GrantEligibility
+    effects: ScriptEffects
+    on_host: Callable[[str], str]
 
     def added_to(self, script: Script) -> Script:
         """Return the script with the paths that it is lent."""
         return replace(
             script,
-            hooks=self._hook_setups.for_script(script.package, script.folder, script.command),
+            hooks=self._hook_setup(script),
             build_folders=self._build_folders(script),
             named_files=self._named_files(script),
         )
 
+    def _hook_setup(self, script: Script) -> HookSetup | None:
+        repository = self.layout.repository
+        if repository is None or not (script.is_project or script.package.key in delivery_lists().hook_installers):
+            return None
+        earlier = EarlierScripts(frozenset(self.effects.authors()), self.effects.nested_roots())
+        ignored = self.layout.places.patterns(self.policy.grants_for(script.package).ignore)
+        lender = HookLender(self.layout, repository, earlier, ignored, self.on_host)
+        return lender.setup_for(script, self.eligibility.hook_installers())
+
     def _build_folders(self, script: Script) -> tuple[str, ...]:
-        if script.is_project or not has_gyp_file(self._on_host(script.folder)):
+        if script.is_project or not has_gyp_file(self.on_host(script.folder)):
             return ()
-        folders = output_folders(script.folder, self._eligibility.dependencies_of(script.folder), self._on_host)
+        folders = output_folders(script.folder, self.eligibility.dependencies_of(script.folder), self.on_host)
         return tuple(folder for folder in folders if is_in_modules(folder))
 
     def _named_files(self, script: Script) -> tuple[str, ...]:
@@ -49,7 +59,7 @@ class KnownNeeds:
         if script.package.key != _SCHEMA_READER or script.package.doubt:
             return ()
         files = []
-        for folder in sorted(self._layout.own_folders):
+        for folder in sorted(self.layout.own_folders):
             named = table(read_json(f"{folder}/{MANIFEST}"), "prisma").get("schema")
             if isinstance(named, str) and "\0" not in named:
                 files += self._schema_files(os.path.normpath(os.path.join(folder, named)))
@@ -57,7 +67,7 @@ class KnownNeeds:
 
     def _schema_files(self, named: str) -> list[str]:
         """Return the named file, or those in the named folder. A checkout chose the name, so no other kind counts."""
-        if not self._layout.is_in_project(named) or self._layout.is_in_git_folder(named):
+        if not self.layout.is_in_project(named) or self.layout.is_in_git_folder(named):
             return []
         paths = [named]
         if is_plain_folder(named):

@@ -46,14 +46,13 @@ class ScriptGate:
         runner: Callable[[], "ScriptRunner"],
         leave_out: Callable[[Package], bool] | None,
         cancel: Cancel,
-        effects: ScriptEffects | None = None,
+        effects: ScriptEffects,
     ) -> None:
-        self._effects = effects
         self._layout = layout
         self._policy = policy
         self._packages = packages
         self._eligibility = eligibility
-        self._known_needs = KnownNeeds(layout, policy, eligibility, staging.on_host)
+        self._known_needs = KnownNeeds(layout, policy, eligibility, effects, staging.on_host)
         self._staging = staging
         self._ledger = ledger
         self._runner = runner

@@ -33,8 +33,8 @@ def check_write(facts: ScriptFacts, op: Op, path: str, result: str) -> Finding |
 
     `rename` is for the name that goes. The name that arrives is a `create`.
     """
-    if op == "mkdir" and result == "EEXIST":
-        return None
+    if op == "mkdir" and result in ("EEXIST", "ENOTDIR"):
+        return None  # Something is in the way, such as the `.git` of a linked worktree, which is a file.
     write = _Write(op, path, result, facts.area(path))
     if path in facts.unwritable:
         return _block(facts, write, "denied", "which the policy denies")

@@ -56,7 +56,7 @@ class Destinations:
     """Judges changes. The checkout is searched only once one needs it, and scripts that can cause that run alone."""
 
     def __init__(self, layout: Layout, policy: Policy, packages: PackageIndex, stage: Stage) -> None:
-        self.hooks = HookException(layout, policy, packages, stage)
+        self.hooks = HookException(layout, stage)
         self._layout = layout
         self._policy = policy
         self._packages = packages

@@ -17,7 +17,8 @@ from safeinstall.policy.load import load_profile_data
 from safeinstall.policy.places import Patterns, Places
 
 HUSKY_FOLDER = "/.husky/_"
-_PLAIN_FIELDS = frozenset({"hook_installers", "script_runners", "bin_runners", "husky"})  # The rest list names.
+# The other fields list names.
+_PLAIN_FIELDS = frozenset({"hook_installers", "installer_commands", "script_runners", "bin_runners", "husky"})
 _NAMED_LIKE_A_MODULE = re.compile(r"/[^/]+\.[cm]?[jt]s(?=/|\Z)")  # Node takes gulpfile.js/index.js for gulpfile.js.
 
 
@@ -62,6 +63,7 @@ class DeliveryLists:
     leftovers: NameList
     git_hooks: NameList
     hook_installers: Mapping[str, list[str]]
+    installer_commands: list[str]
     script_runners: list[str]
     bin_runners: list[str]
     husky: Mapping[str, list[str]]

@@ -11,8 +11,8 @@ from safeinstall.core.delivery.routes import Arrival
 from safeinstall.core.manifest import MANIFEST, read_json, table
 from safeinstall.policy.places import Places
 
-NotableKind = Literal["scripts", "lockfile", "manifest", "tracked", "hook"]
-GRAVEST_FIRST: tuple[NotableKind, ...] = ("scripts", "lockfile", "manifest", "tracked", "hook")
+NotableKind = Literal["scripts", "lockfile", "manifest", "tracked", "hook", "hooks-path"]
+GRAVEST_FIRST: tuple[NotableKind, ...] = ("scripts", "lockfile", "manifest", "tracked", "hook", "hooks-path")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class NotableChange:
     path: str  # Relative to the project or `~/`.
     kind: NotableKind  # `scripts` is a manifest whose scripts differ.
     how: Literal["added", "changed", "removed"]
-    scripts: tuple[str, ...] = ()  # The names of those that differ.
+    scripts: tuple[str, ...] = ()  # The names of those that differ. For `hooks-path`, the hooks that now run.
 
 
 def notable_among(arrivals: Iterable[Arrival], destinations: Destinations, places: Places) -> list[NotableChange]:

@@ -43,7 +43,6 @@ class ScriptReview:
     destinations: Destinations
 
     def check(self, changes: FileChanges) -> list[Finding]:
-        self.destinations.hooks.note_changes(self.script, changes.kept)
         findings = [*self._check_granted_links(changes), *self._check_destinations(changes)]
         findings += self._check_build_folders(changes)
         trusts_contents = "contents" in self.grants.trust
@@ -59,7 +58,12 @@ class ScriptReview:
         return review_git_settings(changes, self.grants, self.deny, self._places, is_huskys)
 
     def notable(self, arrivals: list[Arrival]) -> list[NotableChange]:
-        return notable_among(arrivals, self.destinations, self._places)
+        notable = notable_among(arrivals, self.destinations, self._places)
+        turned_on = self.destinations.hooks.hooks_turned_on_by(self.script)
+        if turned_on:
+            hooks = tuple(map(self._places.short, turned_on))
+            notable.append(NotableChange(".git/config", "hooks-path", "changed", hooks))
+        return notable
 
     def arrivals(self, changes: FileChanges) -> list[Arrival]:
         """Return the script's changes to the user's files, by real destination. Its own package is not the user's."""

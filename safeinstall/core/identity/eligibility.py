@@ -67,9 +67,7 @@ class GrantEligibility:
         for package, folder in self._chosen_installers():
             assessed, visible = self.assess(package, folder)
             if assessed.doubt is None and visible:
-                bins = read_manifest(self.on_host(folder)).get("bin")
-                has_bin = isinstance(bins, str) or (isinstance(bins, dict) and package.name in bins)
-                installers.append(HookInstaller(package.name, folder, visible.folders, has_bin))
+                installers.append(HookInstaller(package.name, folder, visible.folders))
         return installers
 
     def _chosen_installers(self) -> Iterator[tuple[Package, str]]:

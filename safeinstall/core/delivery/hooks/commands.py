@@ -77,8 +77,9 @@ class ScriptReading:
         if after_script_runner:
             self._read_scripts(after_script_runner)
             return
-        program, *args = after_bin_runner or words
-        if program in self._installers:
+        words = after_bin_runner or words
+        program, *args = words
+        if program in self._installers and _longest_beginning(lists.installer_commands, words):
             self.calls.append(InstallerCall(program, tuple(args), cwd))
         else:
             self.runs_nothing_else = False
@@ -95,10 +96,16 @@ class ScriptReading:
                 self._read(str(self._scripts[each]))
 
 
-def _words_after(beginnings: Sequence[str], words: Sequence[str]) -> Sequence[str]:
-    """Return what follows the longest of these beginnings that the command has, or nothing if it has none."""
+def _longest_beginning(beginnings: Sequence[str], words: Sequence[str]) -> list[str]:
+    """Return the words of the longest of these beginnings that the command has, or none."""
     for beginning in sorted(beginnings, key=len, reverse=True):
         first_words = beginning.split()
         if list(words[: len(first_words)]) == first_words:
-            return words[len(first_words) :]
-    return ()
+            return first_words
+    return []
+
+
+def _words_after(beginnings: Sequence[str], words: Sequence[str]) -> Sequence[str]:
+    """Return what follows one of these beginnings, or nothing if the command has none."""
+    beginning = _longest_beginning(beginnings, words)
+    return words[len(beginning) :] if beginning else ()

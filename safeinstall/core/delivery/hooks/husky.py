@@ -2,19 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from safeinstall.core.delivery.git_files import tracked_files
 from safeinstall.core.delivery.guarded import HUSKY_FOLDER, delivery_lists, known_root
 from safeinstall.core.delivery.hooks.text import text_of
 from safeinstall.core.delivery.routes import Arrival
-from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
-from safeinstall.core.script import InstallerCall, Script
-from safeinstall.core.stage.stage import Stage
+from safeinstall.core.repository import Repository
+from safeinstall.core.script import HookSetup, InstallerCall
 from safeinstall.core.tree import digest, is_plain_file
-from safeinstall.policy.model import Policy
 
 _USUAL_FOLDER = ".husky"
 _WRITES_A_HOOK = ("set", "add")
@@ -54,69 +52,53 @@ def _folder_named_by(call: InstallerCall) -> str | None:
 
 @dataclass(frozen=True)
 class HuskyFiles:
-    """Knows what husky writes for the project's own scripts, bar under `strict`."""
+    """Knows what husky writes for one of the project's scripts."""
 
     layout: Layout
-    policy: Policy
-    packages: PackageIndex
-    stage: Stage
+    repository: Repository
+    setup: HookSetup
 
-    def covers_file(self, arrival: Arrival, script: Script) -> bool:
+    def makes(self, arrival: Arrival) -> bool:
         """Whether husky makes this very change."""
-        if not self._applies_to(script):
-            return False
         folder, name = os.path.split(arrival.real)
-        if self._is_huskys_folder(folder, script):
+        if self._is_huskys_folder(folder):
             if arrival.staged is None:
                 return name == "husky.sh"  # 9.1.1 removes it.
             return _is_as_husky_writes(arrival.staged, name)
         if name == ".gitignore":  # Before version 7, it lay beside husky's folder.
-            return text_of(arrival.staged) in ("_", "_\n") and self._is_huskys_folder(f"{folder}/_", script)
-        return script.hooks is not None and _is_as_called_for(arrival, script.hooks.calls)
+            return text_of(arrival.staged) in ("_", "_\n") and self._is_huskys_folder(f"{folder}/_")
+        return _is_as_called_for(arrival, self.setup.calls)
 
-    def has_set_up(self, hooks: str, script: Script, *, is_vouched_for: bool) -> bool:
+    def has_set_up(self, hooks: str, on_host: Callable[[str], str]) -> bool:
         """Whether git may be pointed at this folder: husky's own or, before version 9, the one around that."""
-        if not self._applies_to(script):
-            return False
         folder, runner = (hooks, "h") if hooks.endswith("/_") else (f"{hooks}/_", "husky.sh")
-        if not self._is_huskys_folder(folder, script):
+        if not self._is_huskys_folder(folder):
             return False
-        return is_vouched_for or _is_as_husky_writes(self.stage.path(f"{folder}/{runner}"), runner)
+        return self.setup.is_vouched_for or _is_as_husky_writes(on_host(f"{folder}/{runner}"), runner)
 
-    def _applies_to(self, script: Script) -> bool:
-        if not script.is_project or not self.policy.trust_project:
-            return False
-        return any(each.source == "registry" and each.name == "husky" for each in self.packages.packages().values())
-
-    def _is_huskys_folder(self, folder: str, script: Script) -> bool:
+    def _is_huskys_folder(self, folder: str) -> bool:
         """Whether it is the `_` in a folder that the user has chosen for hooks."""
         if not folder.endswith("/_"):
             return False
-        if self._is_usual_folder(folder):
+        if folder in self.setup.writes or self._is_usual_folder(folder):
             return True
-        if script.hooks is None:
-            return False
-        return folder in script.hooks.writes or self._has_tracked_hook(os.path.dirname(folder))
+        return self._has_tracked_hook(os.path.dirname(folder))
 
     def _is_usual_folder(self, folder: str) -> bool:
         """Whether it is a `.husky/_` among the project's sources, or at the top of its repository."""
-        if not folder.endswith(HUSKY_FOLDER):
-            return False
-        repository = self.layout.repository
-        if repository and folder == repository.top + HUSKY_FOLDER:
+        if folder == self.repository.top + HUSKY_FOLDER:
             return True
-        if not self.layout.is_in_project(folder):
+        if not folder.endswith(HUSKY_FOLDER) or not self.layout.is_in_project(folder):
             return False
         name = folder.removeprefix(self.layout.places.project)
         return known_root(name) == name
 
     def _has_tracked_hook(self, folder: str) -> bool:
         """Whether the user has committed hooks in a folder named for them. A script may name it in JavaScript."""
-        repository = self.layout.repository
-        if repository is None or not re.search("husky|hooks", os.path.basename(folder)):
+        if not re.search("husky|hooks", os.path.basename(folder)) or not self.layout.is_in_project(folder):
             return False
         hooks = {f"{folder}/{name}" for name in delivery_lists().git_hooks.patterns}
-        return self.layout.is_in_project(folder) and not hooks.isdisjoint(tracked_files(repository) or ())
+        return not hooks.isdisjoint(tracked_files(self.repository) or ())
 
 
 def _is_as_husky_writes(staged: str, name: str) -> bool:

@@ -37,8 +37,19 @@ def further_paths(repository: Repository) -> Iterator[str]:
         yield f"{repository.top}/lefthook.yml"  # It starts one that has only comments.
 
 
-def makes(arrival: Arrival, installer: HookInstaller, repository: Repository, on_host: Callable[[str], str]) -> bool:
-    """Whether lefthook makes this change. No script may have changed the installer's files."""
+def templates_of(installer: HookInstaller, on_host: Callable[[str], str]) -> dict[str, str]:
+    """Return the template for hooks in each of its programs, by the program. No script may have changed those."""
+    templates = {}
+    for folder in installer.code:
+        program = f"{folder}/bin/lefthook"
+        template = _template_in(on_host(program))
+        if template:
+            templates[program] = template
+    return templates
+
+
+def makes(arrival: Arrival, templates: Mapping[str, str], repository: Repository) -> bool:
+    """Whether lefthook makes this change."""
     text = text_of(arrival.staged)
     if text is None:
         return False
@@ -53,10 +64,8 @@ def makes(arrival: Arrival, installer: HookInstaller, repository: Repository, on
         return not os.path.lexists(arrival.real) and text == text_of(hook)
 
     values = {**_values_in_settings(repository), ".HookName": [os.path.basename(hook)]}
-    for folder in installer.code:
-        program = f"{folder}/bin/lefthook"
-        template = _template_in(on_host(program))
-        if template and fits_template(text, template, {**values, ".LefthookPathCurrent": [program]}):
+    for program, template in templates.items():
+        if fits_template(text, template, {**values, ".LefthookPathCurrent": [program]}):
             return True
     return False
 

@@ -8,6 +8,8 @@ from safeinstall.core.delivery.guarded import delivery_lists
 from safeinstall.core.delivery.hooks.text import text_of
 from safeinstall.core.delivery.routes import Arrival
 from safeinstall.core.manifest import MANIFEST, read_json, table
+from safeinstall.core.script import HookInstaller
+from safeinstall.core.tree import is_folder
 
 _NAME = "simple-git-hooks"
 _SHEBANG = "#!/bin/sh\n"
@@ -24,6 +26,13 @@ fi
 
 """
 _BEGINNINGS = (_SHEBANG, _SHEBANG + _SKIP, _SHEBANG + _SKIP + _LOAD)  # Oldest first.
+
+
+def further_paths(installer: HookInstaller) -> Iterator[str]:
+    """Yield the `.git` that some releases make for hooks beside a manifest in a subfolder. Git does not look there."""
+    git = f"{installer.folder.partition('/node_modules/')[0]}/.git"
+    if not os.path.lexists(git) or (is_folder(git) and os.listdir(git) == ["hooks"]):
+        yield git  # Not just `hooks` in it: others would take the folder around that for the repository's.
 
 
 def makes(arrival: Arrival, folder: str) -> bool:
