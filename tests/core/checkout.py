@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,12 +13,13 @@ from safeinstall.core.access.facts import ProjectFacts
 from safeinstall.core.access.plan import AccessPlan, GrantedPath, PathRule
 from safeinstall.core.decoys import Decoys
 from safeinstall.core.delivery.destinations import Destinations
+from safeinstall.core.delivery.hooks.setup import EarlierScripts, HookLender
 from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.delivery.script_changes import ScriptReview
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.layout import Layout
 from safeinstall.core.repository import find_repository
-from safeinstall.core.script import Script
+from safeinstall.core.script import HookInstaller, Script
 from safeinstall.core.stage.stage import Stage
 from safeinstall.core.tree import changed_since, snapshot
 from safeinstall.policy.findings import Package
@@ -87,6 +89,10 @@ class Checkout:
         self.project = self.home / "code/app"
         self.packages = {".": APP}
         self.policy_options = {}
+        self.command = "make"
+        self.installers = {}  # The proved hook installers: the folders of each one's code, its own first.
+        self.earlier = EarlierScripts()
+        self.is_nested = False
         self._stages = 0
         self.put({"package.json": "{}"})
 
@@ -129,6 +135,8 @@ class Changed:
         local = frozenset(folder for folder, each in packages.items() if each.source in ("project", "file"))
         self.stage = stage
         self.layout = Layout(project, project, str(checkout.home), local, local, None, find_repository(project))
+        if checkout.is_nested:
+            self.layout = replace(self.layout, outer_root=project)
         self.policy = load_policy(checkout.project, **checkout.policy_options)
         self.packages = KnownPackages(packages)
         self.destinations = Destinations(self.layout, self.policy, self.packages, stage)
@@ -136,16 +144,28 @@ class Changed:
         stage.add_root(project)
         stage.add(project, lambda path: "omit" if path.endswith("/.git") and os.path.isdir(path) else "copy")
         staged = stage.path(project)
+        self.script = None
+        if by is not None:
+            folder = os.path.normpath(f"{project}/{by}")
+            script = Script(packages[folder], folder, "prepare", checkout.command, cwd=folder)
+            self.script = replace(script, hooks=self._hook_setup(checkout, script))
         before = snapshot(staged)
         if callable(files):
             files(Path(staged))
         else:
             put(staged, files)
         self.changes = FileChanges({f"{project}/{name}": f"{staged}/{name}" for name in changed_since(before, staged)})
-        self.script = None
-        if by is not None:
-            folder = os.path.normpath(f"{project}/{by}")
-            self.script = Script(packages[folder], folder, "prepare", "make", cwd=folder)
+
+    def _hook_setup(self, checkout, script):
+        if not checkout.installers:
+            return None
+        installers = []
+        for name, folders in checkout.installers.items():
+            code = [str(checkout.project / folder) for folder in folders]
+            installers.append(HookInstaller(name, code[0], frozenset(code)))
+        ignored = self.layout.places.patterns(self.policy.grants_for(script.package).ignore)
+        lender = HookLender(self.layout, self.layout.repository, checkout.earlier, ignored, self.stage.path)
+        return lender.setup_for(script, installers)
 
     def script_review(self):
         grants = self.policy.grants_for(self.script.package)

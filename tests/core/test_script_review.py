@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from safeinstall.core.delivery.guarded import delivery_lists
+from safeinstall.core.delivery.hooks.setup import EarlierScripts
 from safeinstall.policy.findings import Package
 from tests.core.checkout import GONE, Checkout, use_home, verdicts_of
 
@@ -75,7 +76,7 @@ def with_husky(checkout, monkeypatch):
     for name in ("h", "husky.sh"):
         monkeypatch.setitem(delivery_lists().husky, name, [RUNNER_HASH])
     checkout.git("init")
-    checkout.packages["node_modules/husky"] = Package("husky", "9.1.7")
+    checkout.installers = {"husky": ["node_modules/husky"]}
     return checkout
 
 
@@ -122,17 +123,15 @@ def test_git_is_pointed_only_at_a_folder_that_husky_has_set_up(with_husky, value
     assert set_up_husky(with_husky, {"node_modules/x/.husky/_/h": RUNNER}, values) == ["hold git-config core.hookspath"]
 
 
-@pytest.mark.parametrize("case", ["strict", "absent", "from git", "bundled", "file folder"])
-def test_huskys_exception_is_for_the_registrys_husky_in_a_trusted_project(with_husky, case):
-    impostors = {
-        "absent": Package("other", "1.0.0"),
-        "from git": Package("husky", "9.1.7", "git", "git+https://git.example/husky"),
-        "bundled": Package("husky", "9.1.7", "bundled", "outer>husky"),
-    }
-    if case in impostors:
-        with_husky.packages["node_modules/husky"] = impostors[case]
-    if case == "strict":
-        with_husky.policy_options["profile"] = "strict"
+@pytest.mark.parametrize("case", ["absent", "another installer", "tampered with", "file folder"])
+def test_huskys_exception_is_for_a_project_that_has_chosen_husky(with_husky, case):
+    """Who counts as chosen is in test_hook_installers.py."""
+    if case == "absent":
+        with_husky.installers = {}
+    if case == "another installer":
+        with_husky.installers = {"lefthook": ["node_modules/lefthook"]}
+    if case == "tampered with":
+        with_husky.earlier = EarlierScripts(frozenset({f"{with_husky.project}/node_modules/husky/bin.js"}))
     by = LOCAL if case == "file folder" else "."
 
     assert set_up_husky(with_husky, by=by) == ["hold git-config core.hookspath", "hold persistence .husky/_"]

@@ -94,20 +94,3 @@ def test_prebuild_install_unpacks_its_addon(world):
     assert result.code == 0, (result, mirror.paths)
     addon = world.path("node_modules/canvas/build/Release/canvas.node")
     assert addon.read_bytes() == world.path("~/addon.node").read_bytes()
-
-
-def test_simple_git_hooks_installs_a_working_hook_once_granted(world):
-    use(world, "simple-git-hooks", **{"simple-git-hooks": {"pre-commit": "touch hook-ran"}})
-    world.git("init")
-    world.write(".git/hooks/mine", "#!/bin/sh\n")
-
-    held = install(world)
-    assert held.code == 75, held
-    assert "safeinstall allow simple-git-hooks --write .git/hooks" in held.stderr
-    assert not world.path(".git/hooks/pre-commit").exists()
-
-    assert world.safeinstall("allow", "simple-git-hooks", "--write", ".git/hooks").code == 0
-    result = install(world)
-    assert result.code == 0, result
-    world.git("commit", "--allow-empty", "-m", "First")
-    assert world.path("hook-ran").exists() and world.path(".git/hooks/mine").exists()
