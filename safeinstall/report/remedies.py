@@ -216,7 +216,8 @@ def _tokens_to_keep_back(key: str, needed: Sequence[Grant], scripts: _HeldScript
 
 def shows_tokens(grant: Grant) -> bool:
     """Whether it lets a script read a file that is named like one with secrets, or lies in such a folder."""
-    if grant.kind != "read":
+    is_in_home = grant.value.startswith("~")  # There a file that can be written can be read too.
+    if grant.kind != "read" and not (grant.kind == "write" and is_in_home):
         return False
     known = knowledge()
     secret_names = [*known.project_secrets, *known.key_names, *map(posixpath.basename, known.settings_with_tokens)]

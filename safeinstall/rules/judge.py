@@ -194,7 +194,9 @@ class Judge:
             return
         if op in _WRITING_OPS and result == "ok":
             self._findings.add(self._check_overwritten_script(path), program)
-        finding = write_rules.check_write(self._facts, op, path, result)
+        finding = program_rules.check_settings_change(self._facts, path, program)
+        if finding is None:
+            finding = write_rules.check_write(self._facts, op, path, result)
         self._findings.add(finding, program, only_folder=op == "mkdir")
         self._tally_change(op, path, worked=result == "ok", has_finding=finding is not None)
 

@@ -93,6 +93,17 @@ def check_fetching(facts: ScriptFacts, program: Program | None) -> Finding | Non
     return Finding("nested-install", "hold", message, subject=program.nested.name, remedy=_ADD_IT_YOURSELF)
 
 
+def check_settings_change(facts: ScriptFacts, path: str, program: Program | None) -> Finding | None:
+    """Judge `npm config set` in the project's own script. Honest projects do that, so it holds and does not block."""
+    settings = f"~/{facts.manager.settings_file}"
+    if not facts.is_project or path != facts.places.expand(settings) or not facts.is_manager(program):
+        return None
+    if path in facts.unwritable or path in facts.writable or path in facts.ignored:
+        return None
+    message = f"had {facts.manager.name} change {settings}, which is yours and serves every project"
+    return Finding("persistence", "hold", message, subject=settings, grant=Grant("write", settings))
+
+
 def _global_install(program: Program) -> Finding:
     return Finding("global-install", "block", "tried to install a package globally", subject=program.line)
 

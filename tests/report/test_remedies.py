@@ -36,6 +36,11 @@ def test_the_first_advice_shows_a_dependency_no_tokens(path, run):
     assert choice.reveal.grants == (Grant("read", path),)
 
 
+def test_the_first_advice_lets_no_script_write_a_file_of_tokens_in_the_home():
+    choice = choice_for(hold("write", "~/.npmrc", APP), run=replace(FAILED, package=APP))
+    assert (choice.first_advice.grants, choice.first_advice.ignore) == ((), ("~/.npmrc",))
+
+
 def test_the_command_that_shows_tokens_comes_last_and_a_denial_is_not_repeated():
     commands = [line.split(maxsplit=1) for line in screen(hold("read", ".npmrc")).splitlines() if "allow w" in line]
     assert commands == [

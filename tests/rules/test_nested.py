@@ -81,6 +81,13 @@ def test_npm_may_look_for_its_global_settings():
     assert verdicts([do("read", settings, "ENOENT")], facts) == "hold hidden-file"
 
 
+def test_only_the_projects_npm_may_ask_to_change_the_users_settings():
+    change = do("write", f"{HOME}/.npmrc")
+    assert verdicts([run(NPM, "config", "set"), change], PROJECT) == "hold persistence"
+    assert verdicts([change], PROJECT) == "block persistence"
+    assert verdicts([run(NPM, "config", "set"), change]) == "block persistence"
+
+
 def test_only_the_project_may_link():
     assert verdicts([run(NPM, "link")], PROJECT) == "hold nested-install"
     assert verdicts([run(NPM, "link")]) == "block global-install"
