@@ -210,7 +210,7 @@ def _all_at_once(outcome: Outcome, offered: Sequence[Choice]) -> Iterator[str]:
     """Yield the one command that stands for several, if it would find this hold from the current folder."""
     count = sum(1 for choice in offered if choice.first_advice)
     if count > 1 and _is_current_project(outcome.project):
-        yield f"To run the first command of all {count:,} at once: {ALLOW_LAST}"
+        yield f"To run each one's first command at once: {ALLOW_LAST}"
 
 
 def _is_current_project(project: str) -> bool:

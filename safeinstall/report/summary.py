@@ -88,6 +88,8 @@ def _pass_lines(outcome: Outcome) -> Iterator[str]:
     yield from _headline(outcome, len(scripts))
     yield from _notable(outcome)
     yield from _scripts(scripts)
+    if outcome.nested_projects and outcome.committed:
+        yield from wrapped("  ", f"nested installs: {listed(outcome.nested_projects, most=8)}", "    ")
     yield from _skipped(outcome.skipped)
     yield from undecided_lines(outcome)
     yield from _warnings(outcome)

@@ -51,6 +51,7 @@ _NO_TERMINAL = _Kind(
     "run without asking questions, as many tools do when CI=1 is set",
 )
 _NO_NETWORK_REMEDY = "Replace `offline: true` in its policy entry with a `hosts` grant, or set `skip: true` there."
+_UNREACHED_REMEDY = "Check your network, and npm's proxy settings."
 
 
 @dataclass(slots=True)
@@ -70,10 +71,13 @@ class ObstacleWatch:
         self._facts = facts
         self._refusals: dict[str, _Refusal] = {}  # By the path that was to be made or changed.
         self._wanted_host: str | None = None
+        self._out_of_reach: dict[str, str] = {}  # The granted hosts that the gateway could not reach, with the error.
 
     def see(self, event: Event) -> None:
         if event.op == "exit":
             self._see_exit(event)
+        elif event.op == "relay":
+            self._see_relay(event)
         elif event.result != "ok":
             self._see_failure(event)
         elif self._refusals and event.op in _MAKING_OPS:
@@ -96,7 +100,19 @@ class ObstacleWatch:
         if complaint is not None and self._wanted_host and self._facts.grants.offline:
             message = f"could not reach {self._wanted_host}, and then failed: the policy keeps it offline"
             findings.append(Finding("sandbox-obstacle", "warn", message, subject="network", remedy=_NO_NETWORK_REMEDY))
+        if complaint is not None:
+            for host, error in list(self._out_of_reach.items())[:_MOST_OF_A_KIND]:
+                message = f"was granted {host}, but this machine could not reach that ({error})"
+                findings.append(Finding("sandbox-obstacle", "warn", message, subject=host, remedy=_UNREACHED_REMEDY))
         return findings
+
+    def _see_relay(self, event: Event) -> None:
+        """Take the end of a connection through the gateway. To the script, every failure there looks like a reset."""
+        self._wanted_host = self._wanted_host or event.host
+        if event.received:
+            self._out_of_reach.pop(event.host, None)
+        elif event.result.startswith("E") and len(self._out_of_reach) < _MOST_REMEMBERED:
+            self._out_of_reach[event.host] = event.result
 
     def _see_exit(self, event: Event) -> None:
         for refusal in self._refusals.values():
@@ -104,7 +120,7 @@ class ObstacleWatch:
                 refusal.ended_its_process = event.result != "ok"
 
     def _see_failure(self, event: Event) -> None:
-        if event.op in ("lookup", "relay") or event.result == "ENETUNREACH":
+        if event.op == "lookup" or event.result == "ENETUNREACH":
             self._wanted_host = self._wanted_host or event.host
         elif event.result == "EXDEV":
             self._see_across_mounts(event)

@@ -59,6 +59,7 @@ def test_nested_installs_end_as_under_npm_and_each_package_has_its_own_sandbox(w
         "plain\n",
     )
     assert [script["package"] for script in result.scripts] == ["inner", "client", "app"]
+    assert "nested installs: client\n" in result.stderr
     assert not any("node_modules" in path for path in result.scripts[-1]["changed"]), "not the outer script's work"
 
 

@@ -297,3 +297,15 @@ def test_a_write_beside_the_project_holds_wherever_the_repository_lies(top):
     facts = replace(PROJECT, folder=f"{top}/app", places=Places(f"{top}/app", HOME, f"{top}/.git", top=top))
     assert verdicts([do("create", f"{top}/shared/made", "ENOENT")], facts) == "hold stray-write"
     assert verdicts([do("create", "/tmp/made")], facts) == ""
+
+
+@pytest.mark.parametrize(
+    ("results", "complaint", "is_told"),
+    [(["EAI_AGAIN"], "reset", True), (["EAI_AGAIN"], None, False), (["ETIMEDOUT", "ok"], "other", False)],
+)
+def test_a_granted_host_that_is_out_of_reach_explains_a_failure(results, complaint, is_told):
+    events = [Event("relay", 0, result, host="a.example", port=443, received=result == "ok") for result in results]
+    judge = judged(events, replace(DEPENDENCY, grants=Grants(hosts=("a.example",))))
+    judge.see_end(complaint)
+    subjects = [finding.subject for finding in judge.findings(succeeded=not complaint, kept_files=True)]
+    assert subjects == (["a.example"] if is_told else [])
