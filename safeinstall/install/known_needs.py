@@ -10,7 +10,7 @@ from safeinstall.core.delivery.hooks.setup import EarlierScripts, HookLender
 from safeinstall.core.identity.eligibility import GrantEligibility
 from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import MANIFEST, read_json, table
-from safeinstall.core.script import HookSetup, Script
+from safeinstall.core.script import Script
 from safeinstall.core.tree import is_plain_file, is_plain_folder, walk
 from safeinstall.files import is_in_modules
 from safeinstall.policy.model import Policy
@@ -30,23 +30,19 @@ class KnownNeeds:
     effects: ScriptEffects
     on_host: Callable[[str], str]
 
-    def added_to(self, script: Script) -> Script:
-        """Return the script with the paths that it is lent."""
-        return replace(
-            script,
-            hooks=self._hook_setup(script),
-            build_folders=self._build_folders(script),
-            named_files=self._named_files(script),
-        )
+    def with_files(self, script: Script) -> Script:
+        """Return the script with the folders that gyp will write, and the files that a manifest names for it."""
+        return replace(script, build_folders=self._build_folders(script), named_files=self._named_files(script))
 
-    def _hook_setup(self, script: Script) -> HookSetup | None:
+    def with_hooks(self, script: Script) -> Script:
+        """Return the script with what it is lent to install git's hooks."""
         repository = self.layout.repository
         if repository is None or not (script.is_project or script.package.key in delivery_lists().hook_installers):
-            return None
+            return script
         earlier = EarlierScripts(frozenset(self.effects.authors()), self.effects.nested_roots())
         ignored = self.layout.places.patterns(self.policy.grants_for(script.package).ignore)
         lender = HookLender(self.layout, repository, earlier, ignored, self.on_host)
-        return lender.setup_for(script, self.eligibility.hook_installers())
+        return replace(script, hooks=lender.setup_for(script, self.eligibility.hook_installers()))
 
     def _build_folders(self, script: Script) -> tuple[str, ...]:
         if script.is_project or not has_gyp_file(self.on_host(script.folder)):

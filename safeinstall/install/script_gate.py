@@ -59,6 +59,7 @@ class ScriptGate:
         self._leave_out = leave_out
         self._cancel = cancel
         self.was_cut_short = False  # A script did not get to its end, so its changes were not reviewed.
+        self._writing_elsewhere = threading.Lock()
         self._lock = threading.Lock()  # Guards the rest.
         self._expected: set[str] = set()  # The folders of the packages that the manager set out to build.
         self._asked: set[str] = set()  # Those in which it then wanted a script run.
@@ -95,12 +96,17 @@ class ScriptGate:
         if self._eligibility.loses_a_grant(package):
             self._ledger.add([lost_grant(package)])
         script = Script(package, folder, request.event, request.command, folder, request.variables, visible)
-        script = self._known_needs.added_to(script)
-        is_alone = bool(script.build_folders) or may_write_elsewhere(package, folder, self._policy.grants_for(package))
-        result = self._runner().run(script, self._cancel, is_alone=is_alone)
+        result = self._run_in_turn(self._known_needs.with_files(script))
         if self._cancel.is_set():
             self.was_cut_short = True
         return result
+
+    def _run_in_turn(self, script: Script) -> ScriptResult:
+        grants = self._policy.grants_for(script.package)
+        if not script.build_folders and not may_write_elsewhere(script.package, script.folder, grants):
+            return self._runner().run(script, self._cancel, is_alone=False)
+        with self._writing_elsewhere:  # So no script changes an installer between our look at it and its run.
+            return self._runner().run(self._known_needs.with_hooks(script), self._cancel, is_alone=True)
 
     def _objections_to(self, package: Package, on_host: str, request: ScriptRequest) -> list[Finding]:
         """Return what a dependency's own manifest has against running this script at all."""

@@ -1,5 +1,7 @@
 """The project's own scripts: they may change the project, but see no secret and plant nothing that runs by itself."""
 
+import os
+
 import pytest
 
 from tests.support.dropin import repository
@@ -68,7 +70,9 @@ def test_husky_with_the_project_in_a_subfolder(world, hooks):
 
     result = world.safeinstall("npm", "install", "--offline", cwd="web")
     assert (result.code, result.findings) == (0, []), result
-    assert result.scripts[0]["behaviour"]["writes"] == []  # Or the lock would hold this machine's paths.
+    folder = os.path.relpath(f"{hooks}/_", "web")  # Or the lock would hold this machine's paths.
+    writes = result.scripts[0]["behaviour"]["writes"]
+    assert f"{folder}/pre-commit" in writes and all(path.startswith(folder) for path in writes)
     assert_hook_runs(world, ".")
 
 
