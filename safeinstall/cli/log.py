@@ -9,9 +9,11 @@ from safeinstall.install.outcome import Ending, ending_of
 from safeinstall.policy.findings import Package
 from safeinstall.report import audit
 from safeinstall.report.document import encode
-from safeinstall.report.terminal import counted, listed, script_name, shown, warn
+from safeinstall.report.terminal import counted, distinct, listed, script_name, shown, warn
 
 app = typer.Typer(help="List the audit log, or check that it is intact.")
+
+_MOST_REASONS = 3
 
 
 @app.callback(invoke_without_command=True)
@@ -56,7 +58,7 @@ def _line(entry: dict[str, Any]) -> str | None:
             line += f", also in {listed(entry['nested_projects'])}"
         reasons = _reasons(entry, ending)
         if reasons:
-            line += f"  ({listed(list(dict.fromkeys(reasons)), 2)})"
+            line += f"  ({listed(distinct(reasons), _MOST_REASONS)})"
     except (AttributeError, KeyError, TypeError, ValueError):
         return None
     return line

@@ -104,10 +104,12 @@ class _Install:
         if not staged.gate.check_reach():
             return
 
-        ended = staged.run_manager()
+        try:
+            ended = staged.run_manager()
+        finally:
+            self._outcome = replace(self._outcome, nested_projects=_other_projects(nested, inputs.layout.root))
         skipped = (*staged.skipped(ended), *nested.skipped)
         self._outcome = replace(self._outcome, manager_exit=ended.code, stdout=ended.stdout, skipped=skipped)
-        self._outcome = replace(self._outcome, nested_projects=_other_projects(nested, inputs.layout.root))
         if ledger.cancel.is_set() or not ended.succeeded:
             return
         staged.gate.require_all_checks()

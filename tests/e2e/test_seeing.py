@@ -42,6 +42,9 @@ def test_review_advises_on_undecided_scripts_and_writes_what_npm_then_obeys(worl
     assert advice == {"builder@1.0.0": "allow:", "banner@1.0.0": "skip:", "thief@1.0.0": "deny:"}, result
     assert world.snapshot() == before
 
+    assert result.report["command"] == ["safeinstall", "review"]
+    assert "blocked (safeinstall review)" in result.stderr
+
     written = world.safeinstall("review", "--write")
     advised = {"builder@1.0.0": True, "banner": False, "thief": False}
     assert json.loads(world.read("package.json"))["allowScripts"] == decided | advised
@@ -50,6 +53,20 @@ def test_review_advises_on_undecided_scripts_and_writes_what_npm_then_obeys(worl
         installed = world.safeinstall("npm", "install")
         assert installed.code == 0, installed
         assert {script["package"] for script in installed.scripts} == {"builder", "approved"}
+        assert "safeinstall review" not in installed.stderr, "all is decided"
+
+        world.publish("newcomer", scripts={"postinstall": "touch built"})
+        undecided = world.safeinstall("npm", "install", "newcomer")
+        assert undecided.report["undecided"] == [{"folder": "", "packages": ["newcomer@1.0.0"]}], undecided
+        assert "safeinstall review" in undecided.stderr
+
+
+def test_a_held_lock_is_told_and_logged_under_its_own_name(world):
+    world.publish("tool", scripts={"postinstall": "touch ~/.toolrc"})
+    world.manifest({"tool": "1"})
+    held = world.safeinstall("lock")
+    assert "held (safeinstall lock)" in held.stderr and "run `safeinstall lock` again" in held.stderr, held
+    assert world.safeinstall("log").stdout.endswith("safeinstall lock  (tool@1.0.0 stray-write)\n")
 
 
 def test_a_block_is_explained_logged_and_sent_to_the_webhook(world):
