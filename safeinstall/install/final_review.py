@@ -58,6 +58,8 @@ class FinalReview:
         if layout != outer.layout:
             destinations = Destinations(layout, transaction.policy, packages, self._stage)
             destinations.search_whole_checkout()
+            for install in (outer, *self._nested):
+                destinations.hooks.take_over(install.destinations.hooks)
         scripted = {run.package for run in transaction.ledger.scripts()}
         authors = transaction.effects.authors()
         return DeliveryReview(
