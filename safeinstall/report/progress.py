@@ -81,6 +81,7 @@ class StderrProgress:
         with self._lock:
             if script in self._running:
                 self._running.remove(script)
+            self._step_began = time.monotonic()  # The time that the script took is not the step's.
 
     def manager_stderr(self, data: bytes) -> None:
         with self._lock:

@@ -10,7 +10,17 @@ from safeinstall.policy.findings import Finding
 from safeinstall.report.commands import ALLOW_LAST
 from safeinstall.report.next_steps import again
 from safeinstall.report.remedies import Choice, Suggestions, choices, distinct_remedies, grant_command
-from safeinstall.report.terminal import UNTRUSTED, counted, distinct, listed, paint, sentence, shown, wrapped
+from safeinstall.report.terminal import (
+    UNTRUSTED,
+    counted,
+    distinct,
+    listed,
+    paint,
+    script_name,
+    sentence,
+    shown,
+    wrapped,
+)
 
 _DECIDING_ACTIONS = {"blocked": "block", "held": "hold", "error": "error"}  # By verdict.
 _NOUNS = {"error": "error", "hold": "hold", "warn": "warning"}  # For the actions that a worse one can outweigh.
@@ -94,6 +104,7 @@ def _in_full(finding: Finding) -> Iterator[str]:
         heading = paint(shown(finding.package, 100), "name")
         if finding.event:
             heading += f" {shown(finding.event, 30)}"
+        heading += shown(script_name(finding.package).removeprefix(str(finding.package)), 100)
         yield ""
         yield heading
     if finding.command:

@@ -9,7 +9,17 @@ from safeinstall.policy.findings import Finding
 from safeinstall.report.next_steps import undecided_lines
 from safeinstall.report.refusal import pasteable, project_state, refusal_lines
 from safeinstall.report.remedies import Suggestions, distinct_remedies, grant_command, no_suggestions
-from safeinstall.report.terminal import counted, distinct, listed, paint, sentence, shown, wrapped, write_lines
+from safeinstall.report.terminal import (
+    counted,
+    distinct,
+    listed,
+    paint,
+    script_name,
+    sentence,
+    shown,
+    wrapped,
+    write_lines,
+)
 from safeinstall.report.wanted import UNEXPLAINED_FAILURE, Wanted, has_unexplained_failure, wanted_by_package
 from safeinstall.scripts.results import ScriptRun
 
@@ -146,7 +156,7 @@ def _scripts(scripts: Sequence[ScriptRun]) -> Iterator[str]:
     if left_out > 0:  # Those with something to tell must not be the ones left out.
         scripts = sorted(scripts, key=_most_telling_first)
     for run in scripts[:_MOST_SCRIPTS]:
-        name = shown(f"{run.package} {run.event}", 100)
+        name = shown(script_name(run.package, run.event), 100)
         yield from wrapped("  ", f"{name}: {activity(run)}", "    ")
     if left_out > 0:
         yield f"  and {left_out:,} more: safeinstall explain"

@@ -81,3 +81,13 @@ def test_a_tool_on_the_path_and_a_folder_beside_the_project_come_without_their_s
 
     assert (settled.code, world.read("web/made"), world.read("web/seen")) == (0, "made\n", ""), settled
     assert world.npm("install", cwd="web").code == 0 and world.read("web/seen") == SECRET * 2
+
+
+def test_a_failure_is_npms_own_and_leaves_the_script_beside_it_to_end(world):
+    world.publish("a-fails", scripts={"postinstall": "sleep 0.3; echo broken >&2; exit 3"})
+    world.publish("b-slow", scripts={"postinstall": "sleep 1; test -f package.json"})
+
+    result = world.safeinstall("npm", "install", "a-fails", "b-slow")
+
+    assert (result.code, result.findings) == (3, []) and "broken" in result.stderr, result
+    assert {script["package"]: script["exit_code"] for script in result.scripts} == {"a-fails": 3, "b-slow": 0}

@@ -1,23 +1,44 @@
 'use strict'
 // On two cores npm runs one script at a time, and a traced script spends half of its time waiting for its
 // tracer. So a second may run beside it, as on more cores, unless their order could show in the result.
+//
+// On any number of cores, npm hears of a failure only once the scripts beside it have ended. It would remove their
+// files under them, and they would be judged for that.
 const os = require('node:os')
 const { tuneModule } = require('../patch.js')
 
 const LEAST_MEMORY = 4 * 2 ** 30
 
 const running = new Set()
+let isBuilding = false
 let selfContained = null // While scripts may overlap: by folder, the packages whose scripts can write nowhere else.
 
 tuneModule('promise-call-limit/dist/commonjs/index.js', (original) => {
   function callLimit (queue, options) {
-    if (!selfContained) {
+    if (!isBuilding) {
       return original.callLimit(queue, options)
     }
-    return original.callLimit(queue, { ...options, limit: options?.limit ?? 2 })
+    const chosen = selfContained ? { ...options, limit: options?.limit ?? 2 } : options
+    return failingLate(queue, (steps) => original.callLimit(steps, chosen))
   }
   return { callLimit }
 })
+
+// Has `runAll` run the steps. None starts after one has failed, and that failure is thrown when all have ended.
+async function failingLate (steps, runAll) {
+  const failures = []
+  const results = await runAll(steps.map((step) => async () => {
+    try {
+      return failures.length === 0 ? await step() : undefined
+    } catch (error) {
+      failures.push(error)
+    }
+  }))
+  if (failures.length > 0) {
+    throw failures[0]
+  }
+  return results
+}
 
 // Calls `build`, in which npm runs the scripts of `nodes`. Those in the folders `alone` may write elsewhere too.
 async function withOverlap (nodes, alone, build) {
@@ -29,9 +50,11 @@ async function withOverlap (nodes, alone, build) {
       }
     }
   }
+  isBuilding = true
   try {
     return await build()
   } finally {
+    isBuilding = false
     selfContained = null
   }
 }
