@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.dropin import publish_tool
+from tests.support.snapshot import remove
 
 YOUNG = timedelta(hours=3)
 BUILD = {"postinstall": "echo built > built.txt"}
@@ -82,8 +83,46 @@ def test_the_cooldown_covers_global_installs_and_npx(world):
     assert version(world, "global-tool", world.prefix / "lib/node_modules") == "1.1.0"
     result = world.safeinstall("npx", "--yes", "passing-tool")
     assert (result.code, result.stdout) == (0, "1.1.0\n"), result
+    assert "passing-tool@1.2.0: is still in its cooldown" in result.stderr
     result = world.safeinstall("npx", "--yes", "passing-tool@1.2.0")
     assert (result.code, result.stdout) == (75, ""), result
+
+    assert world.npm("--yes", "passing-tool", program="npx").stdout == "1.2.0\n"
+    world.publish("passing-tool", "1.3.0", age=YOUNG, manifest={"bin": "tool.js"}, files=tool)
+    result = world.safeinstall("npx", "--yes", "passing-tool")
+    assert (result.stdout, actions(result, "cooldown-deferred")) == ("1.2.0\n", {"passing-tool": "warn"}), result
+
+
+@pytest.mark.local
+def test_passing_over_a_version_never_leads_below_an_installed_one(world):
+    world.publish("tool", "1.0.0")
+    world.publish("tool", "1.1.0", age=YOUNG, manifest={"dependencies": {"deep": "^1"}})
+    old_and_young(world, "deep")
+    for name, installed, metadata in (("deprecated", "1.1.0", {"deprecated": "Old."}), ("beta", "1.2.0-beta.1", {})):
+        world.publish(name, "1.0.0")
+        world.publish(name, installed, metadata=metadata)
+    assert world.npm("install", "-g", "tool", "deprecated@1.1.0", "beta").code == 0
+    for name in ("deprecated", "beta"):
+        world.publish(name, "1.2.0", age=YOUNG)
+
+    result = world.safeinstall("npm", "update", "-g", "--prefer-online")
+
+    assert result.code == 0, result
+    expected = {"tool": "1.1.0", "tool/node_modules/deep": "1.2.0", "deprecated": "1.1.0", "beta": "1.2.0-beta.1"}
+    assert {name: version(world, name, world.prefix / "lib/node_modules") for name in expected} == expected
+
+
+@pytest.mark.local
+def test_nothing_is_said_of_a_script_or_a_version_that_npm_would_have_left_alone(world):
+    world.publish("built", scripts=BUILD)
+    world.publish("plugin", manifest={"peerDependencies": {"built": "^1"}})
+    world.npmrc({"install-strategy": "linked"})
+    assert world.npm("install", "built").code == 0
+    world.publish("built", "1.1.0", scripts=BUILD, age=YOUNG)
+
+    result = world.safeinstall("npm", "install", "plugin", "--prefer-online")
+
+    assert (result.code, result.findings, result.report["skipped"]) == (0, [], []), result
 
 
 @pytest.mark.local
@@ -139,6 +178,8 @@ def test_one_anomaly_warns_and_a_new_script_with_another_holds(world):
         "provenance": ({"metadata": PROVENANCE}, {}),
         "trusted": ({"metadata": {"_npmUser": {"name": "maintainer", "trustedPublisher": {"id": "ci"}}}}, {}),
         "publisher": ({}, {"publisher": "stranger"}),
+        "aliased": ({}, {"manifest": {"dependencies": {"renamed": "npm:newborn@*"}}}),
+        "namesake": ({}, {"manifest": {"dependencies": {"newborn": "npm:steady@*"}}}),
         "dependency": ({}, {"manifest": {"dependencies": {"newborn": "*"}}}),
         "confused": ({"scripts": BUILD}, {"scripts": BUILD, "metadata": {"scripts": {"postinstall": "true"}}}),
         "hijacked": ({"metadata": PROVENANCE}, {"scripts": BUILD}),
@@ -152,7 +193,7 @@ def test_one_anomaly_warns_and_a_new_script_with_another_holds(world):
 
     result = world.safeinstall("npm", "install")
 
-    expected = dict.fromkeys(signals.keys() - {"steady"}, "warn") | {"hijacked": "hold", "native": "hold"}
+    expected = dict.fromkeys(signals.keys() - {"steady", "namesake"}, "warn") | {"hijacked": "hold", "native": "hold"}
     assert (result.code, actions(result, "release-anomaly")) == (75, expected), result
 
     trust = {"trust": ["anomalies"]}
@@ -197,6 +238,61 @@ def test_known_malware_is_blocked_before_its_scripts_run_even_under_an_alias(wor
     for result in (fresh, locked):
         assert (result.code, actions(result, "known-malware"), result.scripts) == (77, {"listed": "block"}, []), result
         assert "MAL-2000-1" in result.stderr
+
+
+@pytest.mark.local
+def test_an_advisory_about_what_is_left_out_warns_and_a_lockfile_cannot_just_say_so(world):
+    world.publish("for-mac", manifest={"os": ["darwin"]})
+    world.publish("for-tests")
+    world.publish("listed")
+    world.manifest(optionalDependencies={"for-mac": "1"}, devDependencies={"for-tests": "1"})
+    index(world, ("for-mac", {}), ("for-tests", {}), ("listed", {}))
+
+    result = world.safeinstall("npm", "install", "--omit=dev")
+
+    assert (result.code, actions(result, "advisory-elsewhere")) == (0, {"for-mac": "warn", "for-tests": "warn"}), result
+    assert "stolen" not in result.stderr + result.report_text
+
+    lockfile = json.loads(world.read("package-lock.json"))
+    del lockfile["packages"]["node_modules/for-mac"]["os"]
+    world.write("package-lock.json", lockfile)
+    installed = world.safeinstall("npm", "ci", "--omit=dev")
+    assert (installed.code, actions(installed, "known-malware")) == (77, {"for-mac": "block"}), installed
+
+    world.manifest(optionalDependencies={"listed": "1"})
+    assert world.npm("install").code == 0
+    for name in ("package-lock.json", "node_modules/.package-lock.json"):
+        lockfile = json.loads(world.read(name))
+        lockfile["packages"]["node_modules/listed"]["os"] = ["darwin"]
+        world.write(name, lockfile)
+    there = world.safeinstall("npm", "install", "--package-lock-only")
+    assert (there.code, actions(there, "known-malware")) == (77, {"listed": "block"}), there
+
+
+@pytest.mark.local
+def test_an_advisory_blocks_in_a_scopes_own_registry_only_what_is_the_public_package(world):
+    private = world.server()
+    world.npmrc({"@acme:registry": private.url})
+    private.publish("@acme/own", files={"own.js": ""})
+    public = world.publish("@acme/own")
+    private.publish("@acme/cached", metadata={"dist": {"signatures": [{"keyid": "made-up", "sig": "made-up"}]}})
+    for registry in (private, world.registry):
+        registry.publish("@acme/proxied")
+    index(world, ("@acme/own", {}), ("@acme/cached", {}), ("@acme/proxied", {}))
+
+    own = world.safeinstall("npm", "install", "@acme/own")
+    assert (own.code, actions(own, "advisory-elsewhere")) == (0, {"@acme/own": "warn"}), own
+    assert "stolen" not in own.stderr + own.report_text
+
+    lockfile = json.loads(world.read("package-lock.json"))
+    lockfile["packages"]["node_modules/@acme/own"] |= {"resolved": public.url, "integrity": public.integrity}
+    world.write("package-lock.json", lockfile)
+    remove(world.path("node_modules"))
+    swapped = world.safeinstall("npm", "ci")
+    assert (swapped.code, actions(swapped, "known-malware")) == (77, {"@acme/own": "block"}), swapped
+
+    passed_on = world.safeinstall("npm", "install", "-g", "@acme/cached", "@acme/proxied")
+    assert actions(passed_on, "known-malware") == {"@acme/cached": "block", "@acme/proxied": "block"}, passed_on
 
 
 @pytest.mark.local

@@ -152,6 +152,7 @@ def test_doctor_proves_the_gate_and_finds_a_shadowed_shim(world):
     for text in ("ok    node", "ok    npm", "headers", "ok    bubblewrap", "docker", "podman", "ok    gate"):
         assert text in healthy.stdout
     assert "comes before the shim in `npm run`" in healthy.stdout
+    assert f"started by its path, such as {world.toolchain.npm}, is not gated" in healthy.stdout
 
     shadowed = world.safeinstall("doctor", env={"PATH": f"{world.env['PATH']}:{world.path('~/shims')}"})
     assert shadowed.code == 69

@@ -74,6 +74,10 @@ def test_an_https_proxy_must_have_a_trusted_certificate(inside, server, tmp_path
     half_closed.shutdown(socket.SHUT_WR)
     assert half_closed.makefile("rb").read().endswith(b"/last")
 
+    for trust in ({"authorities": cert.read_text()}, {"extra_cafile": str(cert)}, {"checks_certificate": False}):
+        box = inside(allow=("a.test",), upstream=Upstream(https=url, **trust))
+        assert box.get(box.connect(), "a.test:443", "CONNECT").status == 200
+
     other_name = url.replace("proxy.test", "other.test")
     box = inside(allow=("a.test",), upstream=Upstream(https=other_name, cafile=str(cert)))
     assert "CERTIFICATE_VERIFY_FAILED" in box.get(box.connect(), "a.test:443", "CONNECT").reason

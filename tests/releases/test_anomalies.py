@@ -82,6 +82,12 @@ QUIET = {
         "publishers": [],
         "tarball": SCRIPT,
     },
+    "the short form of metadata, which has provenance and no scripts": {
+        "new": {"publisher": "", "provenance": True},
+        "old": {"publisher": "", "provenance": True},
+        "publishers": [],
+        "tarball": SCRIPT,
+    },
     "publishers were not recorded": {"old": {"publisher": ""}, "publishers": [""]},
     "an earlier publisher": {"new": {"publisher": "bo"}},
     "to trusted publishing": {"new": {"publisher": "CI", "trusted_publisher": True}},
