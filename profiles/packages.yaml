@@ -52,7 +52,7 @@ packages:
   "@prisma/client":
     read: [schema.prisma, "prisma/*.prisma", prisma/schema, "prisma.config.*", ".config/prisma.*"]
     write: [node_modules/.prisma]
-    ignore: [.env, prisma/.env, .npmrc, node_modules/.cache]
+    ignore: [.env, prisma/.env, .npmrc, node_modules/.cache, node_modules/typescript]
     suggest: *binaries
 
   # Hook installers. Those in delivery.yaml need no grant for their hooks if the project depends on them directly.
@@ -78,9 +78,8 @@ packages:
   msw:
     suggest: { write: [public/mockServiceWorker.js] }
   nx:
-    read: [nx.json, lerna.json]
-    ignore: [".env*", .npmrc, nx-cloud.env]
-    suggest: { write: [.nx] }
+    # Given its settings it would cache a graph of the sources, which it cannot see. So nx's first run does that.
+    ignore: [nx.json, lerna.json, ".env*", .npmrc, nx-cloud.env]
   "@scarf/scarf":
     env: [SCARF_ANALYTICS]
     ignore: [.npmrc, "~/.npmrc"]

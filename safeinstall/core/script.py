@@ -72,7 +72,8 @@ class Script:
     # What it is lent without a grant.
     hooks: HookSetup | None = None
     build_folders: tuple[str, ...] = ()  # Where gyp puts files outside the package.
-    named_files: tuple[str, ...] = ()  # Files that the project's manifests name for it to read.
+    lent_reads: tuple[str, ...] = ()  # Files that the project's manifests name for it.
+    lent_writes: tuple[str, ...] = ()  # Packages of its own maker's, on which it depends.
 
     @property
     def is_project(self) -> bool:

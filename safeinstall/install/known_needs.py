@@ -16,7 +16,9 @@ from safeinstall.files import is_in_modules
 from safeinstall.policy.model import Policy
 from safeinstall.scripts.effects import ScriptEffects
 
-_SCHEMA_READER = "@prisma/client"
+_PRISMA_CLIENT = "@prisma/client"
+# The client downloads its engine into these. If it finds them read-only, it generates nothing usable, yet succeeds.
+_ENGINE_HOLDERS = ("prisma", "@prisma/engines")
 _SCHEMA_ENDING = ".prisma"
 
 
@@ -31,8 +33,11 @@ class KnownNeeds:
     on_host: Callable[[str], str]
 
     def with_files(self, script: Script) -> Script:
-        """Return the script with the folders that gyp will write, and the files that a manifest names for it."""
-        return replace(script, build_folders=self._build_folders(script), named_files=self._named_files(script))
+        """Return the script with what it is lent to build an addon, or to generate Prisma's client."""
+        script = replace(script, build_folders=self._build_folders(script))
+        if script.package.key != _PRISMA_CLIENT or script.package.doubt:
+            return script
+        return replace(script, lent_reads=self._named_schema_files(), lent_writes=self._engine_folders(script))
 
     def with_hooks(self, script: Script) -> Script:
         """Return the script with what it is lent to install git's hooks."""
@@ -50,10 +55,17 @@ class KnownNeeds:
         folders = output_folders(script.folder, self.eligibility.dependencies_of(script.folder), self.on_host)
         return tuple(folder for folder in folders if is_in_modules(folder))
 
-    def _named_files(self, script: Script) -> tuple[str, ...]:
-        """Return the files of the schema that a manifest of the project's names for Prisma's client."""
-        if script.package.key != _SCHEMA_READER or script.package.doubt:
-            return ()
+    def _engine_folders(self, script: Script) -> tuple[str, ...]:
+        """Return where the client keeps its engine. A grant by path would open whichever package lies there."""
+        folders = []
+        for folder in sorted(script.visible.folders if script.visible else ()):
+            package = self.eligibility.packages.at(folder)
+            if package and package.key in _ENGINE_HOLDERS:
+                folders.append(folder)
+        return tuple(folders)
+
+    def _named_schema_files(self) -> tuple[str, ...]:
+        """Return the files of the schema that a manifest of the project's names."""
         files = []
         for folder in sorted(self.layout.own_folders):
             named = table(read_json(f"{folder}/{MANIFEST}"), "prisma").get("schema")

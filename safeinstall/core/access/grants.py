@@ -47,8 +47,8 @@ def grants_in_force(script: Script, granted: Grants, layout: Layout) -> Grants:
         # A probe only looks. What its package may reach or write, it may try without being held.
         offline = granted.offline or bool(granted.hosts)
         return replace(granted, hosts=(), write=(), offline=offline, ignore=granted.ignore + granted.write)
-    reads = list(script.named_files)
-    writes = list(script.build_folders)
+    reads = list(script.lent_reads)
+    writes = [*script.build_folders, *script.lent_writes]
     if script.hooks:
         reads += script.hooks.reads
         writes += script.hooks.writes
