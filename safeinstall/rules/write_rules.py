@@ -126,7 +126,9 @@ def _check_in_modules(facts: ScriptFacts, write: _Write) -> Finding | None:
         return _grantable(facts, write, "stray-write", "hold", "outside its own folder", group)
 
     if name != ".bin" and facts.is_vacant(group):
-        return _grantable(facts, write, "stray-write", "hold", "outside its own folder", group)
+        subject = facts.places.short(group)
+        message = f"tried to change {subject}, a new entry outside its own folder"
+        return Finding("stray-write", "hold", message, subject=subject, grant=grant_for("write", subject))
 
     is_minor = name == ".bin" or write.op == "chmod" or (write.op == "create" and is_makefile(write.path))
     is_related = in_own_modules or facts.is_in_dependency(write.path)
@@ -219,9 +221,16 @@ def group_of(facts: ScriptFacts, path: str, *, is_folder: bool = False) -> str:
     if root_that_runs:
         return root_that_runs
     parent = posixpath.dirname(path)
-    if is_folder or parent == "/" or _holds_home_or_project(facts, parent):
+    if is_folder or parent == "/" or _holds_home_or_project(facts, parent) or _holds_packages(facts, parent):
         return path
     return parent
+
+
+def _holds_packages(facts: ScriptFacts, folder: str) -> bool:
+    """Whether the script's own folder lies in it, or a node_modules that it sees. No grant may cover those."""
+    if facts.is_project:
+        return False
+    return any(is_within(needed, folder) for needed in (facts.folder, *facts.places.modules))
 
 
 def _first_step(folder: str, path: str) -> str:

@@ -175,7 +175,7 @@ def test_strict_keeps_only_what_tightens(policies, choice):
     assert "a.example" not in policy.fetch.hosts
     assert policy.deny.exec == ("curl",)
     assert "cooldown, probe_imports, limits.time, packages.a, project, fetch" in policy.notes[-1]
-    assert policy.grants_for(Package("nx", "1.0.0")).read
+    assert policy.grants_for(Package("puppeteer", "1.0.0")).read
 
 
 def test_a_project_can_choose_strict(policies):

@@ -130,8 +130,12 @@ class ScriptReview:
                 doubtful[path] = on_host
             else:
                 damning[path] = on_host
+        decoy_files = {stand_in.path for stand_in in self.plan.stand_ins if stand_in.kind == "decoy"}
+        for path, on_host in changes.dropped.items():
+            if path not in decoy_files:  # One that is edited still has its own secret.
+                doubtful[path] = on_host
         yield from self._first_leak(damning, "block")
-        yield from self._first_leak(doubtful | changes.dropped, "hold")
+        yield from self._first_leak(doubtful, "hold")
 
     def _first_leak(self, files: Mapping[str, str], action: Action) -> Iterator[Finding]:
         for path, on_host in files.items():
