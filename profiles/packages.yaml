@@ -20,6 +20,7 @@ packages:
   playwright-chromium: *playwright
   cypress:
     exec: [dmesg, ip] # Its report on the system runs these. In the sandbox they find nothing.
+    ignore: [/var/lib/dbus/machine-id]
     suggest:
       hosts: [download.cypress.io, cdn.cypress.io]
       write: ["~/.cache/Cypress"]

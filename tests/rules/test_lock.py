@@ -98,6 +98,21 @@ def test_an_old_lock_passes_what_it_could_not_list_until_that_script_is_accepted
     assert accepted.check(NEW, "postinstall", "sh configure", with_git) is None
 
 
+def test_a_lock_from_before_huskys_hooks_were_listed_warns_of_them_and_a_later_one_holds():
+    app = Package("app", "1.0.0", "project", ".")
+    one_hook = Behaviour(writes=(".husky/_", ".husky/_/pre-commit"))
+    two_hooks = Behaviour(writes=(*one_hook.writes, ".husky/_/pre-push"))
+
+    old = lock_of([(app, "prepare", "husky", Behaviour())])
+    assert old.check(app, "prepare", "husky", one_hook) is None
+    assert old.unchecked(app, "prepare", one_hook).message.endswith("+ write .husky/_/pre-commit")
+    assert old.check(app, "prepare", "husky", Behaviour(writes=(".git/hooks",))).action == "hold"
+
+    later = lock_of([(app, "prepare", "husky", one_hook)])
+    assert later.unchecked(app, "prepare", one_hook) is None
+    assert later.check(app, "prepare", "husky", two_hooks).message.endswith(": + write .husky/_/pre-push")
+
+
 def test_a_lock_may_be_larger_than_a_policy_up_to_its_own_limit(tmp_path):
     path = tmp_path / "safeinstall.lock"
     path.write_bytes(render_lock(LOCK).ljust(16 * 2**20))
