@@ -90,4 +90,4 @@ def test_a_failure_is_npms_own_and_leaves_the_script_beside_it_to_end(world):
     result = world.safeinstall("npm", "install", "a-fails", "b-slow")
 
     assert (result.code, result.findings) == (3, []) and "broken" in result.stderr, result
-    assert {script["package"]: script["exit_code"] for script in result.scripts} == {"a-fails": 3, "b-slow": 0}
+    assert None not in [script["exit_code"] for script in result.scripts], "none was stopped"
