@@ -20,7 +20,7 @@ _MOST_COMMANDS = 200
 _SHELLS = ("sh", "bash", "dash")
 _NO_GRANT_FOR_A_SECRET = (
     "It may hold a secret, and only a dependency's word asks for it. "
-    "If you know that it is needed, and trust that package with it, write the `--env` grant yourself."
+    "Grant it `--env {name}` only if you know that it is needed, and trust that package with it."
 )
 
 
@@ -138,7 +138,8 @@ class VariableWatch:
         message = f"names {name} in {mentions.places[name]}, but was not given your value"
         is_secret = self._facts.withheld_variables[name]
         if is_secret and name not in mentions.by_project:
-            return Finding("withheld-variable", "warn", message, subject=name, remedy=_NO_GRANT_FOR_A_SECRET)
+            remedy = _NO_GRANT_FOR_A_SECRET.format(name=name)
+            return Finding("withheld-variable", "warn", message, subject=name, remedy=remedy)
         return Finding("withheld-variable", "warn", message, subject=name, grant=grant_for("env", name))
 
 

@@ -417,7 +417,7 @@ def test_offline_a_tarball_that_nothing_vouches_for_gets_no_grant(world, good):
     world.policy({"cooldown": 0, "packages": {"good": {"env": ["ACME_URL"]}}}, user=True)
     assert world.safeinstall("npm", "ci", "--offline", env=STRICT).code == 75
     result = assert_only_plain_npm_is_fooled(world, "ci", "--offline")
-    assert (result.code, result.rules) == (0, {"unproved-identity"}), result
+    assert (result.code, result.rules) == (0, {"unproved-identity", "withheld-variable"}), result
 
 
 # Generated entries

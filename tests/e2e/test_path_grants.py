@@ -28,6 +28,7 @@ def test_granted_paths_show_what_is_there_and_are_committed_only_on_a_pass(world
         mkdir -p ~/a/b/c {outside}; echo deep > ~/a/b/c/file; echo far > {outside}/file
         cd $INIT_CWD; echo worker > public/worker.js; echo client > node_modules/.generated/client.js"""
     paths = ["~/.cache/tool/clone", "~/.cache/tool", "~/.toolrc", "~/a/b/c", "~/unused/path", str(outside)]
+    paths += ["~/.cache/tool/stale"]  # Deleting what was there takes a grant of its own.
     paths += ["public/worker.js", "node_modules/.generated", "node_modules/.unused/path", "unused/path"]
     grants = package(world, "tool", script, write=paths)
     package(world, "greedy", "echo mine > ~/.toolrc")

@@ -31,7 +31,8 @@ def test_each_grant_works_and_reaches_no_other_package(world):
 
     held = world.safeinstall("npm", "install", "granted", "other", "skipped")
     assert held.code == 75, held
-    assert actions(held, "other") == {("hidden-file", "hold"), ("program", "hold"), ("network", "hold")}
+    holds = {("hidden-file", "hold"), ("program", "hold"), ("network", "hold")}
+    assert actions(held, "other") == {*holds, ("withheld-variable", "warn")}
     assert actions(held, "granted") == {("network", "warn")}
 
     world.publish("plain", scripts={"postinstall": 'echo "[$COLOUR]" > got'})

@@ -210,7 +210,7 @@ def test_a_mirror_that_was_withheld_is_named_when_a_script_fails(world):
     world.policy({"packages": {"needy": {"env": ["ACME_MIRROR"]}}})
     granted = world.safeinstall("npm", "install", "needy")
 
-    assert (failed.code, [finding["subject"] for finding in failed.findings]) == (1, ["ACME_MIRROR"]), failed
+    assert (failed.code, {finding["subject"] for finding in failed.findings}) == (1, {"ACME_MIRROR"}), failed
     assert (granted.code, granted.findings) == (0, []), granted
 
 
