@@ -40,6 +40,7 @@ _REASONS: dict[Guard, str] = {
     "link": "which is a further link to a folder",
 }
 _BLOCKING_RULES: dict[Guard, str] = {"denied": "denied", "ours": "policy-tampering"}
+_BEFORE_DELETING = "Grant that only if nothing else needs it: it will then be deleted. With `--ignore` it stays."
 _ENV_EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 
 
@@ -99,7 +100,8 @@ class Destinations:
             return
         subject = self._layout.places.short(deleted)
         message = f"deleted {subject}, which was there before, and which other projects may use"
-        finding = Finding("shared-delete", "hold", message, subject=subject, grant=grant_for("write", subject))
+        grant = grant_for("write", subject)
+        finding = Finding("shared-delete", "hold", message, subject=subject, grant=grant, remedy=_BEFORE_DELETING)
         yield replace(finding, package=script.package, event=script.event, command=script.command)
 
     def _is_installed_here(self, real: str) -> bool:
