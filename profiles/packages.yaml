@@ -80,7 +80,7 @@ packages:
     suggest: { write: [public/mockServiceWorker.js] }
   nx:
     # Given its settings it would cache a graph of the sources, which it cannot see. So nx's first run does that.
-    ignore: [nx.json, lerna.json, ".env*", .npmrc, nx-cloud.env]
+    ignore: [nx.json, lerna.json, .nx, ".env*", .npmrc, nx-cloud.env]
   "@scarf/scarf":
     env: [SCARF_ANALYTICS]
     ignore: [.npmrc, "~/.npmrc"]
