@@ -186,6 +186,8 @@ def _choice(choice: Choice) -> Iterator[str]:
     yield from _remedies(choice.findings)
     if choice.looks_ahead:
         yield f"{_label('note')}`allow` also grants what this package is likely to need next."
+    if choice.allow and choice.allow.offline:
+        yield f"{_label('note')}`allow` lets it fetch packages by itself, in its sandbox and unchecked."
     yield from _ways(choice)
     if choice.reveal:
         yield f"{_label('tokens')}`allow` shows no file that may hold tokens. Only if the script then"

@@ -52,7 +52,8 @@ class Choice:
             return list(self.findings)
         if self.allow is None:
             return []
-        return [finding for finding in self.findings if finding.grant is None]
+        without_grant = [finding for finding in self.findings if finding.grant is None]
+        return [finding for finding in without_grant if not _is_dependencys_install(finding)]
 
     @property
     def looks_ahead(self) -> bool:
@@ -149,8 +150,9 @@ def _make_choice(key: str, findings: Sequence[Finding], outcome: Outcome, sugges
     needed = distinct(finding.grant for finding in findings if finding.grant)
     deny = None if scripts.has_failed else _denial(key, findings, needed)
     skip = Amendment(key, skip=True) if scripts.packages else None
-    # With the registry's host, a dependency's own install would go round the gate.
-    if not needed or any(map(_is_dependencys_install, findings)):
+    # With the registry's host, a dependency's own install goes round the gate. So that is the last resort.
+    installs_by_itself = any(map(_is_dependencys_install, findings))
+    if not needed or (installs_by_itself and not scripts.has_failed):
         return Choice(key, tuple(findings), None, deny, skip, None, outcome.grants_file)
 
     kept_back = _tokens_to_keep_back(key, needed, scripts)
@@ -166,7 +168,7 @@ def _make_choice(key: str, findings: Sequence[Finding], outcome: Outcome, sugges
             grants.append(grant)
     grants += _next_needs(key, needed, scripts, suggestions)
     grants = [grant for grant in grants if grant.kind != "read" or Grant("write", grant.value) not in grants]
-    allow = Amendment(key, tuple(distinct(grants)), ignore=tuple(distinct(ignore)))
+    allow = Amendment(key, tuple(distinct(grants)), offline=installs_by_itself, ignore=tuple(distinct(ignore)))
     reveal = Amendment(key, tuple(kept_back)) if kept_back else None
     return Choice(key, tuple(findings), allow, deny, skip, reveal, outcome.grants_file)
 
@@ -198,7 +200,13 @@ def _next_needs(key: str, needed: Sequence[Grant], scripts: _HeldScripts, sugges
     grants += foresight.download_folders(needed, scripts.warnings)
     if key == PROJECT_KEY and scripts.has_failed:
         grants += foresight.missed_by_own_script(scripts.warnings)
-    return [grant for grant in grants if not shows_tokens(grant)]
+    return [grant for grant in grants if not shows_tokens(grant) and not _is_covered(grant, needed)]
+
+
+def _is_covered(grant: Grant, others: Iterable[Grant]) -> bool:
+    if grant.kind not in _PATH_KINDS:
+        return False
+    return any(other.kind == grant.kind and is_within(grant.value, other.value) for other in others)
 
 
 def _tokens_to_keep_back(key: str, needed: Sequence[Grant], scripts: _HeldScripts) -> list[Grant]:

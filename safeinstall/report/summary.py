@@ -1,11 +1,11 @@
 """What the user reads when an install has ended."""
 
-import posixpath
 from collections.abc import Iterator, Sequence
 
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.install.outcome import Outcome, SkippedScript
 from safeinstall.policy.findings import Finding
+from safeinstall.report.hooks import HOOK_KINDS, hook_lines, hook_text
 from safeinstall.report.next_steps import undecided_lines
 from safeinstall.report.refusal import pasteable, project_state, refusal_lines
 from safeinstall.report.remedies import Suggestions, distinct_remedies, grant_command, no_suggestions
@@ -68,8 +68,8 @@ def notable_text(run: ScriptRun, change: NotableChange) -> str:
         what = f"the scripts in {path}: {listed(change.scripts, most=len(change.scripts))}"
     elif change.kind == "tracked":
         what = f"the tracked file {path}"
-    elif change.kind == "hook":
-        what = f"the git hook {path}"
+    elif change.kind in HOOK_KINDS:
+        what = hook_text(change)
     else:
         what = f"the {change.kind} {path}"
     return f"{shown(f'{run.package} {run.event}', 100)} {change.how} {what}"
@@ -130,25 +130,10 @@ def _notable(outcome: Outcome) -> Iterator[str]:
     if not outcome.committed:
         return
     for run, change in outcome.notable:
-        if change.kind != "hook":
+        if change.kind not in HOOK_KINDS:
             yield f"  {paint('note', 'warn')} {notable_text(run, change)}"
     for run in outcome.scripts:
-        yield from _hooks(run)
-
-
-def _hooks(run: ScriptRun) -> Iterator[str]:
-    """Yield the names of all the hooks that a script changed, folder by folder. An installer may write twenty."""
-    groups: dict[tuple[str, str], list[str]] = {}
-    for change in run.notable:
-        if change.kind == "hook":
-            folder, name = posixpath.split(change.path)
-            groups.setdefault((change.how, folder), []).append(name)
-    for (how, folder), names in groups.items():
-        who = shown(f"{run.package} {run.event}", 100)
-        what = f"{counted(len(names), 'git hook')} in {shown(folder or '.', _LONGEST_PATH)}"
-        first_line, *other_lines = wrapped("  ", f"note {who} {how} {what}: {listed(names, most=len(names))}", "    ")
-        yield first_line.replace("note", paint("note", "warn"), 1)
-        yield from other_lines
+        yield from hook_lines(run)
 
 
 def _scripts(scripts: Sequence[ScriptRun]) -> Iterator[str]:

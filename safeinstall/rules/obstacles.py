@@ -11,6 +11,7 @@ from safeinstall.trace.events import Event
 _MOST_REMEMBERED = 1000
 _MOST_OF_A_KIND = 3
 _MAKING_OPS = ("create", "mkdir", "symlink", "link")
+_GIVEN_UP_BY_THE_SCRIPT = ("ECANCELED", "ENODATA")
 _OPENING_OPS = ("read", "write", "create")
 
 
@@ -51,7 +52,7 @@ _NO_TERMINAL = _Kind(
     "run without asking questions, as many tools do when CI=1 is set",
 )
 _NO_NETWORK_REMEDY = "Replace `offline: true` in its policy entry with a `hosts` grant, or set `skip: true` there."
-_UNREACHED_REMEDY = "Check your network, and npm's proxy settings."
+_UNREACHED_REMEDY = "What it would have downloaded may be missing. Check your network, and npm's proxy settings."
 
 
 @dataclass(slots=True)
@@ -71,7 +72,8 @@ class ObstacleWatch:
         self._facts = facts
         self._refusals: dict[str, _Refusal] = {}  # By the path that was to be made or changed.
         self._wanted_host: str | None = None
-        self._out_of_reach: dict[str, str] = {}  # The granted hosts that the gateway could not reach, with the error.
+        self._reached: set[str] = set()  # Of the granted hosts.
+        self._errors_by_host: dict[str, str] = {}
 
     def see(self, event: Event) -> None:
         if event.op == "exit":
@@ -100,19 +102,22 @@ class ObstacleWatch:
         if complaint is not None and self._wanted_host and self._facts.grants.offline:
             message = f"could not reach {self._wanted_host}, and then failed: the policy keeps it offline"
             findings.append(Finding("sandbox-obstacle", "warn", message, subject="network", remedy=_NO_NETWORK_REMEDY))
-        if complaint is not None:
-            for host, error in list(self._out_of_reach.items())[:_MOST_OF_A_KIND]:
-                message = f"was granted {host}, but this machine could not reach that ({error})"
-                findings.append(Finding("sandbox-obstacle", "warn", message, subject=host, remedy=_UNREACHED_REMEDY))
+        # Also if it succeeded: some downloaders take the reset for the end of their file.
+        never_reached = [host for host in self._errors_by_host if host not in self._reached]
+        for host in never_reached[:_MOST_OF_A_KIND]:
+            message = f"was granted {host}, but this machine could not reach that ({self._errors_by_host[host]})"
+            findings.append(Finding("sandbox-obstacle", "warn", message, subject=host, remedy=_UNREACHED_REMEDY))
         return findings
 
     def _see_relay(self, event: Event) -> None:
         """Take the end of a connection through the gateway. To the script, every failure there looks like a reset."""
         self._wanted_host = self._wanted_host or event.host
-        if event.received:
-            self._out_of_reach.pop(event.host, None)
-        elif event.result.startswith("E") and len(self._out_of_reach) < _MOST_REMEMBERED:
-            self._out_of_reach[event.host] = event.result
+        if len(self._reached) + len(self._errors_by_host) > _MOST_REMEMBERED:
+            return
+        if event.received or event.result == "ok":
+            self._reached.add(event.host)
+        elif event.result.startswith("E") and event.result not in _GIVEN_UP_BY_THE_SCRIPT:
+            self._errors_by_host[event.host] = event.result
 
     def _see_exit(self, event: Event) -> None:
         for refusal in self._refusals.values():

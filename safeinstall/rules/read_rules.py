@@ -98,7 +98,7 @@ def _often_holds_tokens(facts: ScriptFacts, path: str) -> bool:
 def check_failed_stat(facts: ScriptFacts, path: str, program: Program | None) -> Finding | None:
     """Judge a question about `path` whose answer was that it does not exist."""
     stranger = facts.hidden_package(path)
-    if stranger:
+    if stranger and stranger not in facts.ignored:
         short = facts.places.short(stranger)
         message = (
             f"looked for {short}, which is hidden from it: it does not depend on that package, and a grant is at stake"

@@ -24,6 +24,7 @@ MAY_BE_DENIED = {
 }
 OTHERS = {
     "reads-settings": ("decoy-read", "cat ~/.npmrc > /dev/null"),
+    "must-install": ("nested-install", "cd $(mktemp -d) && npm install plain --prefix ."),
     "runs-oddity": ("program", "factor 12"),
     "drops-program": ("dropped-program", "made=$(mktemp); echo '#!/bin/sh' > $made; chmod +x $made; $made"),
     "edits-manifest": ("self-erasing", "sed -i '1s/{/{\"built\": true,/' package.json"),
@@ -101,7 +102,7 @@ def test_the_first_advice_settles_every_hold_of_a_script(world):
     held = world.safeinstall("npm", "install", cwd="app")
 
     expected = {(name, rule) for name, (rule, _) in dependencies.items()} | {("app", rule) for rule in PROJECT_STEPS}
-    assert holds(held) == expected | {("installs", "network")}
+    assert holds(held) == expected | {("installs", "network"), ("must-install", "network")}
     assert world.safeinstall("allow", "--last", cwd="app").code == 0
     passed = world.safeinstall("npm", "install", cwd=clone(world))
     assert passed.code == 0, passed

@@ -72,12 +72,16 @@ def test_deny_is_offered_only_if_the_script_succeeded_without(exit_code, is_offe
     assert "--host a.example" in text
 
 
-def test_a_dependencys_own_install_is_not_offered_the_registry():
+def test_a_dependencys_own_install_is_offered_the_registry_only_if_it_failed_without():
     nested = Finding("nested-install", "hold", "started `npm install`", WIDGET, "postinstall")
     choice = choice_for(nested, hold("host", "registry.example"))
     assert (choice.allow, choice.deny_command) == (None, "safeinstall allow widget --offline")
     assert choice.skip_command == "safeinstall allow widget --skip"
-    assert choice_for(nested, run=FAILED).first_advice is None
+    failed = choice_for(nested, hold("host", "registry.example"), run=FAILED)
+    assert (failed.allow_command, failed.unanswered) == (
+        "safeinstall allow widget --host registry.example --offline",
+        [],
+    )
 
 
 def test_a_refused_download_asks_for_its_redirects_and_its_folder():

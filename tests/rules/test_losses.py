@@ -301,9 +301,9 @@ def test_a_write_beside_the_project_holds_wherever_the_repository_lies(top):
 
 @pytest.mark.parametrize(
     ("results", "complaint", "is_told"),
-    [(["EAI_AGAIN"], "reset", True), (["EAI_AGAIN"], None, False), (["ETIMEDOUT", "ok"], "other", False)],
+    [(["EAI_AGAIN"], "reset", True), (["EAI_AGAIN"], None, True), (["ok", "ETIMEDOUT"], "other", False)],
 )
-def test_a_granted_host_that_is_out_of_reach_explains_a_failure(results, complaint, is_told):
+def test_a_granted_host_that_is_out_of_reach_is_named(results, complaint, is_told):
     events = [Event("relay", 0, result, host="a.example", port=443, received=result == "ok") for result in results]
     judge = judged(events, replace(DEPENDENCY, grants=Grants(hosts=("a.example",))))
     judge.see_end(complaint)
