@@ -201,7 +201,7 @@ def test_planning_cannot_touch_the_disk():
     )
     planning = {path: source for path, source in SOURCES.items() if path.startswith("safeinstall/core/access/")}
     found = [path.rpartition("/")[2] for path, source in planning.items() if touches_disk.search(source)]
-    assert found == ["left_out.py", "survey.py", "toolchain.py"]
+    assert found == ["hidden_secrets.py", "survey.py", "toolchain.py"]
 
 
 # The docs

@@ -86,16 +86,15 @@ class FinalReview:
             root = nested.layout.root
             if root in first_by_project:
                 first_by_project[root].packages.take_over(nested.packages)
-            elif not is_in_modules(root) and os.path.isfile(f"{root}/{MANIFEST}"):
+            elif not is_in_modules(root) and os.path.isfile(f"{root}/{MANIFEST}") and _has_built_a_tree(nested):
                 first_by_project[root] = nested
         for project, install in first_by_project.items():
-            self._stage_record(project, install, others=[root for root in first_by_project if root != project])
+            if _has_built_a_tree(install):
+                self._stage_record(project, install, others=[root for root in first_by_project if root != project])
 
     def _stage_record(self, project: str, install: StagedInstall, *, others: Sequence[str]) -> None:
         transaction = self._transaction
         modules = self._stage.path(f"{project}/node_modules")
-        if not install.packages.planned() and not install.gate.has_checked_releases:
-            return  # The command built no tree here.
         if os.path.lexists(modules) and not is_plain_folder(modules):
             return
         left_to_others = tuple(f"{root}/node_modules/" for root in others)
@@ -121,3 +120,7 @@ class FinalReview:
         with keeping_times(os.path.dirname(staged)):
             staged.unlink(missing_ok=True)
             staged.write_bytes(sealed)
+
+
+def _has_built_a_tree(install: StagedInstall) -> bool:
+    return bool(install.packages.planned()) or install.gate.has_checked_releases

@@ -21,9 +21,9 @@ from safeinstall.managers.interface import Build, BuildAnswers, BuildQuery, Inpu
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
 from safeinstall.releases.checks import (
-    Choices,
     ReleaseChecks,
     ReleaseQuery,
+    VersionChoices,
     denied,
     judges_every_name,
     unchecked_tarballs,
@@ -133,7 +133,7 @@ class InstallGate:
             return None
         return time.time() - self._policy.cooldown
 
-    def choices(self, name: str, times: Mapping[str, float]) -> Choices:
+    def choices(self, name: str, times: Mapping[str, float]) -> VersionChoices:
         return self._releases.choices(name, times)
 
     def _identify(self, planned: Sequence[Planned], *, from_disk: bool, left_out: Collection[str]) -> None:

@@ -5,11 +5,10 @@ Each has a manager's sandbox and a gate of its own, and works on the same stage.
 
 import itertools
 import os
-import time
 
 from safeinstall.core.access.nested import FETCHED_PROGRAMS
 from safeinstall.core.manifest import MANIFEST
-from safeinstall.core.tree import status_of
+from safeinstall.core.tree import digest, is_plain_file, status_of
 from safeinstall.errors import EXIT_HELD, ManagerError
 from safeinstall.install.checked_trees import finished_unchecked
 from safeinstall.install.nested_plan import NestedPlanner
@@ -23,7 +22,7 @@ from safeinstall.scripts.questions import NestedAnswer, ScriptQuestion
 from safeinstall.scripts.results import ScriptRun
 
 _REFUSED = NestedAnswer(EXIT_HELD, stderr="safeinstall did not run this install.\n")
-_COARSEST_FILE_TIME_NS = 20_000_000
+_COARSEST_FILE_TIME_NS = 20_000_000  # The manager takes longer than this to start.
 
 
 class NestedInstalls:
@@ -82,7 +81,8 @@ class NestedInstalls:
         if is_in_project:
             self.in_project.append(staged)
 
-        began = time.time_ns()
+        manifests = _manifests_of(staged) if is_in_project else {}
+        began = _file_time_now(staged)
         ended = staged.run_manager()
         transaction.effects.note_nested_install(staged.layout.root)
         self.skipped += staged.skipped(ended)
@@ -95,7 +95,9 @@ class NestedInstalls:
         redacted = transaction.ledger.redactor.output
         stdout = redacted(ended.stdout.decode(errors="replace"))
         stderr = redacted(progress.stderr.decode(errors="replace"))
-        return NestedAnswer(ended.code, stdout, stderr, staged.layout.root)
+        now = _manifests_of(staged)
+        changed = tuple(path for path, before in manifests.items() if now[path] != before)
+        return NestedAnswer(ended.code, stdout, stderr, staged.layout.root, changed)
 
     def _note_what_is_left(self, failed: StagedInstall, began: int) -> None:
         """The manager takes back what it has unpacked when it fails. That is a claim, and the script may carry on."""
@@ -108,6 +110,23 @@ class NestedInstalls:
             if manifest and manifest.st_ctime_ns > began + _COARSEST_FILE_TIME_NS:
                 name = os.path.relpath(folder, failed.layout.users_root)
                 self._unchecked.append(finished_unchecked(f"a nested install that failed, and left {name} unchecked"))
+
+
+def _manifests_of(install: StagedInstall) -> dict[str, str]:
+    """Return what each manifest and lockfile of an install's own packages holds in the stage, by its real path."""
+    contents = {}
+    for folder in install.layout.own_folders:
+        for name in install.inputs.files.manifest_names:
+            staged = install.staging.on_host(f"{folder}/{name}")
+            contents[f"{folder}/{name}"] = digest(staged) if is_plain_file(staged) else ""
+    return contents
+
+
+def _file_time_now(install: StagedInstall) -> int:
+    """Return the time by the clock of the stage's file system, which may be another machine's."""
+    folder = install.staging.stage.folder
+    os.utime(folder)
+    return os.stat(folder).st_ctime_ns
 
 
 class _NestedProgress:

@@ -25,7 +25,7 @@ from safeinstall.core.stage.record import Difference, Record
 from safeinstall.core.stage.staging import ManagerFiles
 from safeinstall.managers.command import Classified, Command
 from safeinstall.policy.findings import Grant, Package
-from safeinstall.releases.checks import Choices, ReleaseQuery
+from safeinstall.releases.checks import ReleaseQuery, VersionChoices
 from safeinstall.releases.cooldown import Resolved
 from safeinstall.releases.history import History
 from safeinstall.releases.malware import Listing, Namesake
@@ -126,7 +126,7 @@ class Gate(Protocol):
     def cooldown_cutoff(self) -> float | None:
         """Return the time after which a release may be too young, if there is a cooldown."""
 
-    def choices(self, name: str, times: Mapping[str, float]) -> Choices:
+    def choices(self, name: str, times: Mapping[str, float]) -> VersionChoices:
         """Return which of these versions resolution should pass over, and which ones the user has."""
 
     def check_build(self, build: Build) -> BuildQuery:

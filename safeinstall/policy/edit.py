@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from safeinstall.locks import FileLock
 from safeinstall.policy import values
 from safeinstall.policy.amendment import Amendment
 from safeinstall.policy.document import YamlDocument, parse_document
-from safeinstall.policy.findings import PROJECT_KEY, Grant
+from safeinstall.policy.findings import PROJECT_KEY
 from safeinstall.policy.grantable import ITEM_PARSERS
 from safeinstall.policy.layers import PolicyLayer
 from safeinstall.policy.load import owner_of, refuse_misnamed
@@ -61,19 +61,6 @@ def amend(path: Path, amendments: Sequence[Amendment]) -> list[list[str]]:
     for additions in wanted:
         labels.append([addition.label for addition in additions if addition in added])
     return labels
-
-
-def add_grants(
-    path: Path,
-    key: str,
-    grants: Iterable[Grant],
-    *,
-    offline: bool = False,
-    skip: bool = False,
-    ignore: Iterable[str] = (),
-) -> list[str]:
-    """Like `amend`, for the one package `key`."""
-    return amend(path, [Amendment(key, tuple(grants), offline, skip, tuple(ignore))])[0]
 
 
 def _additions_in(amendment: Amendment) -> list[_Addition]:

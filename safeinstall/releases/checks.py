@@ -61,7 +61,7 @@ class ReleaseQuery:
         return list(missing.values())
 
 
-class Choices(NamedTuple):
+class VersionChoices(NamedTuple):
     """What the cooldown tells the package manager about the versions of one package."""
 
     too_young: list[str]  # To be passed over.
@@ -70,7 +70,7 @@ class Choices(NamedTuple):
 
 def choices(
     policy: Policy, name: str, times: Mapping[str, float], present: Callable[[], Collection[NameAndVersion]]
-) -> Choices:
+) -> VersionChoices:
     """Sort the versions that were published at these times. `present` is called only if one is in its cooldown."""
     cutoff = time.time() - policy.cooldown
     young = []
@@ -80,9 +80,9 @@ def choices(
         if "cooldown" not in policy.grants_for(Package(name, version)).trust:
             young.append(version)
     if not young:
-        return Choices([], [])
+        return VersionChoices([], [])
     kept = sorted(version for its_name, version in present() if its_name == name)
-    return Choices([version for version in young if version not in kept], kept)
+    return VersionChoices([version for version in young if version not in kept], kept)
 
 
 def denied(policy: Policy, packages: Sequence[Package]) -> list[Finding]:
@@ -145,7 +145,7 @@ class ReleaseChecks:
         self._asked_about: set[_Subject] = set()
         self._kept: set[NameAndVersion] = set()  # Too young, but offered to the manager since the user has them.
 
-    def choices(self, name: str, times: Mapping[str, float]) -> Choices:
+    def choices(self, name: str, times: Mapping[str, float]) -> VersionChoices:
         answer = choices(self._policy, name, times, lambda: self._locked().versions | self._installed())
         with self._lock:
             self._kept.update((name, version) for version in answer.present if version in times)

@@ -156,13 +156,14 @@ def _make_choice(key: str, findings: Sequence[Finding], outcome: Outcome, sugges
         return Choice(key, tuple(findings), None, deny, skip, None, outcome.grants_file)
 
     kept_back = _tokens_to_keep_back(key, needed, scripts)
+    deletions = [finding.grant for finding in findings if finding.rule == "shared-delete"]
     grants = []
     ignore = []
     for grant in needed:
         pattern = foresight.temporary_pattern(grant, needed)
         if pattern:
             ignore.append(pattern)
-        elif grant in kept_back:
+        elif grant in kept_back or grant in deletions:
             ignore.append(grant.value)
         else:
             grants.append(grant)

@@ -47,13 +47,13 @@ def wanted_by_package(outcome: Outcome) -> list[Wanted]:
 def wanted_by_failed_project(outcome: Outcome) -> Amendment | None:
     """Return what the project's own script went without, if that has failed the install.
 
-    A dependency could fail on purpose, so what it names is for the user to weigh.
+    A dependency could fail on purpose, so what it names is for the user to weigh. So are secret files.
     """
     has_failed = any(run.exit_code and run.package.key == PROJECT_KEY for run in outcome.scripts)
     if outcome.verdict != "pass" or not outcome.manager_exit or not has_failed:
         return None
     for wanted in wanted_by_package(outcome):
-        if wanted.amendment.key == PROJECT_KEY:
+        if wanted.amendment.key == PROJECT_KEY and not any(_is_projects_secret(each) for each in wanted.findings):
             return wanted.amendment
     return None
 
@@ -71,7 +71,7 @@ def _is_safe_with_others(finding: Finding) -> bool:
     if grant is None or finding.package is None or finding.action != "warn":
         return False
     if finding.rule == "withheld-variable":
-        return True
+        return not finding.remedy  # One that comes with a caution stands apart.
     if finding.rule != "hidden-file" or finding.package.key != PROJECT_KEY:
         return False
     return not grant.value.startswith(("~", "/")) and not shows_tokens(grant)

@@ -67,7 +67,7 @@ class ScriptFacts:
     # For the place of a package: whether a new entry there would replace or hide nothing.
     is_vacant: Callable[[str], bool] = lambda _place: False
     bins: frozenset[str] = frozenset()  # The files that its manifest offers as programs, relative to `folder`.
-    left_out: frozenset[str] = frozenset()  # The protected files that a granted folder is shown without.
+    hidden_secrets: frozenset[str] = frozenset()  # The protected files that a granted folder is shown without.
 
     # The user's variables that only a grant would give it, each with whether it may hold a secret.
     withheld_variables: Mapping[str, bool] = field(default_factory=dict)
@@ -161,7 +161,7 @@ class ScriptFacts:
 
     @cached_property
     def readable(self) -> Patterns:
-        return self.places.patterns((*self.grants.read, *self.grants.write)).without(self.left_out)
+        return self.places.patterns((*self.grants.read, *self.grants.write)).without(self.hidden_secrets)
 
     @cached_property
     def writable(self) -> Patterns:

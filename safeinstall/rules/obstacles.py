@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from safeinstall.policy.findings import Finding
 from safeinstall.rules.facts import ScriptFacts
-from safeinstall.trace.events import Event
+from safeinstall.trace.events import DENIED, Event
 
 _MOST_REMEMBERED = 1000
 _MOST_OF_A_KIND = 3
@@ -78,7 +78,7 @@ class ObstacleWatch:
     def see(self, event: Event) -> None:
         if event.op == "exit":
             self._see_exit(event)
-        elif event.op == "relay":
+        elif event.op == "relay" and event.result != DENIED:
             self._see_relay(event)
         elif event.result != "ok":
             self._see_failure(event)
@@ -111,7 +111,6 @@ class ObstacleWatch:
 
     def _see_relay(self, event: Event) -> None:
         """Take the end of a connection through the gateway. To the script, every failure there looks like a reset."""
-        self._wanted_host = self._wanted_host or event.host
         if len(self._reached) + len(self._errors_by_host) > _MOST_REMEMBERED:
             return
         if event.received or event.result == "ok":
@@ -125,7 +124,7 @@ class ObstacleWatch:
                 refusal.ended_its_process = event.result != "ok"
 
     def _see_failure(self, event: Event) -> None:
-        if event.op == "lookup" or event.result == "ENETUNREACH":
+        if event.result in (DENIED, "ENETUNREACH"):
             self._wanted_host = self._wanted_host or event.host
         elif event.result == "EXDEV":
             self._see_across_mounts(event)

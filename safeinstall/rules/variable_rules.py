@@ -18,6 +18,7 @@ from safeinstall.trace.events import Event
 _MOST_FILES = 5000
 _MOST_COMMANDS = 200
 _SHELLS = ("sh", "bash", "dash")
+_MAY_DO_WITHOUT_A_SECRET = "It may hold a secret, which all the code that this script runs would see."
 _NO_GRANT_FOR_A_SECRET = (
     "It may hold a secret, and only a dependency's word asks for it. "
     "Grant it `--env {name}` only if you know that it is needed, and trust that package with it."
@@ -90,7 +91,7 @@ class VariableWatch:
 
         findings = []
         for name in sorted(mentions.places):
-            finding = self._finding(name, mentions)
+            finding = self._finding(name, mentions, failed_for_it=name in complained_of)
             if is_held and self._facts.is_project and finding.grant and name in complained_of:
                 finding = replace(finding, action="hold")
             findings.append(finding)
@@ -134,13 +135,14 @@ class VariableWatch:
                 place = self._facts.places.short(path)
                 mentions.add(named_in_code(source.text, names), place, is_projects=source.is_projects)
 
-    def _finding(self, name: str, mentions: _Mentions) -> Finding:
+    def _finding(self, name: str, mentions: _Mentions, *, failed_for_it: bool) -> Finding:
         message = f"names {name} in {mentions.places[name]}, but was not given your value"
         is_secret = self._facts.withheld_variables[name]
         if is_secret and name not in mentions.by_project:
             remedy = _NO_GRANT_FOR_A_SECRET.format(name=name)
             return Finding("withheld-variable", "warn", message, subject=name, remedy=remedy)
-        return Finding("withheld-variable", "warn", message, subject=name, grant=grant_for("env", name))
+        caution = _MAY_DO_WITHOUT_A_SECRET if is_secret and not failed_for_it else ""
+        return Finding("withheld-variable", "warn", message, subject=name, grant=grant_for("env", name), remedy=caution)
 
 
 def _is_plain_tool(facts: ScriptFacts, program: Program) -> bool:

@@ -3,7 +3,6 @@
 import posixpath
 from dataclasses import dataclass
 
-from safeinstall.core.delivery.gyp_output import is_makefile
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Action, Finding, grant_for
 from safeinstall.policy.knowledge import knowledge
@@ -130,7 +129,7 @@ def _check_in_modules(facts: ScriptFacts, write: _Write) -> Finding | None:
         message = f"tried to change {subject}, a new entry outside its own folder"
         return Finding("stray-write", "hold", message, subject=subject, grant=grant_for("write", subject))
 
-    is_minor = name == ".bin" or write.op == "chmod" or (write.op == "create" and is_makefile(write.path))
+    is_minor = name == ".bin" or write.op == "chmod"
     is_related = in_own_modules or facts.is_in_dependency(write.path)
     if is_minor or is_related:
         return _grantable(facts, write, "other-package", "hold", "outside its own folder", group)

@@ -7,7 +7,7 @@ from functools import partial
 
 from safeinstall.core.access.facts import ProjectFacts
 from safeinstall.core.access.grants import grants_in_force
-from safeinstall.core.access.left_out import LeftOut
+from safeinstall.core.access.hidden_secrets import HiddenSecrets
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.access.script import own_folder, plan_for_script, visible_modules
 from safeinstall.core.access.survey import Survey
@@ -74,8 +74,10 @@ class Planner:
         checkout = self._packages.checkout_of(script.folder)
         grants = grants_in_force(script, self._policy.grants_for(script.package), self._layout)
         project = self._survey.facts_for(script, grants, checkout=checkout, git_changes=git_changes)
-        left_out = LeftOut(project, grants, self._staging.protected).find(self._toolchain.tool_paths(grants))
-        project = replace(project, left_out=left_out)
+        hidden_secrets = HiddenSecrets(project, grants, self._staging.protected).find(
+            self._toolchain.tool_paths(grants)
+        )
+        project = replace(project, hidden_secrets=hidden_secrets)
         plan = plan_for_script(
             script,
             grants=grants,
@@ -107,7 +109,7 @@ class Planner:
             places=replace(self._layout.places, modules=visible_modules(script, project)),
             toolchain=(*self._toolchain.folders, *self._toolchain.tool_paths(grants)),
             grants=self._toolchain.with_tool_programs(grants),
-            left_out=project.left_out,
+            hidden_secrets=project.hidden_secrets,
             deny=self._policy.deny,
             dependencies=frozenset({*table(manifest, "dependencies"), *table(manifest, "optionalDependencies")}),
             bins=bins_of(manifest),

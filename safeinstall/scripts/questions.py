@@ -33,9 +33,10 @@ class NestedAnswer(NamedTuple):
     stdout: str = ""
     stderr: str = ""
     root: str | None = None
+    changed_manifests: tuple[str, ...] = ()  # Lockfiles too. They count as the script's changes.
 
     def as_line(self) -> bytes:
-        return json.dumps(self._asdict()).encode()
+        return json.dumps({"code": self.code, "stdout": self.stdout, "stderr": self.stderr, "root": self.root}).encode()
 
 
 AnswerScript = Callable[[ScriptQuestion], NestedAnswer]

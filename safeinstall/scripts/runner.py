@@ -177,7 +177,10 @@ class ScriptRunner:
 
         def answer(line: bytes, changes: FileChanges) -> bytes:
             self._effects.note_changed(changes.kept)
-            return self._answer(ScriptQuestion(prepared, line, frozenset(changes.kept), cancel)).as_line()
+            ended = self._answer(ScriptQuestion(prepared, line, frozenset(changes.kept), cancel))
+            for path in ended.changed_manifests:
+                changes.kept[path] = prepared.project.on_host(path)
+            return ended.as_line()
 
         self._staging.prepare(prepared.script, prepared.project, prepared.plan)
         folder, scratch = self._folders_for(number)

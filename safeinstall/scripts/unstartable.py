@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from safeinstall.core.access.toolchain import DEFAULT_SHELL
 from safeinstall.core.script import Script
 from safeinstall.errors import ManagerError, SafeinstallError
 
-DEFAULT_SHELL = "/bin/sh"
 _LONGEST_STRING = (128 << 10) - 64  # Of an argument or a variable on Linux, less room for a variable's name.
 
 

@@ -43,13 +43,13 @@ BEFORE_ANY_SCRIPT = ["fetch-host", "undeclared-source", "cooldown", "release-ano
 UNDER_STRICT = ["outside-source", "unknown-age"]
 AFTER_A_GRANT = ["dropped-write", "shared-delete"]
 WITH_OTHER_COMMANDS = ["new-behaviour", "limit"]
-# A lockfile or a tarball is wrong, and no grant mends that. The remedy says what does.
-WITH_NO_COMMAND = ["false-identity", "unproved-identity", "unreadable-manifest"]
+# A lockfile or a tarball is wrong, or a registry is out of reach, and no grant mends that. The remedy says what does.
+WITH_NO_COMMAND = ["false-identity", "unproved-identity", "unreadable-manifest", "advisory-elsewhere"]
 NEVER_HOLD = """
     decoy-program process-snooping forbidden-call global-install npm-account metadata-service control-socket home-wipe
     system-write blanked-secret sandbox-obstacle policy-tampering denied special-file shadowed-program old-lock
     cooldown-deferred known-malware modified ignored-setting no-sandbox incomplete-trace unsupported storage
-    unreadable-policy usage interrupted error advisory-elsewhere unchecked-cache
+    unreadable-policy usage interrupted error unchecked-cache
 """
 
 
@@ -167,6 +167,7 @@ def test_the_printed_command_settles_each_hold_that_follows_a_grant(world):
     assert {rule for _, rule in holds(held)} == set(AFTER_A_GRANT)
     follow(world, held, "allow")
     assert world.safeinstall("npm", "install").code == 0
+    assert world.path("~/.cache/shared/old").exists(), "the first advice deletes nothing"
 
 
 def test_the_printed_command_settles_a_limit_and_new_behaviour(world):

@@ -63,6 +63,13 @@ def test_an_installer_that_a_nested_installs_script_has_changed_gets_nothing(wor
     assert (result.code, world.path(".git/hooks/pre-commit").exists()) == (code, code == 0), result
 
 
+def test_an_installer_that_a_script_adds_gets_nothing(world):
+    world.publish("yorkie", scripts=SCRIPTS)
+    world.git("init")
+    world.manifest(scripts={"postinstall": "npm install --no-save yorkie"})
+    assert held_locations(refused(world, HELD)) == {"node_modules/yorkie"}
+
+
 def test_the_real_simple_git_hooks_ends_as_under_npm_and_is_in_the_lock(world):
     world.use_real_packages()
     world.npmrc({"offline": "true"})

@@ -41,7 +41,7 @@ def test_cleaning_up_a_shared_cache_is_held_and_ignore_keeps_the_files(world):
     held = refused(world, HELD)
     assert [(each["rule"], each["subject"]) for each in held.findings] == [("shared-delete", "~/.cache/tool/old")]
     assert "safeinstall allow tool --ignore '~/.cache/tool/old'" in held.stderr
-    assert "it will then be deleted" in held.stderr
+    assert "With `--ignore` it stays" in held.stderr
     assert world.path("~/.cache/tool/old/bin").exists()
 
     assert world.safeinstall("allow", "tool", "--ignore", "~/.cache/tool/old").code == 0

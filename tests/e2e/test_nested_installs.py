@@ -60,6 +60,7 @@ def test_nested_installs_end_as_under_npm_and_each_package_has_its_own_sandbox(w
     )
     assert [script["package"] for script in result.scripts] == ["inner", "client", "app"]
     assert "nested installs: client\n" in result.stderr
+    assert [change["path"] for change in result.scripts[-1]["notable"]] == ["client/package-lock.json"]
     assert not any("node_modules" in path for path in result.scripts[-1]["changed"]), "not the outer script's work"
 
 
@@ -152,8 +153,10 @@ def test_a_script_lends_no_code_to_a_grant_in_a_nested_install(world):
 def test_the_lock_lists_nested_packages_that_are_installed_and_strict_allows_them(world):
     world.publish("inner", scripts=BUILDS)
     client(world, dependencies={"inner": "1"})
-    world.manifest(scripts={"postinstall": "cd client && npm install"})
+    client(world, "unlocked")
+    world.manifest(scripts={"postinstall": "npm ci --prefix unlocked; cd client && npm install"})
     assert world.safeinstall("--profile", "strict", "npm", "install").code == 0
+    assert world.safeinstall("verify").code == 0, "the install that failed needs no record"
 
     assert world.safeinstall("lock").code == 0
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import yaml
 
 from safeinstall.errors import PolicyError
-from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import Grant
 from tests.fuzz.damage import damaged
+from tests.policy.files import add_grants
 
 NAMES = ["a", "@s/a", "no", "1", "a@^1.2", "null", "1e3"]
 PATHS = ["x", "no", "1", "null", "a: b", "#x", "é🎉", "[a]", "'", '"', "*", "-", "a,b", "1e3", "~/x", "<<", "=", "? x"]

@@ -1,5 +1,7 @@
 """A project and a home folder to write policies in."""
 
+from safeinstall.policy.amendment import Amendment
+from safeinstall.policy.edit import amend
 from safeinstall.policy.findings import Package
 from safeinstall.policy.load import load_policy
 
@@ -28,3 +30,8 @@ class Policies:
 
     def grants(self, name, version="1.0.0"):
         return self.load().grants_for(Package(name, version))
+
+
+def add_grants(path, key, grants, *, offline=False, skip=False, ignore=()):
+    """Amend a policy for one package, and return what was added."""
+    return amend(path, [Amendment(key, tuple(grants), offline, skip, tuple(ignore))])[0]

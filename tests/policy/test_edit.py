@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from safeinstall.errors import PolicyError, UsageError
-from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import Grant
+from tests.policy.files import add_grants
 
 HOST = [Grant("host", "n.test")]
 

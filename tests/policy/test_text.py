@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from safeinstall.errors import PolicyError
-from safeinstall.policy.edit import add_grants
 from safeinstall.policy.findings import Grant
+from tests.policy.files import add_grants
 
 BEFORE = "# café 🎉\r\ndeny:\r\n  read: [clé]\r\nproject:\r\n  read: [a]\r\n"
 AFTER = BEFORE.replace("[a]", "[a, bé]")

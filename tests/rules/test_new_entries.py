@@ -1,5 +1,6 @@
 """A dependency's write beside its own folder: a block only where it would change what is somebody's."""
 
+import os
 from dataclasses import replace
 
 import pytest
@@ -36,13 +37,15 @@ def test_a_new_entry_is_held_with_a_grant_for_it_alone():
         ("other.js", False),
         ("other/node_modules/new", False),
         ("planned", False),
+        ("../web/node_modules/new", True),
+        ("../web/node_modules/other", False),
     ],
 )
 def test_a_place_is_vacant_if_an_entry_there_would_replace_or_hide_nothing(tmp_path, place, expected):
     modules = f"{tmp_path}/node_modules"
     put(modules, {"pkg/a": "", "other/a": "", "@types/mine": "-> ../pkg", "@types/theirs": "-> ../other"})
     packages = KnownPackages({f"{modules}/{name}": Package(name, "1.0.0") for name in ("pkg", "other", "planned")})
-    assert is_vacant(f"{modules}/{place}", f"{modules}/pkg", packages, on_host=str) == expected
+    assert is_vacant(os.path.normpath(f"{modules}/{place}"), f"{modules}/pkg", packages, on_host=str) == expected
 
 
 @pytest.mark.parametrize(("written", "grant"), [("web/out.txt", "web/out.txt"), ("web/gen/out.txt", "web/gen")])

@@ -65,7 +65,7 @@ class ProjectFacts:
     misleading_links: Mapping[str, LinkProblem] = field(default_factory=dict)  # By granted path.
     missing_reads: frozenset[str] = frozenset()  # The granted reads at which there is nothing.
     denied_reads: tuple[str, ...] = ()  # The paths that the policy's `deny.read` matches.
-    left_out: frozenset[str] = frozenset()  # Protected files in a folder that is otherwise shown: see `left_out`.
+    hidden_secrets: frozenset[str] = frozenset()  # Protected files in a folder that is otherwise shown.
     our_folders: tuple[str, ...] = ()  # Where safeinstall keeps its key, its policy and its evidence.
 
     def on_host(self, path: str) -> str:

@@ -150,7 +150,7 @@ def _add_decoys(draft: PlanDraft, grants: Grants, places: Places, decoys: Decoys
 
 
 def _hidden_paths(project: ProjectFacts) -> frozenset[str]:
-    hidden = {*project.our_folders, *project.denied_reads, *project.left_out}
+    hidden = {*project.our_folders, *project.denied_reads, *project.hidden_secrets}
     if project.git:
         hidden.add(project.git.repository.common)  # A grant names its parts, such as `.git/hooks`.
     return frozenset(hidden)

@@ -22,6 +22,7 @@ from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Grants, Limits
 from safeinstall.policy.places import Places
 
+DEFAULT_SHELL = "/bin/sh"
 _HELPERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "js")
 _MEMORY_PER_JOB = 700 << 20  # What a large C++ file takes to compile.
 
@@ -82,7 +83,7 @@ class Toolchain:
     @cached_property
     def shell(self) -> str:
         """The shell for scripts, by a path: PATH starts with folders that packages fill."""
-        chosen = self.settings.shell or "/bin/sh"
+        chosen = self.settings.shell or DEFAULT_SHELL
         if "/" in chosen:
             return chosen
         return shutil.which(chosen, path=self._backend.path) or f"/bin/{chosen}"

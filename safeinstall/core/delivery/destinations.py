@@ -40,7 +40,7 @@ _REASONS: dict[Guard, str] = {
     "link": "which is a further link to a folder",
 }
 _BLOCKING_RULES: dict[Guard, str] = {"denied": "denied", "ours": "policy-tampering"}
-_BEFORE_DELETING = "Grant that only if nothing else needs it: it will then be deleted. With `--ignore` it stays."
+_BEFORE_DELETING = "With `--ignore` it stays. Only if nothing else needs it, put `--write` in that option's place."
 _ENV_EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 
 

@@ -42,7 +42,7 @@ def changed_git_settings(layout: Layout, plan: AccessPlan, on_host: Callable[[st
 
 
 def review_git_settings(
-    changes: GitChanges, grants: Grants, deny: Deny, places: Places, is_huskys: Callable[[list[str]], bool]
+    changes: GitChanges, grants: Grants, deny: Deny, places: Places, accept_as_huskys: Callable[[list[str]], bool]
 ) -> GitVerdict:
     """Accept the settings that a grant allows, and a core.hooksPath whose values are husky's; object to the rest."""
     verdict = GitVerdict()
@@ -51,7 +51,7 @@ def review_git_settings(
         if config in places.patterns((*deny.read, *deny.write)):
             message = "changed .git/config, which the policy denies"
             verdict.findings.append(Finding("denied", "block", message, subject=".git/config"))
-        elif config in places.patterns(grants.write) or (key == "core.hookspath" and is_huskys(values)):
+        elif config in places.patterns(grants.write) or (key == "core.hookspath" and accept_as_huskys(values)):
             verdict.accepted[key] = values
         elif config in places.patterns(grants.ignore):
             message = f"set {key} in .git/config, which was not kept"

@@ -54,8 +54,8 @@ class ScriptReview:
 
     def check_git(self, changes: GitChanges) -> GitVerdict:
         """Judge the script's changes to git's settings, once its files are back in the stage."""
-        is_huskys = partial(self.destinations.hooks.accept_hooks_path, script=self.script)
-        return review_git_settings(changes, self.grants, self.deny, self._places, is_huskys)
+        accept_as_huskys = partial(self.destinations.hooks.accept_hooks_path, script=self.script)
+        return review_git_settings(changes, self.grants, self.deny, self._places, accept_as_huskys)
 
     def notable(self, arrivals: list[Arrival]) -> list[NotableChange]:
         notable = notable_among(arrivals, self.destinations, self._places)

@@ -82,10 +82,12 @@ class GrantEligibility:
         return package.source == "registry" and package.name in delivery_lists().hook_installers
 
     def _is_direct_dependency(self, package: Package, folder: str) -> bool:
-        """Whether the user's own manifests name it, or the command line is adding it to one."""
+        """Whether the user's own manifests name it, or the user's own command line is adding it to one."""
         planned = self.packages.planned_at(folder)
+        is_users_command = self.layout.outer_root is None  # What a nested install adds is a script's choice.
         is_under_its_name = folder_name(folder) == package.name
-        if planned and is_under_its_name and not self.layout.own_folders.isdisjoint(planned.asked_for_by):
+        is_asked_for = planned is not None and not self.layout.own_folders.isdisjoint(planned.asked_for_by)
+        if is_users_command and is_under_its_name and is_asked_for:
             return True
         for own_folder in self.layout.own_folders:
             for need in needs_of(read_json(f"{own_folder}/{MANIFEST}"), own_folder, is_working_tree=True):

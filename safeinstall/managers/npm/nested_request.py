@@ -187,6 +187,8 @@ def _refuse_other_settings(settings: Mapping[str, list[str]], answer: Invocation
     for key, values in settings.items():
         if _is_shaping(key, values, answer) or _is_for_builds(key, values, answer):
             continue
+        if key in ("global", "location") and values not in (["false"], ["project"], ["user"]):
+            raise NestedRefusal("its settings make it a global one", "Take that out of the script.")
         configured = answer.settings.get(key) or answer.config.scoped.get(key)
         configured = configured or answer.config.exported.get(VARIABLE_PREFIX + as_exported(key), "")
         # Otherwise a script could try guesses at a token.

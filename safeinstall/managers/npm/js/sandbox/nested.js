@@ -5,7 +5,7 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { patchModule, wrap } = require('../patch.js')
 
-const isPreparingGitDependency = process.ppid !== 1 // Then npm has started this one, and not the launcher.
+const isPreparingGitDependency = process.env.SAFEINSTALL_IN_CHECKOUT === '1' // Only programs.js sets that.
 
 patchModule('@npmcli/config/lib/index.js', (Config) => {
   wrap(Config.prototype, 'loadProjectConfig', async function (original) {

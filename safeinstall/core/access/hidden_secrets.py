@@ -11,7 +11,7 @@ from safeinstall.policy.model import Grants
 from safeinstall.policy.places import climbs
 
 
-class LeftOut:
+class HiddenSecrets:
     """Only a grant that names a secret, or that does not climb, shows it. None shows a git folder."""
 
     def __init__(self, project: ProjectFacts, grants: Grants, protected: ProtectedPaths) -> None:
