@@ -147,7 +147,7 @@ class LinkedTree:
         grants = grants_in_force(script, self.checkout.grants, layout)
         for_scripts = ScriptStaging(staging, layout, packages, DENY, from_nothing=False)
         for_scripts.add_sources(script)
-        facts = Survey(layout, staging, DENY).facts_for(script, grants, checkout=None, git_changes={})
+        facts = Survey(layout, staging, DENY, "npm").facts_for(script, grants, checkout=None, git_changes={})
         plan = plan_for_script(
             script,
             grants=grants,
