@@ -21,7 +21,9 @@ def settings_for(markers, backends, everywhere):
     if "containers" in markers:
         return [("docker", None), ("podman", None)]
     on_docker = "docker" in backends and "bubblewrap" not in markers
-    if "every_npm" in markers:
+    if "every_npm" in markers and "local" in markers and "promise" not in markers and not everywhere:
+        settings = [("bubblewrap", min(NPM_VERSIONS)), ("bubblewrap", max(NPM_VERSIONS))]
+    elif "every_npm" in markers:
         settings = [("docker", NPM_ON_DOCKER)] if on_docker else []
         moved = on_docker and not everywhere and "promise" not in markers
         settings += [("bubblewrap", npm) for npm in NPM_VERSIONS if not (moved and npm == NPM_ON_DOCKER)]
