@@ -86,11 +86,18 @@ class FinalReview:
             root = nested.layout.root
             if root in first_by_project:
                 first_by_project[root].packages.take_over(nested.packages)
-            elif not is_in_modules(root) and os.path.isfile(f"{root}/{MANIFEST}") and _has_built_a_tree(nested):
+            elif self._leaves_a_project(nested):
                 first_by_project[root] = nested
         for project, install in first_by_project.items():
             if _has_built_a_tree(install):
                 self._stage_record(project, install, others=[root for root in first_by_project if root != project])
+
+    def _leaves_a_project(self, nested: StagedInstall) -> bool:
+        """Whether it installed in a folder of the user's, and the script has not cleared that away since."""
+        root = nested.layout.root
+        if is_in_modules(root) or not os.path.isfile(f"{root}/{MANIFEST}"):
+            return False
+        return _has_built_a_tree(nested) and is_plain_folder(self._stage.path(f"{root}/node_modules"))
 
     def _stage_record(self, project: str, install: StagedInstall, *, others: Sequence[str]) -> None:
         transaction = self._transaction

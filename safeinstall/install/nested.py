@@ -46,6 +46,8 @@ class NestedInstalls:
         try:
             nesting = self._plan(outer, question, request)
         except NestedRefusal as refusal:
+            if request.fetches_nothing:  # Such as a rebuild for Electron, whose settings name an address.
+                return self._decline(question, request, refusal)
             where = outer.layout.places.short(request.root or request.cwd)
             message = f"started `{request.name}` in {folder_in_words(where)}, but {refusal.cause}"
             held = Finding("nested-install", "hold", message, subject=where, grant=refusal.grant, remedy=refusal.remedy)
@@ -61,6 +63,12 @@ class NestedInstalls:
         self._transaction.ledger.add([question.as_its_finding(finding)])
         return _REFUSED
 
+    def _decline(self, question: ScriptQuestion, request: NestedRequest, refusal: NestedRefusal) -> NestedAnswer:
+        message = f"ran `{request.name}` in its own sandbox, with its own grants and no `skip`, since {refusal.cause}"
+        warning = Finding("nested-install", "warn", message, subject=request.name)
+        self._transaction.ledger.add([question.as_its_finding(warning)])
+        return NestedAnswer(0, is_declined=True)
+
     def _plan(self, outer: StagedInstall, question: ScriptQuestion, request: NestedRequest) -> Nesting:
         program_folder = f"{FETCHED_PROGRAMS}/{next(self._numbers)}"
         shaped = {*self._shaped, *self._transaction.effects.authors(), *question.changed}
@@ -69,6 +77,11 @@ class NestedInstalls:
             outer.staging.stage.add_folder(program_folder)
         elif not request.names_only_releases:
             self._shaped.add(f"{request.root}/{MANIFEST}")
+        settings = f"{request.root}/{outer.inputs.habits.settings_file}"
+        if settings in shaped:
+            short = outer.layout.places.short(settings)
+            note = f"`{request.name}` did not read the changes that a script made to {short}"
+            self._transaction.ledger.add([Finding("ignored-setting", "warn", note)])
         return nesting
 
     def _install(self, nesting: Nesting, *, is_in_project: bool) -> NestedAnswer:

@@ -221,6 +221,10 @@ class NestedRequest(Protocol):
     def variables(self) -> Mapping[str, str]: ...
 
     @property
+    def fetches_nothing(self) -> bool:
+        """Whether the script's own package manager could do it too, in the script's sandbox."""
+
+    @property
     def names_only_releases(self) -> bool:
         """Whether each package that it adds is the registry's, under its own name."""
 

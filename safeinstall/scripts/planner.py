@@ -100,7 +100,7 @@ class Planner:
     def _facts_for_rules(self, script: Script, grants: Grants, project: ProjectFacts, plan: AccessPlan) -> ScriptFacts:
         manifest = project.manifest
         sources = OwnSources(script, project)
-        hidden = HiddenFolders(self._staging.protected)
+        hidden = HiddenFolders(self._staging.protected.without_grants)
         return ScriptFacts(
             package=script.package,
             event=script.event,

@@ -34,9 +34,11 @@ class NestedAnswer(NamedTuple):
     stderr: str = ""
     root: str | None = None
     changed_manifests: tuple[str, ...] = ()  # Lockfiles too. They count as the script's changes.
+    is_declined: bool = False  # The script is to do it by itself.
 
     def as_line(self) -> bytes:
-        return json.dumps({"code": self.code, "stdout": self.stdout, "stderr": self.stderr, "root": self.root}).encode()
+        ending = {"code": self.code, "stdout": self.stdout, "stderr": self.stderr}
+        return json.dumps({**ending, "root": self.root, "isDeclined": self.is_declined}).encode()
 
 
 AnswerScript = Callable[[ScriptQuestion], NestedAnswer]

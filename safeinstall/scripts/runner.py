@@ -36,6 +36,7 @@ from safeinstall.scripts.unstartable import explained
 from safeinstall.trace.events import Event
 
 _MOST_CHANGES_LISTED = 1000  # Notable ones are listed however many there are.
+_ONE_WORD = re.compile(r"\w[\w.-]*")
 _LONGEST_LABEL = 100
 
 # Picks the findings that count against a script. It can drop a block, so it is only for probes, which deliver nothing.
@@ -100,13 +101,20 @@ class ScriptRunner:
 
     def run(self, script: Script, cancel: Cancel, *, is_alone: bool, sift: Sift = _keep_all) -> ScriptResult:
         """Run a script, or replay it, and return what the package manager is to be told."""
-        if script.is_project:  # It has the same rights as the script that set them.
-            harmless = {**self._handed_down, **script.variables.harmless}
-            script = replace(script, variables=replace(script.variables, harmless=harmless))
+        script = self._with_handed_down(script)
         with self._turn(script, is_alone):
             if cancel.is_set():
                 return ScriptResult(code=1)
             return self._run(script, cancel, sift)
+
+    def _with_handed_down(self, script: Script) -> Script:
+        """Offer it the variables that the script which started this install has set."""
+        offered = script.variables
+        if script.is_project:  # It has the same rights as that one.
+            return replace(script, variables=replace(offered, harmless={**self._handed_down, **offered.harmless}))
+        # A path, an address or an option could lend code to a dependency's grants.
+        words = {name: value for name, value in self._handed_down.items() if _ONE_WORD.fullmatch(value)}
+        return replace(script, variables=replace(offered, on_request={**words, **offered.on_request}))
 
     @contextlib.contextmanager
     def _turn(self, script: Script, is_alone: bool) -> Iterator[None]:

@@ -127,6 +127,7 @@ def test_a_script_chooses_no_registry_source_or_folder_of_its_own(world):
         ("nested-install", "~/other"),
     }
     assert found == {*expected, ("persistence", "c/.npmrc")}, result
+    assert "ignored-setting" in result.rules
     world.npm("install")
     assert elsewhere.paths, "the control"
 
@@ -178,6 +179,24 @@ def test_a_copy_of_npm_in_the_project_goes_through_the_gate_too(world):
 
     assert result.code == 0 and world.read("which").endswith("node_modules/.bin/npm\n"), result
     assert world.path("client/node_modules/inner").is_dir()
+
+
+@pytest.mark.local
+def test_a_rebuild_goes_through_the_gate_unless_its_settings_cannot(world):
+    for name in ("skipped", "built"):
+        world.publish(name, scripts={"postinstall": "echo $FLAVOUR,$ACME_KEY >> ran"})
+    world.policy({"packages": {"skipped": {"skip": True}, "built": {"env": ["FLAVOUR", "ACME_KEY"]}}})
+    world.manifest({"skipped": "1", "built": "1"}, scripts={"postinstall": "FLAVOUR=blue npm rebuild skipped built"})
+
+    gated = world.safeinstall("npm", "install", env={"ACME_KEY": "k"})
+
+    assert (gated.code, gated.findings, world.read("node_modules/built/ran")) == (0, [], ",k\nblue,k\n"), gated
+    assert not world.path("node_modules/skipped/ran").exists()
+
+    world.manifest({"skipped": "1"}, scripts={"postinstall": "npm rebuild skipped --disturl=https://headers.example"})
+    declined = world.safeinstall("npm", "install")
+    assert (declined.code, declined.rules) == (0, {"nested-install"}), declined
+    assert world.path("node_modules/skipped/ran").exists()
 
 
 def test_a_script_is_held_still_while_its_install_runs(world):

@@ -82,6 +82,10 @@ def test_a_tool_on_the_path_and_a_folder_beside_the_project_come_without_their_s
     assert (settled.code, world.read("web/made"), world.read("web/seen")) == (0, "made\n", ""), settled
     assert world.npm("install", cwd="web").code == 0 and world.read("web/seen") == SECRET * 2
 
+    world.write("web/safeinstall.yaml", "version: 1\nproject: {read: ../shared}\n")
+    world.write("web/package.json", {"scripts": {"prepare": "cat ../shared/.env"}})
+    assert "allow . --read ../shared/.env\n" in world.safeinstall("npm", "install", cwd="web").stderr
+
 
 def test_a_failure_is_npms_own_and_leaves_the_script_beside_it_to_end(world):
     world.publish("a-fails", scripts={"postinstall": "sleep 0.3; echo broken >&2; exit 3"})

@@ -19,7 +19,7 @@ from safeinstall.managers.npm.probe import ConfigError, Probe
 from safeinstall.managers.npm.settings import VARIABLE_PREFIX, as_exported, setting_in
 from safeinstall.policy.knowledge import knowledge, matches
 
-_COMMANDS = ("install", "ci", "update", "uninstall", "dedupe", "prune", "exec")
+_COMMANDS = ("install", "ci", "update", "uninstall", "dedupe", "prune", "rebuild", "exec")
 # These say what goes in the tree and what npm prints. None names a host, a file or a program.
 _SHAPING = (
     "all", "allow-*", "also", "audit", "audit-level", "before", "bin-links", "cpu", "dangerously-allow-all-scripts",
@@ -81,6 +81,10 @@ class NpmRequest:
     @property
     def name(self) -> str:
         return f"npm {self.command_name}"
+
+    @property
+    def fetches_nothing(self) -> bool:
+        return self.command_name == "rebuild"
 
     @property
     def names_only_releases(self) -> bool:

@@ -9,7 +9,8 @@ const PORT_FILE = '/run/safeinstall/nested-port'
 const hasGate = fs.existsSync(PORT_FILE)
 const variables = { ...process.env } // Before npm adds its own.
 
-// Resolves to `{code, stdout, stderr, root}`. With no `root`, safeinstall picks one, for a program that is run once.
+// Resolves to `{code, stdout, stderr, root, isDeclined}`.
+// With no `root`, safeinstall picks one, for a program that is run once.
 async function askToInstall ({ command, args, root }) {
   const request = { command, args, root, cwd: process.cwd(), flags: given.flags, variables }
   const port = Number(fs.readFileSync(PORT_FILE, 'utf8'))

@@ -5,7 +5,7 @@ const { tuneModule, wrap } = require('../patch.js')
 const { askToInstall } = require('./gate.js')
 
 // `install-test` and `install-ci-test` come here too, for their first half.
-const INSTALLING = ['install', 'ci', 'update', 'uninstall', 'dedupe', 'prune']
+const INSTALLING = ['install', 'ci', 'update', 'uninstall', 'dedupe', 'prune', 'rebuild']
 
 tuneModule('lib/npm.js', (Npm, npmModule) => {
   wrap(Npm.prototype, 'exec', async function (original, word, args = this.argv) {
@@ -14,6 +14,9 @@ tuneModule('lib/npm.js', (Npm, npmModule) => {
       return original(word, args)
     }
     const ended = await askToInstall({ command, args, root: realpathIfThere(this.localPrefix) })
+    if (ended.isDeclined) {
+      return original(word, args)
+    }
     await print(process.stderr, ended.stderr)
     await print(process.stdout, ended.stdout)
     if (ended.code !== 0) {
