@@ -1,5 +1,6 @@
 """What stood in a script's way only because it ran in a sandbox, and that no grant removes."""
 
+import posixpath
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -83,7 +84,7 @@ class ObstacleWatch:
         elif event.result != "ok":
             self._see_failure(event)
         elif self._refusals and event.op in _MAKING_OPS:
-            self._refusals.pop(event.path, None)  # Such as `mv`, which copies when it must.
+            self._see_made(event.path)
         elif self._refusals and event.op == "rename":
             self._refusals.pop(event.target, None)
 
@@ -117,6 +118,13 @@ class ObstacleWatch:
             self._reached.add(event.host)
         elif event.result.startswith("E") and event.result not in _GIVEN_UP_BY_THE_SCRIPT:
             self._errors_by_host[event.host] = event.result
+
+    def _see_made(self, path: str) -> None:
+        """`mv` copies when it must. If it was given a folder, its first try was to take that folder's name."""
+        self._refusals.pop(path, None)
+        folder = posixpath.dirname(path)
+        if folder in self._refusals and self._refusals[folder].kind is _ACROSS_MOUNTS:
+            del self._refusals[folder]
 
     def _see_exit(self, event: Event) -> None:
         for refusal in self._refusals.values():

@@ -62,3 +62,14 @@ def test_prismas_client_gets_the_named_schema_and_the_folder_of_its_engine(world
     world.write("db/notes", "not a schema")
     held = world.safeinstall("npm", "rebuild")
     assert (held.code, [each["subject"] for each in held.findings]) == (HELD, ["db/notes"]), held
+
+
+def test_a_grant_of_a_scope_lets_a_script_move_a_binary_out_of_its_platform_package(world):
+    world.publish("@acme/linux", files={"binary": "text"})
+    moves = {"postinstall": "mv ../@acme/linux/binary ."}
+    world.publish("tool", scripts=moves, manifest={"optionalDependencies": {"@acme/linux": "1"}})
+    world.manifest({"tool": "1"})
+    refused(world, HELD)
+
+    world.policy({"packages": {"tool": {"write": ["node_modules/@acme"]}}})
+    assert world.same_as_npm("install").findings == []

@@ -109,6 +109,16 @@ def add_write_grants(
             kept_out=_ignored_within(wanted, ignored, project.layout),
         )
         draft.add(PathRule(wanted.path, "writable", project.on_host(real), granted))
+        if is_in_modules:
+            _uncover_packages_in(draft, wanted.path, project)
+
+
+def _uncover_packages_in(draft: PlanDraft, scope: str, project: ProjectFacts) -> None:
+    """Drop the read-only mounts of the packages in a granted scope, which would lie over the grant."""
+    for path, rule in list(draft.rules.items()):
+        is_shown_package = rule.access == "readable" and rule.source == project.on_host(path)
+        if is_shown_package and os.path.dirname(path) == scope and os.path.basename(scope).startswith("@"):
+            del draft.rules[path]
 
 
 def _ignored_within(granted: ResolvedPath, ignored: Sequence[str], layout: Layout) -> tuple[str, ...]:
