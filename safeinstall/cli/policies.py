@@ -57,9 +57,12 @@ def _check_link(path: str, project: str, policy: Policy) -> None:
 def with_policy(manager: Manager, command: Command, options: GlobalOptions) -> tuple[Command, Policy]:
     """Return the project's policy, and the command as that policy lets the project configure it."""
     policy = policy_at(command.root, options)
-    if not policy.trust_project:
-        command = manager.distrust(command)
-    return command, policy
+    return under_policy(manager, command, policy), policy
+
+
+def under_policy(manager: Manager, command: Command, policy: Policy) -> Command:
+    """Return the command as this policy lets the project configure it."""
+    return command if policy.trust_project else manager.distrust(command)
 
 
 def grants_file(command: Command, policy: Policy, options: GlobalOptions) -> str:

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, replace
 
 from safeinstall.cli.options import GlobalOptions
+from safeinstall.cli.policies import under_policy
 from safeinstall.cli.trial import run_trial, trial_options
 from safeinstall.core.identity.naming import folder_name
 from safeinstall.core.stage.provenance import ProjectIdentity
@@ -63,9 +64,7 @@ class ProjectCheck:
         with _between_installs(self._root):
             record = read_record(self._root, verification.key)
             objections = self._objections(record)
-        command = self._project.pristine_install(record)
-        if not policy.trust_project:
-            command = verification.manager.distrust(command)
+        command = under_policy(verification.manager, self._project.pristine_install(record), policy)
         if record is None or objections:
             outcome = Outcome(("safeinstall", "verify"), self._root, profile=policy.profile, findings=tuple(objections))
             record = None

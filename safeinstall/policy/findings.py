@@ -30,6 +30,12 @@ class Package:
             return self.name
         return self.origin
 
+    @property
+    def subproject(self) -> str:
+        """The workspace or nested project whose node_modules holds it. Empty for the project's own, or for none."""
+        folder, is_installed, _ = f"/{self.location}".partition("/node_modules/")
+        return folder.removeprefix("/") if is_installed else ""
+
     def __str__(self) -> str:
         if not self.version:
             return self.name

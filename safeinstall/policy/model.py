@@ -179,9 +179,8 @@ class Policy:
 
 def _in_subproject(grants: Grants, package: Package) -> Grants:
     """Return the relative paths of these grants, moved to the subfolder in whose node_modules the package lies."""
-    folder, found, _ = f"/{package.location}".partition("/node_modules/")
-    folder = folder.removeprefix("/")
-    if not found or not folder or "*" in folder or folder.startswith((".", "~", "/")):
+    folder = package.subproject
+    if not folder or "*" in folder or folder.startswith((".", "~", "/")):
         return _NO_GRANTS
 
     def moved(paths: tuple[str, ...]) -> tuple[str, ...]:

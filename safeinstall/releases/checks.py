@@ -72,10 +72,12 @@ def choices(
     policy: Policy, name: str, times: Mapping[str, float], present: Callable[[], Collection[NameAndVersion]]
 ) -> VersionChoices:
     """Sort the versions that were published at these times. `present` is called only if one is in its cooldown."""
+    if not policy.cooldown:
+        return VersionChoices([], [])
     cutoff = time.time() - policy.cooldown
     young = []
     for version, published in times.items():
-        if not policy.cooldown or published <= cutoff:
+        if published <= cutoff:
             continue
         if "cooldown" not in policy.grants_for(Package(name, version)).trust:
             young.append(version)

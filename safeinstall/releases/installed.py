@@ -7,6 +7,7 @@ the name that a dependent asks for there, and never if it is bundled.
 import os
 from collections.abc import Iterator
 
+from safeinstall.core.identity.specs import name_in
 from safeinstall.core.manifest import ALIAS_PREFIX, MANIFEST, Manifest, read_json, table
 from safeinstall.files import is_within
 
@@ -74,8 +75,7 @@ def _is_bundled(name: str, manifest: Manifest) -> bool:
 def _registry_name(imported_as: str, spec: str) -> str:
     if not spec.startswith(ALIAS_PREFIX):
         return imported_as
-    aliased = spec.removeprefix(ALIAS_PREFIX)
-    return aliased[:1] + aliased[1:].partition("@")[0]  # A scope starts with `@` too.
+    return name_in(spec.removeprefix(ALIAS_PREFIX))
 
 
 def _find(name: str, dependent: str, root: str) -> str | None:

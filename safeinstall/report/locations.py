@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from safeinstall.managers.known import lockfile_entries
-from safeinstall.policy.findings import Finding
+from safeinstall.policy.findings import Finding, Package
 
 _DEPENDENCY_FIELDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _TOKEN = r'("[^"\\\n]*(?:\\.[^"\\\n]*)*")(\s*:)?|[{}]'
@@ -50,7 +50,7 @@ class Locator:
             if not location:
                 return
         yield from lockfile_entries(str(self._project), package)
-        folders = _folders_above_modules(location)
+        folders = _folders_above_modules(package)
         for folder in folders:  # A nested install has a lockfile of its own.
             inner = replace(package, location=os.path.relpath(location, folder))
             for name, keys in lockfile_entries(str(self._project / folder), inner):
@@ -61,12 +61,12 @@ class Locator:
                 yield os.path.join(folder, "package.json"), (field, folder_name if in_modules else package.name)
 
 
-def _folders_above_modules(location: str) -> list[str]:
-    """Return the project's subfolders that may have installed the package at `location`, innermost first."""
-    folder, is_installed, _ = f"/{location}".partition("/node_modules/")
-    if not is_installed or location.startswith(("/", "..")):
+def _folders_above_modules(package: Package) -> list[str]:
+    """Return the project's subfolders that may have installed the package, innermost first."""
+    folder = package.subproject
+    if not folder or folder.startswith(("/", "..")):
         return []
-    names = folder.split("/")[1:]
+    names = folder.split("/")
     return ["/".join(names[:count]) for count in range(len(names), 0, -1)]
 
 

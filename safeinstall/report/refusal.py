@@ -16,9 +16,9 @@ from safeinstall.report.terminal import (
     distinct,
     listed,
     paint,
-    script_name,
     sentence,
     shown,
+    whereabouts,
     wrapped,
 )
 
@@ -104,7 +104,7 @@ def _in_full(finding: Finding) -> Iterator[str]:
         heading = paint(shown(finding.package, 100), "name")
         if finding.event:
             heading += f" {shown(finding.event, 30)}"
-        heading += shown(script_name(finding.package).removeprefix(str(finding.package)), 100)
+        heading += shown(whereabouts(finding.package), 100)
         yield ""
         yield heading
     if finding.command:

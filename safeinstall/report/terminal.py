@@ -128,10 +128,15 @@ def sentence(finding: Finding) -> str:
 def script_name(package: Package, event: str = "") -> str:
     """Return a package with its script, and its folder if it is not in the project's own node_modules. Not yet safe."""
     name = f"{package} {event}" if event else str(package)
-    folder, is_installed, _ = package.location.partition("/node_modules/")
-    if not is_installed or folder.startswith(("node_modules/", "/", "../")):
-        return name
-    return f"{name} in {folder}"
+    return name + whereabouts(package)
+
+
+def whereabouts(package: Package) -> str:
+    """Return the words that follow a package's name, such as " in client", or none. Not yet safe."""
+    folder = package.subproject
+    if not folder or folder.startswith(("/", "../")):
+        return ""
+    return f" in {folder}"
 
 
 def wrapped(first: str, text: str, rest: str | None = None) -> list[str]:

@@ -50,7 +50,7 @@ def wanted_by_failed_project(outcome: Outcome) -> Amendment | None:
     A dependency could fail on purpose, so what it names is for the user to weigh. So are secret files.
     """
     has_failed = any(run.exit_code and run.package.key == PROJECT_KEY for run in outcome.scripts)
-    if outcome.verdict != "pass" or not outcome.manager_exit or not has_failed:
+    if outcome.ending != "failed" or not has_failed:
         return None
     for wanted in wanted_by_package(outcome):
         if wanted.amendment.key == PROJECT_KEY and not any(_is_projects_secret(each) for each in wanted.findings):

@@ -16,12 +16,6 @@ POLICY = "version: 1\n"
 CHANGED_POLICY = "version: 1\ncooldown: 0\n"
 
 
-@pytest.fixture
-def checkout(tmp_path, monkeypatch):
-    use_home(monkeypatch, tmp_path / "home")
-    return Checkout(tmp_path)
-
-
 def assert_held_until_granted(checkout, files, subject, by="."):
     findings = checkout.change(files, by).final_findings()
     assert verdicts_of(findings) == [f"hold persistence {subject}"]

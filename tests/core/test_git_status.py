@@ -10,14 +10,12 @@ from safeinstall.core.repository import find_repository
 from safeinstall.core.stage.git_status import submodule_with_status, with_status
 from safeinstall.policy.load import load_policy
 from safeinstall.policy.places import Places
-from tests.core.checkout import GONE, Checkout, put, use_home
+from tests.core.checkout import GONE, put
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
+def checkout(checkout):
     """The project is `app` in a repository, with a tracked `.env`."""
-    use_home(monkeypatch, tmp_path / "home")
-    checkout = Checkout(tmp_path)
     checkout.put({".env": "KEY=1", "a.js": "1", "../shared/b.txt": "1", "../.gitignore": "*.log"})
     for command in (["init"], ["add", "."], ["commit", "-m", "First"]):
         checkout.git(*command, cwd="..")

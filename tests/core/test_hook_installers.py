@@ -6,7 +6,7 @@ import pytest
 
 from safeinstall.core.delivery.hooks.setup import EarlierScripts
 from safeinstall.policy.findings import Package
-from tests.core.checkout import GONE, Checkout, use_home, verdicts_of
+from tests.core.checkout import GONE, verdicts_of
 
 HOOK = ".git/hooks/pre-commit"
 HELD = ["hold persistence .git/hooks"]
@@ -18,9 +18,7 @@ HUSKY_8_HOOK = '#!/usr/bin/env sh\n. "$(dirname -- "$0")/_/husky.sh"\n\n'
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
-    use_home(monkeypatch, tmp_path / "home")
-    checkout = Checkout(tmp_path)
+def checkout(checkout):
     checkout.git("init")
     return checkout
 

@@ -11,16 +11,14 @@ from safeinstall.core.delivery.shared_folders import ungranted_deletion
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.policy.findings import Package
 from safeinstall.policy.load import load_policy
-from tests.core.checkout import Checkout, put, use_home, verdicts_of
+from tests.core.checkout import put, verdicts_of
 
 ADDON = "node_modules/@acme/addon"
 BESIDE = "node_modules/@acme/helper"
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
-    use_home(monkeypatch, tmp_path / "home")
-    checkout = Checkout(tmp_path)
+def checkout(checkout):
     checkout.packages[ADDON] = Package("@acme/addon", "1.0.0")
     return checkout
 

@@ -8,16 +8,14 @@ import pytest
 from safeinstall.core.delivery.guarded import delivery_lists
 from safeinstall.core.delivery.hooks.setup import EarlierScripts
 from safeinstall.policy.findings import Package
-from tests.core.checkout import GONE, Checkout, use_home, verdicts_of
+from tests.core.checkout import GONE, verdicts_of
 
 DEPENDENCY = "node_modules/pkg"
 LOCAL = "local"
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
-    use_home(monkeypatch, tmp_path / "home")
-    checkout = Checkout(tmp_path)
+def checkout(checkout):
     checkout.packages[DEPENDENCY] = Package("pkg", "1.0.0")
     checkout.packages[LOCAL] = Package("local", "1.0.0", "file", "file:local")
     return checkout

@@ -109,7 +109,7 @@ def add_write_grants(
             kept_out=_ignored_within(wanted, ignored, project.layout),
         )
         draft.add(PathRule(wanted.path, "writable", project.on_host(real), granted))
-        if is_in_modules:
+        if is_in_modules and os.path.basename(wanted.path).startswith("@"):
             _uncover_packages_in(draft, wanted.path, project)
 
 
@@ -117,7 +117,7 @@ def _uncover_packages_in(draft: PlanDraft, scope: str, project: ProjectFacts) ->
     """Drop the read-only mounts of the packages in a granted scope, which would lie over the grant."""
     for path, rule in list(draft.rules.items()):
         is_shown_package = rule.access == "readable" and rule.source == project.on_host(path)
-        if is_shown_package and os.path.dirname(path) == scope and os.path.basename(scope).startswith("@"):
+        if is_shown_package and os.path.dirname(path) == scope:
             del draft.rules[path]
 
 

@@ -87,13 +87,17 @@ def _with_home(value: str, home: str) -> str:
 
 def hooks_at(folder: str, top: str) -> Iterator[str]:
     """Yield the hooks folder or, where it holds all the sources too, just the hooks in it."""
-    hook_names = delivery_lists().git_hooks.patterns
     if Path(top).is_relative_to(os.path.realpath(folder)):
-        yield from (f"{folder}/{name}" for name in hook_names)
+        yield from hook_paths(folder)
         return
     yield folder
     if Path(folder).name == "_":  # husky's, whose hooks run those of the same name in the folder above.
-        yield from (f"{Path(folder).parent}/{name}" for name in hook_names)
+        yield from hook_paths(str(Path(folder).parent))
+
+
+def hook_paths(folder: str) -> list[str]:
+    """Return the path that each of git's hooks would have in this folder."""
+    return [f"{folder}/{name}" for name in delivery_lists().git_hooks.patterns]
 
 
 def tracked_files(repository: Repository) -> frozenset[str] | None:

@@ -49,7 +49,7 @@ def choices_of(manifest: Manifest, folder: str) -> Iterator[Need]:
             pending += [(key if inner == "." else inner, spec) for inner, spec in value.items()]
         elif isinstance(value, str):
             referred_to = direct.get(value[1:]) if value.startswith("$") else None
-            yield Need(_name_in(key), referred_to.spec if referred_to else value, folder)
+            yield Need(name_in(key), referred_to.spec if referred_to else value, folder)
 
 
 def is_met_by(need: Need, candidate: Candidate) -> bool:
@@ -57,7 +57,7 @@ def is_met_by(need: Need, candidate: Candidate) -> bool:
     spec = need.spec.strip()
     package, source = candidate.package, candidate.source
     if spec.startswith(ALIAS_PREFIX):
-        return package.source == "registry" and package.name == _name_in(spec.removeprefix(ALIAS_PREFIX))
+        return package.source == "registry" and package.name == name_in(spec.removeprefix(ALIAS_PREFIX))
     if spec.startswith(("file:", ".", "/")):
         path = os.path.normpath(os.path.join(need.folder, spec.removeprefix("file:")))
         return path == candidate.folder or (source is not None and source.is_local and path == source.place)
@@ -77,6 +77,6 @@ def _is_address_of(spec: str, package: Package, source: Source) -> bool:
     return source.place == without_login(spec)
 
 
-def _name_in(text: str) -> str:
+def name_in(text: str) -> str:
     """Return the name in `name` or `name@range`."""
     return text[:1] + text[1:].partition("@")[0]

@@ -75,7 +75,7 @@ def entries_for(project: str, package: Package) -> list[tuple[str, tuple[str, ..
     if os.path.isfile(f"{project}/{shrinkwrap}"):
         lockfile = shrinkwrap
     location = package.location or f"node_modules/{package.name}"
-    if "/node_modules/" in location and not location.startswith("node_modules/"):
+    if package.subproject:
         return [(lockfile, ("packages", location))]  # Version 1 has no entry outside the root's node_modules.
     version_1_keys: list[str] = []
     for name in f"/{location}".split("/node_modules/")[1:] or [package.name]:

@@ -6,7 +6,7 @@ nothing but installers ran in the script, or the file is just what an installer 
 
 import os
 
-from safeinstall.core.delivery.git_files import hooks_at
+from safeinstall.core.delivery.git_files import hook_paths, hooks_at
 from safeinstall.core.delivery.guarded import delivery_lists
 from safeinstall.core.delivery.hooks import lefthook, simple_git_hooks
 from safeinstall.core.delivery.hooks.husky import HuskyFiles
@@ -71,8 +71,7 @@ class HookException:
         if script.hooks is None or script.hooks not in self._chosen_folders:
             return []
         folder = self._chosen_folders[script.hooks].removesuffix("/_")
-        hooks = sorted(f"{folder}/{name}" for name in delivery_lists().git_hooks.patterns)
-        return [hook for hook in hooks if os.path.isfile(hook)]
+        return sorted(hook for hook in hook_paths(folder) if os.path.isfile(hook))
 
     def changes_settings(self, arrival: Arrival) -> bool:
         """Whether it is a manifest of the project's, in which the commands that an installer's hooks run are new."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from safeinstall.core.delivery.git_files import tracked_files
+from safeinstall.core.delivery.git_files import hook_paths, tracked_files
 from safeinstall.core.delivery.guarded import HUSKY_FOLDER, delivery_lists, known_root
 from safeinstall.core.delivery.hooks.text import text_of
 from safeinstall.core.delivery.routes import Arrival
@@ -97,7 +97,7 @@ class HuskyFiles:
         """Whether the user has committed hooks in a folder named for them. A script may name it in JavaScript."""
         if not re.search("husky|hooks", os.path.basename(folder)) or not self.layout.is_in_project(folder):
             return False
-        hooks = {f"{folder}/{name}" for name in delivery_lists().git_hooks.patterns}
+        hooks = set(hook_paths(folder))
         return not hooks.isdisjoint(tracked_files(self.repository) or ())
 
 
