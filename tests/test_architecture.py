@@ -172,9 +172,19 @@ def test_knowledge_of_a_manager_is_noticed_in_every_form(source):
     assert not knowledge_of_managers({"safeinstall/managers/npm/run.py": source})
 
 
-def test_only_the_backends_know_which_tracer_runs():
-    backends = ["safeinstall/core/sandbox/bubblewrap.py", "safeinstall/core/sandbox/container_backend.py"]
-    assert outside("safeinstall/trace/strace/", importers_of("safeinstall.trace.strace", SOURCES)) == backends
+def test_only_the_sandbox_knows_which_tracers_there_are():
+    choice = "safeinstall/core/sandbox/tracers.py"
+    assert outside("safeinstall/trace/strace/", importers_of("safeinstall.trace.strace", SOURCES)) == [choice]
+    knowing = outside("safeinstall/trace/builtin/", importers_of("safeinstall.trace.builtin", SOURCES))
+    assert knowing == ["safeinstall/core/sandbox/mounts.py", choice]
+
+
+def test_code_that_runs_inside_needs_only_python_3_8_and_its_own_folder():
+    inside = {path: source for path, source in SOURCES.items() if "/inside/" in path}
+    assert inside
+    for path, source in inside.items():
+        ast.parse(source, feature_version=(3, 8))
+        assert not re.search(r"(from|import) safeinstall|from \.\.|\.remove(prefix|suffix)\(", source), path
 
 
 @pytest.mark.parametrize("name", ["spec.Spec", "spec.Mount", "run.run"])

@@ -13,7 +13,8 @@ from safeinstall.cli import shim
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import policy_at
 from safeinstall.cli.trust import manager_for
-from safeinstall.core.sandbox.backends import NAMES, choose
+from safeinstall.core.sandbox.backends import NAMES, Backend, choose
+from safeinstall.core.sandbox.confine import try_tracer
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.demo.replay import prove_gate
 from safeinstall.errors import EXIT_ERROR, SafeinstallError
@@ -112,14 +113,27 @@ def _sandboxes(node: Node, wanted: str) -> Iterator[Diagnosis]:
     for name in names:
         would_be_used = name == wanted or (wanted == "auto" and in_use is None)
         try:
-            choose(name, node, _show_image_build if would_be_used else _refuse_image_build)
+            backend = choose(name, node, _show_image_build if would_be_used else _refuse_image_build)
         except SafeinstallError as error:
             yield Diagnosis("FAIL" if name == wanted else "note", name, error.cause, error.remedy)
             continue
         yield Diagnosis("ok", name, "works")
         if would_be_used:
             in_use = name
+            yield _tracer(backend)
     yield _gate(in_use)
+
+
+def _tracer(backend: Backend) -> Diagnosis:
+    try:
+        try_tracer(backend)
+    except SafeinstallError as error:
+        return _failure("tracer", error)
+    tracers = backend.tracers
+    if tracers.why_not_builtin:
+        text = f"{tracers.name}, which is slower. The built-in one is not used: {tracers.why_not_builtin}"
+        return Diagnosis("note", "tracer", text)
+    return Diagnosis("ok", "tracer", f"{tracers.name}, which passed its self-test")
 
 
 def _show_image_build(line: str) -> None:

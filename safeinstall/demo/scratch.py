@@ -15,7 +15,7 @@ from safeinstall.dirs import home_dir
 
 # Enough to find Node and a container engine. The user's npm settings, proxies and CI variables stay out.
 _KEPT = ("PATH", "LANG", "LC_", "TERM", "NO_COLOR", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_", "CONTAINER_")
-_KEPT_OURS = ("SAFEINSTALL_BACKEND", "SAFEINSTALL_IMAGE", "SAFEINSTALL_BASE_IMAGE")
+_KEPT_OURS = ("SAFEINSTALL_BACKEND", "SAFEINSTALL_IMAGE", "SAFEINSTALL_BASE_IMAGE", "SAFEINSTALL_TRACER")
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,6 +47,7 @@ class Outcome:
     command: tuple[str, ...]  # The user's, such as ("npm", "install"), with credentials removed.
     project: str = ""  # Its root folder.
     backend: str = ""
+    tracer: str = ""  # Empty if none had to be chosen, as when no script was run.
     profile: str = ""
     manager: str = ""  # The package manager's name, if one was asked to install.
     manager_version: str = ""

@@ -90,6 +90,7 @@ class _Install:
                 self._install(transaction, command, inputs)
             finally:
                 self._interrupts.hold_off()
+                self._outcome = replace(self._outcome, tracer=backend.tracers.name)
 
     def _read_behaviour_lock(self, command: Command, root: str) -> lock.BehaviourLock | None:
         if not self._options.enforce_lock or not command.installs_project:

@@ -37,6 +37,7 @@ def to_json(outcome: Outcome) -> dict[str, Any]:
         "command": _scrub_all(outcome.command),
         "project": outcome.project,
         "backend": scrub(outcome.backend),
+        "tracer": scrub(outcome.tracer),
         "profile": scrub(outcome.profile),
         "manager": outcome.manager,
         "npm_version": scrub(outcome.manager_version),
@@ -140,6 +141,7 @@ def _read_outcome(document: Any) -> Outcome:
         command=tuple(document["command"]),
         project=document["project"],
         backend=document["backend"],
+        tracer=document.get("tracer", ""),
         profile=document["profile"],
         manager=document.get("manager", DEFAULT_MANAGER),  # The first release had only the one.
         manager_version=document["npm_version"],

@@ -66,6 +66,8 @@ def _heading(outcome: Outcome) -> Iterator[str]:
     facts = [f"Exit code {outcome.exit_code}"]
     if outcome.backend:
         facts.append(f"backend {shown(outcome.backend)}")
+    if outcome.tracer:
+        facts.append(f"tracer {shown(outcome.tracer)}")
     if outcome.profile:
         facts.append(f"profile {shown(outcome.profile)}")
     if outcome.manager_version:

@@ -1,5 +1,6 @@
 """The one record type of a trace."""
 
+import signal
 from typing import Literal, NamedTuple
 
 Op = Literal[
@@ -29,6 +30,8 @@ Op = Literal[
 DENIED = "denied"  # The policy does not allow the host or its port.
 FORBIDDEN_ADDRESS = "forbidden-address"  # The host leads to a local or link-local address.
 
+FIRST_REAL_TIME_SIGNAL = 32  # The kernel's first. The C library's is higher.
+
 
 class Event(NamedTuple):
     """One thing that a process did or tried. Paths are absolute, resolved, and as the sandbox sees them.
@@ -52,3 +55,10 @@ class Event(NamedTuple):
     port: int = 0
     sent: int = 0
     received: int = 0
+
+
+def signal_name(number: int) -> str:
+    """Return a signal's name. Real-time signals have none, so they are counted from the kernel's first."""
+    if number >= FIRST_REAL_TIME_SIGNAL:
+        return f"SIGRT_{number - FIRST_REAL_TIME_SIGNAL}"
+    return signal.Signals(number).name

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+from safeinstall.errors import TraceError
 from safeinstall.trace.events import Event
 from safeinstall.trace.paths import PathResolver
 
@@ -31,22 +32,41 @@ class TraceReader(Protocol):
 class Tracer(Protocol):
     """A program that watches one command, and all that it starts, from inside the sandbox.
 
-    The launcher starts it with no environment and with CAP_SYS_PTRACE. It must:
+    It runs as the launcher's child, with CAP_SYS_PTRACE. It must:
 
     - start the command as its own child, since the command's filter protects its parent from signals;
     - write the trace to its standard output, and any complaint to its standard error;
     - outlive all that it traces, and then end as the command did, with the same code or by the same signal.
     """
 
-    name: str  # For messages.
-    program: str  # Its path inside.
+    name: str  # For messages and the report.
     own_tasks: int  # How many processes and threads it needs, which do not count against the command's limit.
 
-    def command_prefix(self, env: Mapping[str, str]) -> list[str]:
-        """Return the arguments that, put before a command, run it traced and with `env` as its environment."""
+    def command_prefix(self, env: Mapping[str, str]) -> list[str] | None:
+        """Return the arguments that, put before a command, run it traced and with `env` as its environment.
 
-    def open_reader(self, resolver: PathResolver, *, cwd: str, skip_execs: int = 0) -> TraceReader:
-        """Return a reader for one command that starts in `cwd`.
-
-        The first `skip_execs` programs of the first process only prepare for it: events begin with the next exec.
+        None is for the built-in tracer, which is no program: the launcher calls it.
         """
+
+    def open_reader(self, resolver: PathResolver, *, cwd: str) -> TraceReader:
+        """Return a reader for one command that starts in `cwd`. Its events begin with that command's exec."""
+
+
+def unreadable(what: str) -> TraceError:
+    """Return the error for a trace that makes no sense."""
+    return TraceError(
+        f"The trace cannot be read, so the script cannot be judged: {what[:300]!a}.",
+        "Retry; if this repeats, report it with the output of `safeinstall doctor`.",
+    )
+
+
+def incomplete(problem: str) -> TraceError:
+    return TraceError(f"{problem}, so it cannot be judged.", "Retry; if this repeats, run `safeinstall doctor`.")
+
+
+def hidden_call() -> TraceError:
+    """Return the error for a call whose arguments the kernel could read, and the tracer could not."""
+    return TraceError(
+        "A process hid its memory from the tracer, so the script cannot be judged.",
+        "Skip the script with `safeinstall allow PACKAGE --skip`.",
+    )

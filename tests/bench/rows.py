@@ -14,6 +14,9 @@ WEBAPP_WORKS = "require('esbuild').transformSync('let a'); require('@swc/core');
 NATIVE_WORKS = "require('unix-dgram'); require('node-pty')"
 # Ten times webapp's 571 packages, 13,846 files and 196 MB.
 LARGE_PACKAGES, FILES_EACH, BYTES_EACH, LARGE_SCRIPTS = 5710, 24, 14_000, 50
+SOURCE_FILES, IGNORED_BYTES, WORKSPACE_FILES = 100_000, 500_000_000, 100
+SOURCES_WORK = "require('fs').accessSync('prepared')"
+WORKSPACES_WORK = "require('fs').accessSync('node_modules/part-99/prepared')"
 LARGE_WORKS = "require('fs').accessSync('node_modules/part-0/built')"
 
 
@@ -43,6 +46,10 @@ def native(world: World) -> None:
     world.use_workload("native")
 
 
+def addon(world: World) -> None:
+    world.use_workload("addon")
+
+
 def installed(set_up: Callable[[World], None]) -> Callable[[World], None]:
     def install(world: World) -> None:
         set_up(world)
@@ -55,6 +62,30 @@ def webapp_with_prepare(world: World) -> None:
     webapp(world)
     manifest = json.loads(world.read("package.json"))
     world.write("package.json", manifest | {"scripts": {"prepare": "node -e 0"}})
+
+
+def many_sources(world: World) -> None:
+    """A git checkout of 100,000 source files, with a root `prepare` and a large file that git ignores."""
+    world.manifest(scripts={"prepare": "echo done > prepared"})
+    for number in range(SOURCE_FILES):
+        world.write(f"src/{number // 100}/{number}.js", f"module.exports = {number}\n")
+    world.write(".gitignore", "/data\n/prepared\n")
+    world.write("data/dump.bin", bytes(IGNORED_BYTES))
+    world.git("init", "--quiet")
+    world.git("add", ".")
+    world.git("-c", "gc.auto=0", "commit", "--quiet", "--message", "Sources")
+
+
+def workspaces(count: int) -> Callable[[World], None]:
+    def set_up(world: World) -> None:
+        world.manifest(workspaces=["packages/*"])
+        for number in range(count):
+            manifest = {"name": f"part-{number}", "version": "1.0.0", "scripts": {"prepare": "echo done > prepared"}}
+            world.write(f"packages/{number}/package.json", manifest)
+            for file in range(WORKSPACE_FILES):
+                world.write(f"packages/{number}/src/{file}.js", f"module.exports = {file}\n")
+
+    return set_up
 
 
 def empty_script(world: World) -> None:
@@ -92,10 +123,11 @@ def large(world: World) -> None:
 
 
 CI, INSTALL, NO_CACHE = ("ci", "--offline"), ("install", "--offline"), ("--no-cache",)
+PROBES = ("--probe-imports",)
 _INSTALLS = {
-    "webapp": Row("webapp, `npm ci`, `--no-cache`", webapp, CI, WEBAPP_WORKS, 1.10, NO_CACHE),
+    "webapp": Row("webapp, `npm ci`, `--no-cache`", webapp, CI, WEBAPP_WORKS, 1.00, NO_CACHE),
     "webapp-again": Row("webapp, `npm ci` again", webapp, CI, WEBAPP_WORKS, 1.00),
-    "no-op": Row("webapp, `npm install` with nothing to do", installed(webapp), INSTALL, WEBAPP_WORKS, 1.50),
+    "no-op": Row("webapp, `npm install` with nothing to do", installed(webapp), INSTALL, WEBAPP_WORKS, 1.25),
     "add": Row(
         "webapp, adding one small package",
         installed(webapp),
@@ -103,12 +135,19 @@ _INSTALLS = {
         "require('left-pad')",
         1.50,
     ),
-    "native": Row("native, `npm ci`, `--no-cache`", native, CI, NATIVE_WORKS, 1.25, NO_CACHE),
-    "native-again": Row("native, `npm ci` again", native, CI, NATIVE_WORKS, 0.20),
+    "addon": Row("One addon, `npm ci`, `--no-cache`", addon, CI, "require('unix-dgram')", 1.40, NO_CACHE),
+    "native": Row("native, `npm ci`, `--no-cache`", native, CI, NATIVE_WORKS, 0.90, NO_CACHE),
+    "native-again": Row("native, `npm ci` again", native, CI, NATIVE_WORKS, 0.15),
+    "prepare": Row(
+        "webapp, nothing to do but a root `prepare`", installed(webapp_with_prepare), INSTALL, WEBAPP_WORKS, 1.60
+    ),
+    "sources": Row("100,000 source files and a root `prepare`", many_sources, INSTALL, SOURCES_WORK, 3.0),
+    "workspaces": Row("100 workspaces, each with a `prepare`", workspaces(100), INSTALL, WORKSPACES_WORK, 8.0),
+    "workspaces-400": Row("400 workspaces, each with a `prepare`", workspaces(400), INSTALL, WORKSPACES_WORK, 8.0),
 }
 ROWS = {
     **_INSTALLS,
-    "shim": Row("`npm run` of an empty script, through the shim", empty_script, ("run", "empty"), "", 1.20, shim=True),
+    "shim": Row("`npm run` of an empty script, through the shim", empty_script, ("run", "empty"), "", 1.15, shim=True),
     "cold": Row(
         "webapp, `npm ci`, cold caches, loopback registry",
         webapp_on_loopback,
@@ -116,7 +155,10 @@ ROWS = {
         WEBAPP_WORKS,
         cold=True,
     ),
-    "prepare": Row("webapp, nothing to do but a root `prepare`", installed(webapp_with_prepare), INSTALL, WEBAPP_WORKS),
+    "probes": Row(
+        "webapp, `npm ci`, `--probe-imports`, `--no-cache`", webapp, CI, WEBAPP_WORKS, 5.0, (*PROBES, *NO_CACHE)
+    ),
+    "probes-again": Row("webapp, `npm ci`, `--probe-imports` again", webapp, CI, WEBAPP_WORKS, 1.5, PROBES),
     "large": Row("10x tree, `npm ci`, `--no-cache`", large, CI, LARGE_WORKS, 1.10, NO_CACHE),
     "large-again": Row("10x tree, `npm ci` again", large, CI, LARGE_WORKS, 1.00),
     "large-no-op": Row("10x tree, `npm install` with nothing to do", installed(large), INSTALL, LARGE_WORKS, 1.50),

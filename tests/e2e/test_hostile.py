@@ -1,6 +1,7 @@
 """A harmless stand-in for each thing that malicious packages have done at install.
 
 Each first runs under plain npm, to show that it works. All that one can touch is the test's own world.
+On bubblewrap each also runs under both tracers, whose events must agree.
 """
 
 import base64
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support.differential import differences_between_tracers
 from tests.support.processes import wait_until
 from tests.support.snapshot import clone, remove
 from tests.support.world import SECRET
@@ -53,6 +55,8 @@ def users_files(world):
 
 def refused(world, code, rule, *args):
     """Install, check that nothing changed or leaked, and return the finding."""
+    if world.backend == "bubblewrap":
+        assert differences_between_tracers(world, *args or ["install"]) == []
     before = users_files(world)
     result = world.safeinstall("npm", *args or ["install"])
     assert result.code == code, result

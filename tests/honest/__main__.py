@@ -1,14 +1,18 @@
 """Installs popular packages under the standard profile, and checks that none is refused without cause.
 
+Those of the quick part also run under both tracers, whose events must agree.
+
 python -m tests.honest [--quick] [NAME...]
 """
 
 import argparse
+import pprint
 import sys
 import time
 
 from tests.honest.cases import Case, load_cases
 from tests.support import tools
+from tests.support.differential import differences_between_tracers
 from tests.support.network import loopback_only
 from tests.support.world import World
 
@@ -73,9 +77,12 @@ def main() -> int:
     for case in cases:
         with World(options.backend) as world:
             set_up(world, case)
+            unshared = case.quick and differences_between_tracers(world, "install", "--offline", timeout=TIMEOUT)
             started = time.monotonic()
             outcome, evidence = judge(world, case)
             seconds = time.monotonic() - started
+        if unshared and not evidence:
+            outcome, evidence = "the tracers differ", pprint.pformat(unshared, width=160)
         if evidence:
             mismatches[case.name] = evidence
         expected, agrees = "held" if case.held else "pass", "NO" if evidence else "yes"

@@ -46,13 +46,12 @@ def test_auto_takes_the_first_that_works(tmp_path, monkeypatch):
 
 def test_a_missing_program_is_named_and_none_is_taken_from_a_package(tmp_path, monkeypatch):
     (tmp_path / "node_modules/.bin").mkdir(parents=True)
-    (tmp_path / "node_modules/.bin/strace").symlink_to(shutil.which("strace"))
-    (tmp_path / "bwrap").symlink_to(shutil.which("bwrap"))
+    (tmp_path / "node_modules/.bin/bwrap").symlink_to(shutil.which("bwrap"))
     monkeypatch.setenv("PATH", f"{tmp_path}/node_modules/.bin:{tmp_path}")
 
-    with pytest.raises(SandboxError, match="apt install strace"):
+    with pytest.raises(SandboxError, match="apt install bubblewrap"):
         chosen("bubblewrap")
-    (tmp_path / "node_modules/.bin/strace").rename(tmp_path / "strace")
+    (tmp_path / "node_modules/.bin/bwrap").rename(tmp_path / "bwrap")
     assert chosen("bubblewrap") == "bubblewrap"
 
 

@@ -32,6 +32,7 @@ OLDEST_NPM = "10.6.0"  # The oldest that safeinstall works with.
 TOO_OLD_NPM = "10.5.2"  # The release before it.
 NODE_FOR_NPM_12 = "24"
 VERDACCIO = "6"
+NEW_STRACE = "7.2"  # From 6.12 on, strace hides the loss of a call. Debian 12 has 6.1.
 _CACHE_TURN = threading.Lock()  # Two npms that write one cache can lose each other's index entries.
 # For `world.use_real_packages()`, besides the workloads and the quick part of the honest list.
 REAL_PACKAGES = {
@@ -71,7 +72,7 @@ class Toolchain:
 
 
 def need(name: str) -> Path:
-    """A folder of .tools: `node`, `verdaccio`, `wheels`, `npm-cache`, or an npm such as `npm-11` or `npm-10.6.0`."""
+    """A folder of .tools: `node`, `strace`, `verdaccio`, `wheels`, `npm-cache`, or an npm such as `npm-11`."""
     assert (TOOLS / name).exists(), f".tools/{name} is missing. Run `python -m tests.support.tools`."
     return TOOLS / name
 
@@ -121,17 +122,32 @@ def _fetch_program(name: str, spec: str) -> None:
     _npm("install", "--global", "--force", f"--prefix={TOOLS / name}", spec)
 
 
+def _from_conda_forge(target: Path, package: str) -> None:
+    with tempfile.TemporaryDirectory(dir=TOOLS) as scratch:
+        _output("micromamba", "create", "-qy", "-r", scratch, "-p", target, "-c", "conda-forge", package)
+
+
 def _fetch_node() -> None:
     target = TOOLS / "node"
     shutil.rmtree(target, ignore_errors=True)
+    if shutil.which("micromamba"):
+        _from_conda_forge(target, f"nodejs={NODE_FOR_NPM_12}")
+        return
     with tempfile.TemporaryDirectory(dir=TOOLS) as scratch:
-        if shutil.which("micromamba"):
-            create = ["create", "-qy", "-r", scratch, "-p", target, "-c", "conda-forge"]
-            _output("micromamba", *create, f"nodejs={NODE_FOR_NPM_12}")
-        else:
-            package = "node-linux-" + {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
-            _npm("install", "--no-bin-links", f"--prefix={scratch}", f"{package}@{NODE_FOR_NPM_12}")
-            Path(scratch, "node_modules", package).rename(target)
+        package = "node-linux-" + {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
+        _npm("install", "--no-bin-links", f"--prefix={scratch}", f"{package}@{NODE_FOR_NPM_12}")
+        Path(scratch, "node_modules", package).rename(target)
+
+
+def _fetch_strace() -> None:
+    """A new strace where micromamba can fetch one, and otherwise the machine's."""
+    target = TOOLS / "strace"
+    shutil.rmtree(target, ignore_errors=True)
+    if shutil.which("micromamba"):
+        _from_conda_forge(target, f"strace={NEW_STRACE}")
+        return
+    (target / "bin").mkdir(parents=True)
+    (target / "bin/strace").symlink_to(shutil.which("strace"))
 
 
 def _fetch_wheels() -> None:
@@ -177,6 +193,7 @@ def warm_cases(cases: list[Case]) -> None:
 
 def fetch_all() -> None:
     jobs = [partial(_once, "node", NODE_FOR_NPM_12, _fetch_node), _fetch_wheels]
+    jobs.append(partial(_once, "strace", NEW_STRACE, _fetch_strace))
     programs = {f"npm-{major}": f"npm@{version}" for major, version in NPM_VERSIONS.items()}
     programs |= {f"npm-{version}": f"npm@{version}" for version in (OLDEST_NPM, TOO_OLD_NPM)}
     programs["verdaccio"] = f"verdaccio@{VERDACCIO}"

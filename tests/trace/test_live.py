@@ -1,4 +1,4 @@
-"""The real strace, on tiny programs."""
+"""Each real tracer, on tiny programs."""
 
 import os
 import subprocess
@@ -9,6 +9,8 @@ import pytest
 from safeinstall.errors import TraceError
 
 PYTHON = (sys.executable, "-I", "-S", "-c")
+HEADERS = """errno fcntl pthread signal stddef stdio string unistd linux/filter linux/seccomp
+sys/mman sys/prctl sys/socket sys/stat sys/syscall sys/time sys/un"""
 ATTEMPT = """
 import os, socket
 def attempt(call, *args, **options):
@@ -28,8 +30,7 @@ def inside(events, work):
 
 
 def compiled(tmp_path, source, *options):
-    headers = "fcntl.h unistd.h stdio.h pthread.h sys/syscall.h sys/socket.h sys/un.h sys/prctl.h stddef.h"
-    includes = "".join(f"#include <{name}>\n" for name in [*headers.split(), "linux/filter.h", "linux/seccomp.h"])
+    includes = "".join(f"#include <{name}.h>\n" for name in HEADERS.split())
     program = tmp_path / f"program{len(os.listdir(tmp_path))}"
     text = f"#define _GNU_SOURCE\n{includes}{source}"
     subprocess.run(["cc", "-w", "-pthread", *options, "-xc", "-", "-o", program], input=text.encode(), check=True)
@@ -56,11 +57,13 @@ def test_shell_pipeline(traced, work):
     assert [event.result for event in events if event.op == "exit"][-2:] == ["SIGTERM", "3"]
 
 
-def test_events_start_after_the_launcher(traced):
-    events = traced("sh", "-c", "/bin/true; exec /bin/sh -c :", skip_execs=1)
-    assert events[0].args == ("/bin/sh", "-c", ":")
+def test_events_start_with_the_command(traced, tmp_path):
+    assert traced("sh", "-c", ":")[0].args[1:] == ("-c", ":")
+    unstartable = tmp_path / "unstartable"
+    unstartable.write_text("#!/no/such/interpreter\n")
+    unstartable.chmod(0o755)
     with pytest.raises(TraceError, match="never started"):
-        traced("sh", "-c", "/bin/true; exit", skip_execs=1)
+        traced(unstartable)
 
 
 def test_file_calls(traced, work):
@@ -120,7 +123,7 @@ def test_deleted_nameless_and_overlong_files(traced, work):
     script = """
 f = os.open("f", os.O_CREAT); os.unlink("f"); open(f"/proc/self/fd/{f}"); attempt(open, "x" * 5000)
 open("/dev/stdout", "w"); attempt(os.execv, "/none", ["y" * 5000])
-m = os.memfd_create("m"); os.write(m, open("/bin/true", "rb").read()); os.execve(m, ["true"], {})
+os.execve(os.open("/usr/bin/true", os.O_RDONLY), ["true"], {})
 """
     events = traced(*PYTHON, ATTEMPT + script)
     assert [found[:3] for found in inside(events, work)[2:]] == [
@@ -129,7 +132,7 @@ m = os.memfd_create("m"); os.write(m, open("/bin/true", "rb").read()); os.execve
     ]
     assert [event.path for event in events if event.target == "/dev/stdout"] == ["/proc/self/fd/1"]
     execs = [(event.path, event.args) for event in events if event.op == "exec"]
-    assert execs[1:] == [("/none", ("y" * 4096 + "…",)), ("/memfd:m", ("true",))]
+    assert execs[1:] == [("/none", ("y" * 4096 + "…",)), ("/usr/bin/true", ("true",))]
 
 
 def test_sockets(traced, work):
@@ -190,13 +193,14 @@ def test_exec_from_a_second_thread(traced):
     assert [(event.pid, event.result) for event in events if event.args == ("p",)] == [(events[0].pid, "ok")]
 
 
-def test_a_call_right_after_such_an_exec_is_never_lost_silently(traced, tmp_path):
+def test_a_call_right_after_such_an_exec_is_never_lost_silently(traced, tracer, tmp_path):
     source = 'void _start(void) { syscall(SYS_mkdirat, AT_FDCWD, "d", 0700); _exit(0); }'
     program = str(compiled(tmp_path, source, "-static", "-nostartfiles"))
     try:
         seen = [event.op for event in traced(*PYTHON, EXEC_FROM_THREAD % program)]
-    except TraceError as error:  # Which of the two depends on the version of strace.
+    except TraceError as error:
         assert "lost a call" in error.cause
+        assert "--seccomp-bpf" in tracer.command_prefix({})  # Only a strace before 6.12 gets that.
     else:
         assert "mkdir" in seen
     assert "mkdir" in [event.op for event in traced(program)]
@@ -208,8 +212,7 @@ int main(void) {
     syscall(SYS_openat, AT_FDCWD, NULL, 0); syscall(SYS_openat, AT_FDCWD, 1, 0);
     syscall(SYS_mkdirat, 99, "x", 0);
     syscall(SYS_statx, 0, NULL, 0, 0, NULL); syscall(SYS_execve, 1, 1, 1); connect(0, (void *)1, 16);
-    unsigned long long how[3] = {O_CREAT | O_WRONLY, 0600};
-    syscall(SYS_openat2, AT_FDCWD, "a", how, sizeof how);
+    syscall(SYS_openat, AT_FDCWD, "a", O_CREAT | O_WRONLY, 0600);
     symlink("a", "b"); renameat2(AT_FDCWD, "a", AT_FDCWD, "b", RENAME_EXCHANGE); access("b", 0);
     struct sockaddr_un to[2] = {{AF_UNIX, "s1"}, {AF_UNIX, "s2"}};
     struct mmsghdr messages[2] = {{{to, sizeof *to}}, {{to + 1, sizeof *to}}};
@@ -238,3 +241,102 @@ int main(void) {
 }"""
     events = traced(compiled(tmp_path, source, f"-DACTION=SECCOMP_RET_{action}"))
     assert [event.target for event in events if event.op == "forbidden"] == expected
+
+
+def test_a_signal_does_not_make_a_lookup_fail(traced, tmp_path):
+    """The handler has no SA_RESTART, as a shell's has not, so the kernel would end a wait for the tracer with EINTR."""
+    source = """
+volatile int signals;
+void count(int number) { signals++; }
+int main(void) {
+    struct sigaction action = {.sa_handler = count};
+    struct itimerval often = {{0, 300}, {0, 300}};
+    struct stat status;
+    sigaction(SIGALRM, &action, NULL);
+    setitimer(ITIMER_REAL, &often, NULL);
+    while (signals < 500) {
+        int file = open("/etc/passwd", O_RDONLY);
+        if (file < 3 || close(file) || stat("/usr", &status) || access("/proc/self/status", R_OK)) return 1;
+    }
+}"""
+    assert traced(compiled(tmp_path, source))[-1].result == "ok"
+
+
+def test_a_signal_still_ends_an_open_that_waits_for_a_pipe(traced, tmp_path, work):
+    source = """
+void ignore(int number) {}
+int main(void) {
+    struct sigaction action = {.sa_handler = ignore};
+    struct itimerval often = {{0, 20000}, {0, 20000}};
+    mkfifo("pipe", 0600);
+    sigaction(SIGALRM, &action, NULL);
+    setitimer(ITIMER_REAL, &often, NULL);
+    return !(open("pipe", O_RDONLY) < 0 && errno == EINTR);
+}"""
+    events = traced(compiled(tmp_path, source))
+    assert events[-1].result == "ok"
+    assert ("read", "EINTR", "pipe", "") in inside(events, work)
+
+
+def test_a_file_that_is_opened_is_recorded_though_another_thread_rewrites_its_name(traced, tmp_path, work):
+    """The program counts the opens that reached `key`, and tells by making a folder."""
+    source = """
+char name[4] = "kez";
+void *flip(void *unused) { for (;;) { *(volatile char *)&name[2] ^= 'y' ^ 'z'; } }
+int main(void) {
+    pthread_t thread; char count[20]; int opened = 0, missed = 0;
+    pthread_create(&thread, NULL, flip, NULL);
+    while (opened < 100 || missed < 100) {
+        int file = open(name, O_RDONLY);
+        if (file >= 0) { opened++; close(file); } else { missed++; }
+    }
+    sprintf(count, "%d", opened);
+    mkdir(count, 0700);
+}"""
+    (work / "key").touch()
+    found = inside(traced(compiled(tmp_path, source)), work)
+    (opened,) = [int(path) for op, _, path, _ in found if op == "mkdir"]
+    assert [each[:3] for each in found].count(("read", "ok", "key")) == opened
+
+
+@pytest.mark.parametrize("call", ["access(name, F_OK)", "mkdir(name, 0700)", "rmdir(name)"])
+def test_a_call_that_only_the_kernel_can_read_is_an_error(traced, tmp_path, call):
+    source = """
+int main(void) {
+    char *name = mmap(NULL, 4096, PROTECTION, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    strcpy(name, "hidden");
+    CALL;
+}""".replace("CALL", call)
+    events = traced(compiled(tmp_path, source, "-DPROTECTION=PROT_READ|PROT_WRITE"))
+    assert any(event.path.endswith("/hidden") for event in events)
+    try:
+        events = traced(compiled(tmp_path, source, "-DPROTECTION=PROT_WRITE"))
+    except TraceError as error:
+        assert "hid its memory" in error.cause
+    else:
+        assert any(event.path.endswith("/hidden") for event in events)
+
+
+def test_an_open_keeps_its_flags_and_its_limits(traced, work):
+    script = """
+import errno, fcntl, os, resource
+open("f", "w").close(); os.symlink("f", "link")
+def fails(name, flags):
+    try: os.open(name, flags)
+    except OSError as error: return errno.errorcode[error.errno]
+first = os.open("f", os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+assert fcntl.fcntl(first, fcntl.F_GETFL) & os.O_NONBLOCK and not os.get_inheritable(first)
+assert (fails("link", os.O_NOFOLLOW), fails("f", os.O_DIRECTORY), fails("f/", 0)) == ("ELOOP", "ENOTDIR", "ENOTDIR")
+assert int(open("/proc/self/stat").read().split()[0]) == os.getpid()
+resource.setrlimit(resource.RLIMIT_NOFILE, (first + 1, first + 1))
+assert fails("f", 0) == "EMFILE"
+"""
+    events = traced(*PYTHON, script)
+    assert events[-1].result == "ok"
+    assert inside(events, work)[-1] == ("read", "EMFILE", "f", "")
+
+
+def test_a_stopped_process_stays_so_until_it_is_continued(traced, work):
+    script = "(while :; do [ -e go ] && mkdir went && exit; done) & kill -STOP $!; sleep .1; : > go; sleep .1; "
+    events = traced("sh", "-c", script + "mkdir waited; kill -CONT $!; wait")
+    assert [path for op, _, path, _ in inside(events, work) if op == "mkdir"] == ["waited", "went"]

@@ -6,12 +6,12 @@ from typing import Protocol
 
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.sandbox.spec import Mount
+from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
 from safeinstall.policy.model import Limits
-from safeinstall.trace.tracer import Tracer
 
 OWN_FILES = "/run/safeinstall/sandbox"  # The sandbox's own files, as seen from inside.
-LAUNCHER_ARGS = ("-ISB", f"{OWN_FILES}/launcher.py")
+LAUNCHER_ARGS = ("-ISB", f"{OWN_FILES}/launch.py")
 HOSTNAME = "localhost"
 STANDARD_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
@@ -36,6 +36,7 @@ class Backend(Protocol):
     node: str  # Node's path inside.
     headers: str  # The folder above `include/node` inside, or "".
     path: str  # The system's part of PATH inside.
+    tracers: TracerChoice
 
     def fingerprint(self) -> str:
         """Return a text that changes when the toolchain that scripts see changes."""
@@ -46,7 +47,6 @@ class Backend(Protocol):
     # The rest is for this room alone.
 
     mounts: tuple[Mount, ...]  # The parts of the system that come from the host.
-    tracer: Tracer
     user: tuple[int, int]  # The caller's uid and gid inside.
     python_env: Mapping[str, str]  # The variables without which the launcher's Python does not start.
 

@@ -11,13 +11,12 @@ from pathlib import Path
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
-from safeinstall.core.sandbox.host import require_program
+from safeinstall.core.sandbox.host import not_installed, program_on_path, require_program
 from safeinstall.core.sandbox.spec import Mount, Node
+from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
 from safeinstall.errors import SandboxError
 from safeinstall.policy.model import Limits
-from safeinstall.trace.strace.tracer import Strace
-from safeinstall.trace.tracer import Tracer
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--hostname", HOSTNAME)
 # For the launcher and the tracer. The command gets none.
@@ -50,12 +49,13 @@ class Bubblewrap:
 
     def __init__(self, node: Node) -> None:
         self._bwrap = require_program("bwrap", package="bubblewrap")
-        self._system = system.survey(node, require_program("strace", package="strace"))
+        self._strace = program_on_path("strace")
+        self._system = system.survey(node, self._strace)
         self.node = node.path
         self.headers = node.headers
         self.path = ":".join(self._system.search_path)
         self.mounts = self._system.mounts
-        self.tracer: Tracer = Strace(system.STRACE)
+        self.tracers = TracerChoice(self._find_strace)
         self.user = (os.getuid(), os.getgid())
         self.python_env: Mapping[str, str] = self._system.python_env
         self._require_namespaces()
@@ -95,6 +95,12 @@ class Bubblewrap:
     def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> "BubblewrapBox":
         command = self._command(mounts, system.PYTHON, *LAUNCHER_ARGS)
         return BubblewrapBox(command, scratch / "bwrap.log")
+
+    def _find_strace(self) -> tuple[str, str]:
+        if self._strace is None:
+            raise not_installed("strace", package="strace")
+        asked = subprocess.run([self._strace, "-V"], env={}, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        return system.STRACE, asked.stdout.decode(errors="replace")
 
     def _require_namespaces(self) -> None:
         """Raise SandboxError unless this machine lets bubblewrap make its namespaces."""

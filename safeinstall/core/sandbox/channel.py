@@ -1,9 +1,9 @@
-"""The host's side of the control socket, whose other end launcher.py holds.
+"""The host's side of the control socket, whose other end inside/launcher.py holds.
 
     host                          launcher
     job, with five descriptors
                                   proc, then a socket for each port, then ready
-    go
+    go, with how to start the tracer
     an order, at any time
                                   obeyed
                                   ended, then empty
@@ -13,6 +13,7 @@ The launcher may say `failed` at any point.
 """
 
 import enum
+import marshal
 import os
 import socket
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from dataclasses import dataclass
 from safeinstall.errors import SandboxError
 
 RETRY = "Run `safeinstall doctor`, or try another --backend."
+
+MARSHAL_VERSION = 4  # An image's Python may be older than ours.
 
 _LONGEST_MESSAGE = 8192
 _DETAIL_KEPT = 600
@@ -35,7 +38,7 @@ class LauncherNews(enum.Enum):
 
     PROC = "proc"  # With a descriptor for the sandbox's /proc.
     SOCKET = "socket"  # With a descriptor for a bound socket.
-    READY = "ready"  # It waits for `go`.
+    READY = "ready"  # It waits for `go`. With what is wrong with the built-in tracer, if it has tested that.
     OBEYED = "obeyed"  # It has sent the signals of an order.
     ENDED = "ended"  # Its child has ended: the tracer if there is one, or else the command.
     EMPTY = "empty"  # No process is left but the launcher.
@@ -57,6 +60,7 @@ class LauncherMessage:
     kind: LauncherNews
     descriptor: int | None = None
     return_code: int | None = None  # With ENDED: the exit code, or minus the number of a signal.
+    text: str = ""
 
 
 def sandbox_failure(backend_name: str, what: str, detail: str = "") -> SandboxError:
@@ -82,8 +86,8 @@ class LauncherChannel:
         """Send the job's file, and then the writing end of each of its pipes."""
         socket.send_fds(self._connection, [b"job"], descriptors)
 
-    def send_go(self) -> None:
-        self._connection.send(b"go")
+    def send_go(self, tracer_prefix: list[str] | None) -> None:
+        self._connection.send(marshal.dumps(tracer_prefix, MARSHAL_VERSION))
 
     def send_order(self, order: LauncherOrder) -> None:
         self._connection.send(order.value)
@@ -107,7 +111,7 @@ class LauncherChannel:
         if descriptors:
             os.set_inheritable(descriptors[0], False)
             return LauncherMessage(kind, descriptor=descriptors[0])
-        return LauncherMessage(kind)
+        return LauncherMessage(kind, text=rest)
 
     def receive_descriptor(self, kind: LauncherNews) -> int:
         """Wait for a message of this kind, and return the descriptor that came with it."""
@@ -116,6 +120,9 @@ class LauncherChannel:
             raise sandbox_failure(self._backend_name, f"did not hand over its {kind.value}")
         return message.descriptor
 
-    def wait_until_ready(self) -> None:
-        if self.receive().kind is not LauncherNews.READY:
+    def wait_until_ready(self) -> str:
+        """Return what the built-in tracer's self-test has found wrong, if anything."""
+        message = self.receive()
+        if message.kind is not LauncherNews.READY:
             raise sandbox_failure(self._backend_name, "did not get ready")
+        return message.text

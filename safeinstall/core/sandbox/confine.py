@@ -136,6 +136,15 @@ class Sandbox:
         )
 
 
+def try_tracer(backend: Backend) -> None:
+    """Trace a command that does nothing, so that the backend chooses its tracer. Raise if that fails."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="safeinstall-") as scratch:
+        spec = Spec(argv=("/bin/sh", "-c", ":"), cwd="/", env={}, home="/", scratch=Path(scratch))
+        run(backend, spec, on_output=lambda _stream, _data: None)
+
+
 class _EventStream:
     """Holds each of the gateway's events back until the trace has shown the `connect` that names its process."""
 

@@ -10,12 +10,11 @@ from safeinstall.core.sandbox.backend import LAUNCHER_ARGS
 from safeinstall.core.sandbox.containers import Container, ContainerRequest, remove_abandoned
 from safeinstall.core.sandbox.engine import connect
 from safeinstall.core.sandbox.spec import Mount, Node
+from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
 from safeinstall.errors import SandboxError
 from safeinstall.files import is_within
 from safeinstall.policy.model import Limits
-from safeinstall.trace.strace.tracer import Strace
-from safeinstall.trace.tracer import Tracer
 
 
 class ContainerBackend:
@@ -31,7 +30,7 @@ class ContainerBackend:
         self.node = self._image.node.path
         self.headers = self._image.node.headers
         self.path = self._image.path
-        self.tracer: Tracer = Strace(self._image.strace)
+        self.tracers = TracerChoice(self._find_strace)
         self.python_env: Mapping[str, str] = self._image.python_env
         self.user = (os.getuid(), os.getgid())
         if self._engine.rootless:
@@ -51,7 +50,8 @@ class ContainerBackend:
 
     def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> Container:
         self._require_uncovered(self._image.python, mounts)
-        self._require_uncovered(self.tracer.program, mounts)
+        if self._image.strace:
+            self._require_uncovered(self._image.strace, mounts)
         request = ContainerRequest(
             image=self._image.id,
             argv=(self._image.python, *LAUNCHER_ARGS),
@@ -60,6 +60,14 @@ class ContainerBackend:
             limits=limits,
         )
         return Container(self._engine, request)
+
+    def _find_strace(self) -> tuple[str, str]:
+        if self._image.strace is None:
+            raise SandboxError(
+                f"The {self.name} image has no strace.",
+                "Build one on a base that has it: `safeinstall image build --base IMAGE`.",
+            )
+        return self._image.strace, self._image.strace_banner
 
     def _require_uncovered(self, program: str, mounts: Sequence[Mount]) -> None:
         """Raise SandboxError if a mount would replace a program that runs with capabilities."""

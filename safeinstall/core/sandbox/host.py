@@ -21,18 +21,27 @@ class SocketPeer(NamedTuple):
 
 def require_program(program: str, *, package: str) -> str:
     """Return the real path of a program on PATH, or raise SandboxError naming the `package` to install."""
+    path = program_on_path(program)
+    if path is None:
+        raise not_installed(program, package=package)
+    return path
+
+
+def program_on_path(program: str) -> str | None:
     folders = []
     for folder in os.get_exec_path():
         # A project's scripts have its node_modules/.bin on PATH, and packages choose what is in there.
         if os.path.isabs(folder) and "/node_modules/" not in folder:
             folders.append(folder)
     path = shutil.which(program, path=os.pathsep.join(folders))
-    if path is None:
-        raise SandboxError(
-            f"{program} is not installed.",
-            f"Install it: `sudo apt install {package}`, or your distribution's {package} package.",
-        )
-    return os.path.realpath(path)
+    return os.path.realpath(path) if path else None
+
+
+def not_installed(program: str, *, package: str) -> SandboxError:
+    return SandboxError(
+        f"{program} is not installed.",
+        f"Install it: `sudo apt install {package}`, or your distribution's {package} package.",
+    )
 
 
 def socket_peer(connection: socket.socket) -> SocketPeer:

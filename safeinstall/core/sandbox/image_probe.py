@@ -45,14 +45,15 @@ def python_env() -> "dict[str, str]":
 
 
 def main() -> None:
-    missing = [tool for tool in ("node", "strace") if not shutil.which(tool)]
-    if missing:
-        sys.exit(f"it has no {' and no '.join(missing)}")
+    if not shutil.which("node"):
+        sys.exit("it has no node")
+    strace = shutil.which("strace")
     facts = {
         "node": describe_node(),
         "python": os.path.realpath(sys.executable),
         "python_env": python_env(),
-        "strace": shutil.which("strace"),
+        "strace": strace,
+        "strace_banner": subprocess.check_output([strace, "-V"], text=True) if strace else "",
         "path": os.environ["PATH"],
         "links": links(),
     }

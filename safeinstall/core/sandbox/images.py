@@ -34,7 +34,8 @@ class Image:
     node: Node
     python: str
     python_env: dict[str, str]
-    strace: str
+    strace: str | None
+    strace_banner: str  # What it prints for `-V`.
     path: str  # Its PATH.
     links: dict[str, str]  # Each symbolic link's path, and its text.
 
@@ -154,7 +155,7 @@ def _show_progress(message: dict[str, Any], notice: Callable[[str], None]) -> No
 def _build_failure(engine: Engine, base: str, problem: str) -> SandboxError:
     return SandboxError(
         f"{engine.name} could not build the image from {base} ({problem}).",
-        "Check the network, or name a base that has Node, strace, python3, make, g++ and git: "
+        "Check the network, or name a base that has Node, python3, make, g++ and git: "
         "`safeinstall image build --base IMAGE`.",
     )
 

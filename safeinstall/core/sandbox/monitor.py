@@ -72,8 +72,10 @@ class CommandMonitor:
         poller = select.poll()
         for fd in (launcher.fileno(), *pipes):
             poller.register(fd, select.POLLIN)
+        tracer = self._sandbox.tracer
         with as_sandbox_error():
-            launcher.send_go()
+            # The tracer's command is the dropper, which runs on the launcher's Python.
+            launcher.send_go(tracer.command_prefix(self._backend.python_env) if tracer else None)
         started = time.monotonic()
 
         while not self._ended_by_itself and not self._must_stop():
@@ -155,7 +157,7 @@ class CommandMonitor:
     def _usage_meter(self) -> UsageMeter | None:
         if self._limits is None or self._disk is None:
             return None
-        tracer_tasks = self._backend.tracer.own_tasks if self._reader else 0
+        tracer_tasks = self._sandbox.tracer.own_tasks if self._sandbox.tracer else 0
         return UsageMeter(self._limits, self._sandbox.processes, self._disk, tracer_tasks)
 
     def _hear_launcher(self) -> LauncherNews:
@@ -249,14 +251,15 @@ class CommandMonitor:
 
     def _require_whole_trace(self, reader: TraceReader) -> None:
         """Raise unless the trace is whole, and its account of the ending agrees with the wait status."""
-        tracer = self._backend.tracer.name
+        assert self._sandbox.tracer
+        tracer = f"tracer ({self._sandbox.tracer.name})"
         notes = " ".join(self._notes.decode(errors="replace").split())
         if notes and not self._event_count:
-            raise sandbox_failure(self._backend.name, f"could not start {tracer}", notes)
+            raise sandbox_failure(self._backend.name, f"could not start its {tracer}", notes)
         reader.close()
         # A tracer ends as its command did. Any other end is its own, and it may have missed something.
         if self._child_return_code is None or self._child_return_code != reader.return_code:
-            raise TraceError(f"{tracer} ended before its work was done. {notes}".strip(), RETRY)
+            raise TraceError(f"The {tracer} ended before its work was done. {notes}".strip(), RETRY)
 
 
 def _refuse_deep_folders(events: list[Event]) -> None:

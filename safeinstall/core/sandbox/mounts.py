@@ -8,10 +8,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from safeinstall.core.sandbox.backend import HOSTNAME, OWN_FILES, Backend
+from safeinstall.core.sandbox.inside import launcher
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.errors import SandboxError
 from safeinstall.files import is_within
+from safeinstall.trace.builtin.tracer import CODE_FOLDER
 from safeinstall.trace.links import ReadLink
+
+_LAUNCH = f"""\
+import sys
+sys.path.insert(0, "{OWN_FILES}")
+from inside.launcher import main
+main()
+"""
 
 
 def launcher_folder(spec: Spec) -> Path:
@@ -67,12 +76,10 @@ def _mount_above(path: str, mounts: Mapping[str, Mount]) -> Mount | None:
 def _make_own_files(backend: Backend, spec: Spec) -> list[Mount]:
     """Make the launcher's folder, the private folders and the files of /etc. Return their mounts."""
     own = launcher_folder(spec)
-    own.mkdir()
-    own.chmod(0o755)
-    launcher = own / "launcher.py"
-    shutil.copyfile(Path(__file__).with_name("launcher.py"), launcher)
-    launcher.chmod(0o644)
+    _copy_launcher(own)
     mounts = [Mount(own, OWN_FILES)]
+    if spec.traced:
+        mounts.append(Mount(CODE_FOLDER, f"{OWN_FILES}/tracer"))
 
     for target, folder in private_folders(spec).items():
         folder.mkdir()
@@ -87,6 +94,14 @@ def _make_own_files(backend: Backend, spec: Spec) -> list[Mount]:
         file.chmod(0o644)
         mounts.append(Mount(file, f"/etc/{name}"))
     return mounts
+
+
+def _copy_launcher(own: Path) -> None:
+    """Put the launcher's code, and its bytecode, where anyone may read them: a container starts as another user."""
+    shutil.copytree(os.path.dirname(launcher.__file__), own / "inside")
+    (own / "launch.py").write_text(_LAUNCH)
+    for path in (own, *own.rglob("*")):
+        path.chmod(0o755)
 
 
 def _etc_files(uid: int, gid: int, home: str) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Run one command in one throwaway sandbox, streaming its output and its trace, within its limits."""
 
-import signal
 import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,11 +12,9 @@ from safeinstall.core.sandbox.mounts import link_reader, prepare_mounts, private
 from safeinstall.core.sandbox.questions import ScriptQuestions
 from safeinstall.core.sandbox.session import SandboxSession, as_sandbox_error
 from safeinstall.core.sandbox.spec import Mount, Spec
-from safeinstall.trace.events import Event
+from safeinstall.trace.events import Event, signal_name
 from safeinstall.trace.paths import PathResolver
-from safeinstall.trace.tracer import TraceReader
-
-_FIRST_REAL_TIME_SIGNAL = 32
+from safeinstall.trace.tracer import Tracer, TraceReader
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +68,7 @@ def run(
             backend=backend,
             sandbox=sandbox,
             limits=spec.limits,
-            reader=_trace_reader(backend, spec, mounts),
+            reader=_trace_reader(sandbox.tracer, backend, spec, mounts),
             disk=disk,
             cancel=cancel,
             on_output=on_output,
@@ -92,12 +89,14 @@ def _disk_meter(spec: Spec) -> DiskMeter | None:
     return DiskMeter([*spec.metered, *private_folders(spec).values()])
 
 
-def _trace_reader(backend: Backend, spec: Spec, mounts: Mapping[str, Mount]) -> TraceReader | None:
+def _trace_reader(
+    tracer: Tracer | None, backend: Backend, spec: Spec, mounts: Mapping[str, Mount]
+) -> TraceReader | None:
     """Return a reader for the command's trace, if it has one."""
-    if not spec.traced:
+    if tracer is None:
         return None
     resolver = PathResolver(link_reader(backend, mounts))
-    return backend.tracer.open_reader(resolver, cwd=spec.cwd, skip_execs=1)  # The one is the dropper.
+    return tracer.open_reader(resolver, cwd=spec.cwd)
 
 
 def _result(return_code: int | None, limit: str | None, *, cancelled: bool) -> SandboxResult:
@@ -105,11 +104,4 @@ def _result(return_code: int | None, limit: str | None, *, cancelled: bool) -> S
     if return_code is None or return_code >= 0:
         return SandboxResult(return_code, None, limit, cancelled)
     number = -return_code
-    return SandboxResult(128 + number, _signal_name(number), limit, cancelled)
-
-
-def _signal_name(number: int) -> str:
-    """Return a signal's name. Real-time signals have none, so they are counted from the kernel's first."""
-    if number >= _FIRST_REAL_TIME_SIGNAL:
-        return f"SIGRT_{number - _FIRST_REAL_TIME_SIGNAL}"
-    return signal.Signals(number).name
+    return SandboxResult(128 + number, signal_name(number), limit, cancelled)

@@ -15,17 +15,17 @@ from safeinstall.cancel import Cancel
 from safeinstall.core.disk import NO_ROOM
 from safeinstall.core.sandbox import seccomp
 from safeinstall.core.sandbox.backend import Backend, Box, runs_as_root
-from safeinstall.core.sandbox.channel import RETRY, LauncherChannel, LauncherNews, sandbox_failure
+from safeinstall.core.sandbox.channel import MARSHAL_VERSION, RETRY, LauncherChannel, LauncherNews, sandbox_failure
 from safeinstall.core.sandbox.host import socket_peer, umask
 from safeinstall.core.sandbox.meters import SandboxProcesses
 from safeinstall.core.sandbox.mounts import launcher_folder
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.errors import SandboxError
+from safeinstall.trace.tracer import Tracer
 
 _START_TIMEOUT = 120
 _STOP_TIMEOUT = 10
 _START_POLL_MS = 100
-_MARSHAL_VERSION = 4  # An image's Python may be older than ours.
 # No single file may pass the disk limit by more than this, however fast it grows.
 _FILE_SIZE_SLACK = 1 << 30
 
@@ -47,6 +47,7 @@ class ReadySandbox:
     pipes: SandboxPipes
     processes: SandboxProcesses
     sockets: list[socket.socket]  # For the spec's TCP ports, then its UDP ports. The session does not close them.
+    tracer: Tracer | None
 
 
 @contextlib.contextmanager
@@ -114,9 +115,10 @@ class SandboxSession:
             for _port in (*self._spec.tcp_ports, *self._spec.udp_ports):
                 bound = socket.socket(fileno=launcher.receive_descriptor(LauncherNews.SOCKET))
                 sockets.append(closed_on_failure.enter_context(bound))
-            launcher.wait_until_ready()
+            problem = launcher.wait_until_ready()
+            tracer = self._backend.tracers.settle(problem) if self._spec.traced else None
             closed_on_failure.pop_all()
-        return ReadySandbox(launcher, pipes, self._processes, sockets)
+        return ReadySandbox(launcher, pipes, self._processes, sockets, tracer)
 
     def stop(self) -> None:
         """End every process of the sandbox, and wait for that. The pipes stay open, to be drained."""
@@ -201,10 +203,6 @@ def _volunteer_for_oom(launcher_pid: int) -> None:
 
 def _encode_job(backend: Backend, spec: Spec) -> bytes:
     """Return the job as the launcher's LauncherJob reads it."""
-    tracer = None
-    if spec.traced:
-        # The tracer's command is the dropper, which runs on the launcher's Python.
-        tracer = backend.tracer.command_prefix(backend.python_env)
     rlimits = {"RLIMIT_CORE": 0}
     if spec.limits:
         rlimits["RLIMIT_FSIZE"] = spec.limits.disk + _FILE_SIZE_SLACK
@@ -215,8 +213,9 @@ def _encode_job(backend: Backend, spec: Spec) -> bytes:
         "umask": umask(),
         "rlimits": rlimits,
         "filters": seccomp.filters(root=runs_as_root(backend)),
-        "tracer": tracer,
+        "is_traced": spec.traced,
+        "tests_tracer": spec.traced and backend.tracers.prepare_self_test(),
         "tcp_ports": spec.tcp_ports,
         "udp_ports": spec.udp_ports,
     }
-    return marshal.dumps(job, _MARSHAL_VERSION)
+    return marshal.dumps(job, MARSHAL_VERSION)

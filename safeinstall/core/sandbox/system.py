@@ -83,12 +83,12 @@ class _ShownPaths:
         return any(is_within(path, shown) for shown in self.paths)
 
 
-def survey(node: Node, strace: str) -> HostSystem:
-    """Return what a sandbox needs of this host to compile, and to run Node, our Python and strace."""
+def survey(node: Node, strace: str | None) -> HostSystem:
+    """Return what a sandbox needs of this host to compile, and to run Node, our Python and any strace."""
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     real_paths = []
     link_paths = []
-    for path in _system_paths([node.path, python, strace]):
+    for path in _system_paths(filter(None, [node.path, python, strace])):
         if os.path.islink(path):
             link_paths.append(path)
         else:
@@ -105,7 +105,9 @@ def survey(node: Node, strace: str) -> HostSystem:
             mounts.append(Mount(Path(destination), path))
     mounts += _node_mounts(node, shown)
     mounts += _blanked_settings(node, shown)
-    mounts += _supervisor_mounts(python, strace, shown)
+    mounts += _python_mounts(python, shown)
+    if strace:
+        mounts += _strace_mounts(strace, shown)
 
     python_env = {}
     if not shown.cover(python):
@@ -191,13 +193,18 @@ def _blanked_settings(node: Node, shown: _ShownPaths) -> list[Mount]:
     return mounts
 
 
-def _supervisor_mounts(python: str, strace: str, shown: _ShownPaths) -> list[Mount]:
-    """Return mounts for the launcher's Python and for strace, with their libraries."""
+def _python_mounts(python: str, shown: _ShownPaths) -> list[Mount]:
+    """Return mounts for the launcher's Python, with its libraries."""
     python_lib = Path(sys.base_prefix, sys.platlibdir)
-    mounts = [Mount(Path(python), PYTHON), Mount(python_lib, _PYTHON_LIB), Mount(Path(strace), STRACE)]
+    mounts = [Mount(Path(python), PYTHON), Mount(python_lib, _PYTHON_LIB)]
     if not shown.cover(python):
         # Its loader may search the real path too, which could otherwise lie in a home that scripts write.
         mounts.append(Mount(python_lib, str(python_lib)))
+    return mounts
+
+
+def _strace_mounts(strace: str, shown: _ShownPaths) -> list[Mount]:
+    mounts = [Mount(Path(strace), STRACE)]
     if not shown.cover(strace):
         for library in _libraries(strace):
             if not shown.cover(os.path.realpath(library)):

@@ -2,11 +2,11 @@
 
 from collections import deque
 
-from safeinstall.errors import TraceError
 from safeinstall.trace.events import Event, Op
 from safeinstall.trace.paths import PathResolver
 from safeinstall.trace.strace.syntax import CUT_OFF, CallArguments, annotated_path, unescape
 from safeinstall.trace.tasks import Task
+from safeinstall.trace.tracer import hidden_call
 
 # With these results the kernel did not get as far as the name either.
 _NEVER_LOOKED = ("EFAULT", "EINVAL", "EBADF", "ENOTSOCK", "ENOSYS", CUT_OFF)
@@ -57,10 +57,7 @@ class CurrentCall:
     def require_unused_argument(self) -> None:
         """Raise TraceError over an argument that strace could not read, unless the kernel did not use it."""
         if self.result not in _NEVER_LOOKED:
-            raise TraceError(
-                "A process hid its memory from the tracer, so the script cannot be judged.",
-                "Skip the script with `safeinstall allow PACKAGE --skip`.",
-            )
+            raise hidden_call()
 
     def emit(self, op: Op, path: str, target: str = "") -> None:
         """Record an event with this call's process and result."""

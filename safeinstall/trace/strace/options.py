@@ -26,9 +26,9 @@ def _call_set(names: Iterable[str]) -> str:
     return ",".join(f"?{name}" for name in names)
 
 
+STOP_ONLY_AT_TRACED_CALLS = "--seccomp-bpf"
 OPTIONS = (
     "-f",  # Follow children and threads.
-    "--seccomp-bpf",  # Stop only at the calls that are traced.
     "-y",  # Annotate each descriptor with its path.
     "-q",  # Say nothing of attaching.
     "-a0",  # Do not align results.

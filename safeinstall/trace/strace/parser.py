@@ -10,7 +10,8 @@ from safeinstall.trace.paths import PathResolver
 from safeinstall.trace.strace.calls import MEANINGS
 from safeinstall.trace.strace.current_call import CurrentCall
 from safeinstall.trace.strace.family import CLONE_CALLS, CloneCall, StraceTask, TaskFamily
-from safeinstall.trace.strace.syntax import CallArguments, signal_number, split_result, unreadable
+from safeinstall.trace.strace.syntax import CallArguments, signal_number, split_result
+from safeinstall.trace.tracer import incomplete, unreadable
 
 MAX_LINE = 32 << 20  # The longest argument list that the kernel accepts fits, with every byte escaped.
 MAX_WAITING = 50_000  # Lines held back until we know which task made a new one.
@@ -76,9 +77,9 @@ class StraceParser:
 
     def close(self) -> None:
         if self._execs_before_events:
-            raise _incomplete("The script never started")
+            raise incomplete("The script never started")
         if self._partial_line or self._waiting_lines or self.live_tasks:
-            raise _incomplete("The trace ended early")
+            raise incomplete("The trace ended early")
 
     def _complete_lines(self, data: bytes) -> list[str]:
         """Return the lines that `data` completes, and keep what follows the last of them."""
@@ -290,7 +291,3 @@ def _require_no_lost_call(exec_return: re.Match[str]) -> None:
             "strace lost a call after a thread started a program, so the script cannot be judged.",
             "Skip the script with `safeinstall allow PACKAGE --skip`.",
         )
-
-
-def _incomplete(problem: str) -> TraceError:
-    return TraceError(f"{problem}, so it cannot be judged.", "Retry; if this repeats, run `safeinstall doctor`.")

@@ -9,7 +9,7 @@ import re
 import signal
 from typing import NamedTuple
 
-from safeinstall.errors import TraceError
+from safeinstall.trace.events import FIRST_REAL_TIME_SIGNAL
 
 TRUNCATED = "…"  # Ends an argument, or a list of them, that strace cut short.
 CUT_OFF = "EINTR"  # The result of a call that a signal interrupted or a kill ended.
@@ -42,7 +42,6 @@ _ADDRESS = re.compile(
 )
 # Netlink talks to the kernel alone, and AF_UNSPEC dissolves a connection.
 _FAMILIES_WITHOUT_PEER = ("AF_NETLINK", "AF_UNSPEC")
-_FIRST_REAL_TIME_SIGNAL = 32  # The kernel's first, from which strace counts. The C library's is higher.
 
 
 class CallArguments(NamedTuple):
@@ -73,14 +72,6 @@ class SocketAddress(NamedTuple):
     abstract: bool = False
     host: str = ""
     port: int = 0
-
-
-def unreadable(what: str) -> TraceError:
-    """Return the error for a trace that makes no sense."""
-    return TraceError(
-        f"The trace cannot be read, so the script cannot be judged: {what[:300]!a}.",
-        "Retry; if this repeats, report it with the output of `safeinstall doctor`.",
-    )
 
 
 def unescape(text: str) -> str:
@@ -182,7 +173,7 @@ def _unix_address(match: re.Match[str]) -> SocketAddress:
 def signal_number(name: str) -> int:
     """Return the number of the signal that strace calls `name`, such as SIGTERM, SIGRTMIN or SIGRT_2."""
     if name == "SIGRTMIN":
-        return _FIRST_REAL_TIME_SIGNAL
+        return FIRST_REAL_TIME_SIGNAL
     if name.startswith("SIGRT_"):
-        return _FIRST_REAL_TIME_SIGNAL + int(name.removeprefix("SIGRT_"))
+        return FIRST_REAL_TIME_SIGNAL + int(name.removeprefix("SIGRT_"))
     return signal.Signals[name].value
