@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
-from safeinstall.core.access.secrets import ProjectSecrets
+from safeinstall.core.access.secrets import ProjectSecrets, has_source_name
 from safeinstall.core.delivery.guarded import autorun_patterns
 from safeinstall.core.private_keys import key_content
 from safeinstall.dirs import OUR_PREFIX, POLICY_AND_LOCK, our_folders
@@ -65,6 +65,29 @@ class ProtectedPaths:
         if protection == "secret" and self._secrets.is_granted(path):
             return None
         return protection
+
+    def is_plain_source(self, path: str, name: str) -> bool:
+        """Whether a file in an unprotected folder is sure to be unprotected too. This is quick, and keeps nothing."""
+        if not has_source_name(name) or path in self._named_exactly:
+            return False
+        return path not in self._denied and path not in self._credentials_near_project
+
+    @cached_property
+    def _named_exactly(self) -> set[str]:
+        secrets = self._secrets
+        ours = {*self._our_folders, self._places.git}
+        return {*ours, *secrets.with_tokens, *secrets.links.values(), *self._denied_targets, *self._credential_targets}
+
+    @cached_property
+    def _credentials_near_project(self) -> Patterns:
+        """Those of the credentials' patterns that could match in the project. There are seldom any."""
+        project = self._places.project
+        near = []
+        for pattern in knowledge().credentials:
+            start = self._places.expand(pattern).partition("*")[0]
+            if start.startswith(project) or project.startswith(start):
+                near.append(pattern)
+        return self._places.patterns(near)
 
     @cached_property
     def without_grants(self) -> "ProtectedPaths":

@@ -20,7 +20,9 @@ _LEVELS_NAMED = 12
 # What comes before a path, as a sandbox sees it, in the name of its twin in a stage.
 _STAGE_PREFIX = re.compile(r".*stage-(alone-)?[0-9a-f]{12}/((box-\d+/)?fs|script-\d+)(?=/)")
 SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
+BLOCK_SIZE = 512  # The unit of st_blocks.
 
+_LEAST_COST = 1024  # An empty file costs an inode and a name.
 _FICLONE = 0x40049409
 _BYTES_AT_ONCE = 1 << 30
 _devices_without_reflinks: set[int] = set()  # Each has refused one.
@@ -64,6 +66,19 @@ def is_folder(path: str) -> bool:
     """Whether `path` is a folder, and not just a link to one."""
     status = status_of(path)
     return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def is_ours(status: os.stat_result) -> bool:
+    """Whether an entry has our uid and our gid. A user namespace knows no others."""
+    return status.st_uid == os.geteuid() and status.st_gid == os.getegid()
+
+
+def disk_cost(status: os.stat_result) -> int:
+    """Return the bytes that one entry of a folder accounts for. The hard links to a file share its size."""
+    size = status.st_blocks * BLOCK_SIZE
+    if not stat.S_ISDIR(status.st_mode):
+        size //= max(status.st_nlink, 1)
+    return max(size, _LEAST_COST)
 
 
 def is_plain_path(path: str) -> bool:
@@ -218,8 +233,7 @@ def copy_file(source: str, target: str, status: os.stat_result | None = None) ->
         writing = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             if status.st_size and not _try_reflink(reading, writing, status.st_dev):
-                while os.sendfile(writing, reading, None, _BYTES_AT_ONCE):
-                    pass
+                _copy_content(reading, writing, status)
             os.fchmod(writing, stat.S_IMODE(status.st_mode))
             set_times(writing, status)
         except OSError as error:
@@ -229,6 +243,26 @@ def copy_file(source: str, target: str, status: os.stat_result | None = None) ->
             os.close(writing)
     finally:
         os.close(reading)
+
+
+def _copy_content(reading: int, writing: int, status: os.stat_result) -> None:
+    """Copy one open file to another. The holes of a sparse file stay holes."""
+    if status.st_blocks * BLOCK_SIZE >= status.st_size:
+        while os.sendfile(writing, reading, None, _BYTES_AT_ONCE):
+            pass
+        return
+    position = 0
+    while True:
+        try:
+            position = os.lseek(reading, position, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno != errno.ENXIO:  # No data is left.
+                raise
+            break
+        length = os.lseek(reading, position, os.SEEK_HOLE) - position
+        os.lseek(writing, position, os.SEEK_SET)
+        position += os.sendfile(writing, reading, position, min(length, _BYTES_AT_ONCE))
+    os.ftruncate(writing, os.fstat(reading).st_size)
 
 
 def _try_reflink(reading: int, writing: int, device: int) -> bool:
@@ -302,6 +336,16 @@ def mount_of(path: str) -> tuple[int, str]:
         return device, ""
     finally:
         os.close(descriptor)
+
+
+def file_system_of(folder: str) -> str:
+    """Return the type of a folder's file system, such as `ext4`."""
+    _, label = mount_of(folder)
+    with open("/proc/self/mountinfo", errors="replace") as mounts:
+        for line in mounts:
+            if line.split()[:1] == label.split()[1:]:
+                return line.partition(" - ")[2].split()[0]
+    return ""
 
 
 def mount_point_of(path: str) -> str:

@@ -8,8 +8,8 @@ from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.review import DeliveryReview
 from safeinstall.core.manifest import MANIFEST
 from safeinstall.core.repository import apply_settings
+from safeinstall.core.stage.changes import Change
 from safeinstall.core.stage.record import RECORD_PATH, Record, record_aside
-from safeinstall.core.stage.stage import Change
 from safeinstall.core.tree import is_plain_folder, keeping_times
 from safeinstall.files import is_in_modules, write_atomically
 from safeinstall.install.recorder import Recorder

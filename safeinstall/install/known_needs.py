@@ -31,6 +31,7 @@ class KnownNeeds:
     eligibility: GrantEligibility
     effects: ScriptEffects
     on_host: Callable[[str], str]
+    locate: Callable[[str], str]
 
     def with_files(self, script: Script) -> Script:
         """Return the script with what it is lent to build an addon, or to generate Prisma's client."""
@@ -46,7 +47,7 @@ class KnownNeeds:
             return script
         earlier = EarlierScripts(frozenset(self.effects.authors()), self.effects.nested_roots())
         ignored = self.layout.places.patterns(self.policy.grants_for(script.package).ignore)
-        lender = HookLender(self.layout, repository, earlier, ignored, self.on_host)
+        lender = HookLender(self.layout, repository, earlier, ignored, self.on_host, self.locate)
         return replace(script, hooks=lender.setup_for(script, self.eligibility.hook_installers()))
 
     def _build_folders(self, script: Script) -> tuple[str, ...]:

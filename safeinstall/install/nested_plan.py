@@ -49,7 +49,7 @@ class NestedPlanner:
         command = request.command(
             outer.command,
             root=root,
-            cwd=request.cwd if self._is_staged_folder(request.cwd) else root,
+            cwd=request.cwd if self._stage_working_folder(request.cwd) else root,
             is_users=is_users,
             trust_project=outer.transaction.policy.trust_project,
             changed_variables=changed,
@@ -84,9 +84,17 @@ class NestedPlanner:
             if os.path.islink(f"{root}/{name}"):
                 self._outer.staging.protected.check_link(f"{root}/{name}")
 
-    def _is_staged_folder(self, path: str) -> bool:
-        is_writable = any(is_within(path, folder) for folder in self._writable)
-        return is_writable and is_plain_folder(self._stage.path(path))
+    def _stage_working_folder(self, path: str) -> bool:
+        """Return whether it is a folder that the script may write. If that only shows through, it gets a twin."""
+        if not any(is_within(path, folder) for folder in self._writable) or not is_plain_path(self._stage.path(path)):
+            return False
+        if not is_plain_folder(self._stage.locate(path)):
+            return False
+        if self._stage.is_sketched(path):
+            self._stage.complete(path)
+        elif not os.path.lexists(self._stage.path(path)):
+            self._stage.add_folder(path)
+        return True
 
     def _paths_to_show(self, inputs: Inputs) -> list[str]:
         """Return the staged paths that hold the root, and each local package or tarball that it names."""

@@ -52,7 +52,7 @@ class ScriptGate:
         self._policy = policy
         self._packages = packages
         self._eligibility = eligibility
-        self._known_needs = KnownNeeds(layout, policy, eligibility, effects, staging.on_host)
+        self._known_needs = KnownNeeds(layout, policy, eligibility, effects, staging.on_host, staging.locate)
         self._staging = staging
         self._ledger = ledger
         self._runner = runner

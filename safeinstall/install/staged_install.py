@@ -128,7 +128,8 @@ class StagedInstall:
         if self._nesting:
             outer = self._nesting.outer.staging
             return NestedStaging(outer, self._nesting.shown, self.layout, files, policy, self.packages)
-        return Staging(self.transaction.workspace.stage, self.layout, files, policy, self.packages)
+        stage, may_overlay = self.transaction.workspace.stage, self.transaction.backend.may_overlay()
+        return Staging(stage, self.layout, files, policy, self.packages, may_overlay=may_overlay)
 
     def _policy_for_grants(self) -> Policy:
         """Return the policy, less its trust in the project's overrides and installed files if a script chose those."""
@@ -143,6 +144,7 @@ class StagedInstall:
     def _use_idle_time(self) -> None:
         """Load the code that is needed later, so that the manager did not have to wait for it."""
         self._script_runner()
+        self.staging.survey_sources_early()
         if self.transaction.options.while_idle:
             self.transaction.options.while_idle()
 

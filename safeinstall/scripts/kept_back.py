@@ -1,10 +1,10 @@
 """What the rules are told of the variables and files that one script does not get, and of the sources that it does."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from safeinstall.core.access.facts import ProjectFacts
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.access.toolchain import ScriptSettings
 from safeinstall.core.key import KEY_VARIABLE
@@ -47,10 +47,10 @@ class OwnSources:
     """Reads a script's own files as it has left them. Scripts shape the stage, so no link there is followed."""
 
     script: Script
-    project: ProjectFacts
+    on_host: Callable[[str], str]
 
     def text_of(self, path: str) -> SourceText | None:
-        content = small_file(self.project.on_host(path))
+        content = small_file(self.on_host(path))
         if not content or b"\0" in content:
             return None
         is_projects = self.script.is_project and content == small_file(path)
@@ -60,7 +60,7 @@ class OwnSources:
         """Return the scripts of the manifest in that folder."""
         manifest = f"{folder}/{MANIFEST}"
         users = _scripts_in(manifest) if self.script.is_project else []
-        return [SourceText(text, text in users) for text in _scripts_in(self.project.on_host(manifest))]
+        return [SourceText(text, text in users) for text in _scripts_in(self.on_host(manifest))]
 
     def is_projects_command(self) -> bool:
         """Whether the script's command stands in the user's manifest, and was not put there by an earlier script."""

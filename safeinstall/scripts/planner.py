@@ -99,7 +99,7 @@ class Planner:
 
     def _facts_for_rules(self, script: Script, grants: Grants, project: ProjectFacts, plan: AccessPlan) -> ScriptFacts:
         manifest = project.manifest
-        sources = OwnSources(script, project)
+        sources = OwnSources(script, self._staging.locate if script.is_project else project.on_host)
         hidden = HiddenFolders(self._staging.protected.without_grants)
         return ScriptFacts(
             package=script.package,

@@ -15,7 +15,7 @@ from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.identity.eligibility import without_futile_grant
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backend import Backend
-from safeinstall.core.sandbox.channel import CommandNotStarted
+from safeinstall.core.sandbox.channel import CommandNotStarted, NoOverlay
 from safeinstall.core.sandbox.confine import Sandbox
 from safeinstall.core.script import Script
 from safeinstall.core.stage.for_scripts import ScriptStaging
@@ -147,8 +147,7 @@ class ScriptRunner:
         if cancel.is_set():
             return ScriptResult(code=1)
         if not cached:
-            for folder in self._folders_for(number):
-                remove_tree(str(folder))
+            self._remove_folders(number)
         if any(finding.action != "warn" for finding in findings):
             return ScriptResult()  # The manager carries on, so that every hold is found in one run.
         if self._reuse and slot and judgement.is_repeatable:
@@ -190,15 +189,25 @@ class ScriptRunner:
                 changes.kept[path] = prepared.project.on_host(path)
             return ended.as_line()
 
-        self._staging.prepare(prepared.script, prepared.project, prepared.plan)
         folder, scratch = self._folders_for(number)
-        sandbox = Sandbox(self._backend, prepared.plan, folder=folder, scratch=scratch)
+        self._staging.prepare(prepared.script, prepared.project, prepared.plan)
+        watch = self._staging.watch(prepared.script, f"{folder}/layers")
+        sandbox = Sandbox(self._backend, prepared.plan, folder=folder, scratch=scratch, watch=watch)
         try:
             return attempt.run(
                 sandbox, self._policy.limits, scratch=scratch, on_events=note_inputs, on_question=answer, cancel=cancel
             )
         except CommandNotStarted as error:
             raise explained(error, prepared.script, prepared.argv) from None
+        except NoOverlay:
+            sandbox.close()
+        self._remove_folders(number)
+        self._staging.give_up_overlay(prepared.script)
+        return self._confine(attempt, prepared, number, slot, cancel)
+
+    def _remove_folders(self, number: int) -> None:
+        for folder in self._folders_for(number):
+            remove_tree(str(folder))
 
     def _take_over(self, script: Script, judgement: Judgement, arrivals: list[Arrival]) -> None:
         """Keep what a script leaves for later ones, and for the review."""

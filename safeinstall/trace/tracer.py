@@ -40,6 +40,7 @@ class Tracer(Protocol):
     """
 
     name: str  # For messages and the report.
+    moves_folders: bool  # It completes the rename of a folder that an overlay refuses, so scripts can have one.
     own_tasks: int  # How many processes and threads it needs, which do not count against the command's limit.
 
     def command_prefix(self, env: Mapping[str, str]) -> list[str] | None:

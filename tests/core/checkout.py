@@ -164,7 +164,9 @@ class Changed:
             code = [str(checkout.project / folder) for folder in folders]
             installers.append(HookInstaller(name, code[0], frozenset(code)))
         ignored = self.layout.places.patterns(self.policy.grants_for(script.package).ignore)
-        lender = HookLender(self.layout, self.layout.repository, checkout.earlier, ignored, self.stage.path)
+        lender = HookLender(
+            self.layout, self.layout.repository, checkout.earlier, ignored, self.stage.path, self.stage.path
+        )
         return lender.setup_for(script, installers)
 
     def script_review(self):

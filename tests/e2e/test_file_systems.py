@@ -137,3 +137,29 @@ def test_an_unreadable_cache_in_node_modules_is_left_alone(world, expected):
     world.path("node_modules/.cache/tool").chmod(0o755)
     assert world.path("node_modules/.cache/tool/entry").exists()
     assert world.path("node_modules/moved/built").exists()
+
+
+def test_a_script_of_the_project_needs_no_room_for_a_copy_on_the_projects_own_disk(world):
+    """The stage lies inside the project there, and so inside a layer of the overlay."""
+    world.manifest(scripts={"prepare": "mv src moved && wc -c < data/large > moved/size && wc -c < .env > moved/env"})
+    world.write("src/a.js", "a")
+    world.write(".env", "made up")
+    world.write("data/large", random.Random(0).randbytes(3_000_000))
+
+    result, _, after = with_mounts(world, on_tmpfs("$PWD", size="4m"), "npm", "install")
+
+    assert result.code == 0, result
+    assert (after["moved/size"][1], after["moved/env"][1]) == (b"3000000\n", b"0\n")
+
+
+def test_a_project_that_holds_a_mount_point_is_copied_and_a_sparse_file_stays_so(world):
+    look = "ls data > seen; grep -c ' - overlay ' /proc/self/mountinfo >> seen; du -k sparse >> seen"
+    world.manifest(scripts={"prepare": look})
+    world.write("data/covered", "under the mount")
+    with world.path("sparse").open("wb") as file:
+        file.truncate(1 << 28)
+
+    result, _, after = with_mounts(world, "mount -t tmpfs none data; touch data/mounted", "npm", "install")
+
+    assert result.code == 0, result
+    assert after["seen"][1] == b"mounted\n0\n0\tsparse\n"

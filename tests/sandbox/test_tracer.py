@@ -38,6 +38,7 @@ class ShellTracer:
 
     afterwards: str
     name = "shell"
+    moves_folders = False
     own_tasks = 1
 
     def command_prefix(self, env):

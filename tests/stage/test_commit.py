@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from safeinstall.core.stage.changes import Change
 from safeinstall.core.stage.commit import commit
-from safeinstall.core.stage.stage import Change
 from safeinstall.core.stage.workspace import locked, open_workspace
 from safeinstall.errors import StorageError
 from tests.stage.installs import dies, erase, install, litter, recover, upgrade, write

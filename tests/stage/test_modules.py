@@ -143,7 +143,7 @@ def test_a_tree_that_is_too_deep_is_refused_with_its_place(project, where):
     with pytest.raises(tree.TreeTooLarge, match=f"^{project}/{where}/d/.*256 levels"):
         install(project, lambda _: None)
     with pytest.raises(tree.TreeTooLarge, match="256 levels"):
-        meters.DiskMeter([project])
+        meters.DiskMeter([project], {})
 
 
 @pytest.mark.parametrize("where", ["src", "node_modules/a"])
@@ -156,4 +156,4 @@ def test_a_tree_with_too_many_files_is_refused(project, where, monkeypatch):
     with pytest.raises(tree.TreeTooLarge, match="too many files"):
         install(project, lambda _: None)
     with pytest.raises(tree.TreeTooLarge, match="too many files"):
-        meters.DiskMeter([project])
+        meters.DiskMeter([project], {})

@@ -35,7 +35,7 @@ class ProjectSecrets:
         if self.places.project == self.places.home and path in self.places.patterns(known.credentials):
             return True
         name = os.path.basename(path).lower()
-        if not name.startswith(".") and _is_source(name):
+        if has_source_name(name):
             return False  # A short cut for the bulk of a project.
         return matches(name, known.project_secrets) and not matches(name, known.examples)
 
@@ -63,6 +63,11 @@ class ProjectSecrets:
             if is_within(path, folder):
                 holders.append(grants)
         return any(path in self.places.patterns((*grants.read, *grants.write)) for grants in holders)
+
+
+def has_source_name(name: str) -> bool:
+    """Whether a file of this name is taken for no secret, without a look into it."""
+    return not name.startswith(".") and _is_source(name.lower())
 
 
 def _is_source(name: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from safeinstall.core.delivery.routes import AfterCommit, Arrival
 from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.layout import Layout
-from safeinstall.core.stage.stage import Change
+from safeinstall.core.stage.changes import Change
 from safeinstall.core.tree import SET_ID_BITS, is_folder, walk
 from safeinstall.files import is_in_modules, is_within
 from safeinstall.policy.findings import Action, Finding, Grant

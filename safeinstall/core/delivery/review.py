@@ -15,7 +15,7 @@ from safeinstall.core.identity.index import PackageIndex
 from safeinstall.core.identity.sources import Source
 from safeinstall.core.layout import Layout
 from safeinstall.core.script import Script
-from safeinstall.core.stage.stage import Change
+from safeinstall.core.stage.changes import Change
 from safeinstall.core.stage.staging import Staging
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Package, grant_for

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from safeinstall.core.stage.stage import Change
+from safeinstall.core.stage.changes import Change
 from safeinstall.core.tree import describe, is_folder, status_of
 from safeinstall.links import PathRoute, follow
 

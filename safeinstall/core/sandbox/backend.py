@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Protocol
 
 from safeinstall.core.access.plan import AccessPlan
-from safeinstall.core.sandbox.spec import Mount
+from safeinstall.core.file_changes import ProjectWatch
+from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
-from safeinstall.policy.model import Limits
 
 OWN_FILES = "/run/safeinstall/sandbox"  # The sandbox's own files, as seen from inside.
 LAUNCHER_ARGS = ("-ISB", f"{OWN_FILES}/launch.py")
@@ -38,6 +38,9 @@ class Backend(Protocol):
     path: str  # The system's part of PATH inside.
     tracers: TracerChoice
 
+    def may_overlay(self) -> bool:
+        """Return whether a sandbox with `Layers` is worth trying."""
+
     def fingerprint(self) -> str:
         """Return a text that changes when the toolchain that scripts see changes."""
 
@@ -50,13 +53,13 @@ class Backend(Protocol):
     user: tuple[int, int]  # The caller's uid and gid inside.
     python_env: Mapping[str, str]  # The variables without which the launcher's Python does not start.
 
-    def carry_out(self, plan: AccessPlan, folder: Path) -> MountedView:
+    def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:
         """Make the file system that the plan describes. What has to be made up goes in `folder`."""
 
     def readlink(self, path: str) -> str | None:
         """Return the text of the link at a path of the system, if there is one."""
 
-    def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> Box:
+    def start(self, mounts: Sequence[Mount], spec: Spec) -> Box:
         """Start the launcher under these mounts, which are in order and have their mount points."""
 
 

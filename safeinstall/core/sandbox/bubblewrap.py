@@ -9,18 +9,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.file_changes import ProjectWatch
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
 from safeinstall.core.sandbox.host import not_installed, program_on_path, require_program
-from safeinstall.core.sandbox.spec import Mount, Node
+from safeinstall.core.sandbox.spec import Mount, Node, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
 from safeinstall.errors import SandboxError
-from safeinstall.policy.model import Limits
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--hostname", HOSTNAME)
 # For the launcher and the tracer. The command gets none.
 _CAPABILITIES = ("CAP_NET_BIND_SERVICE", "CAP_SETPCAP", "CAP_SYS_PTRACE")
+# The launcher gives these up once it has mounted one. The overlay keeps them, to copy a file to its upper layer.
+_FOR_AN_OVERLAY = ("CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_CHOWN")
 # A root caller owns the host-wide files in /proc, and needs no capability to write or chmod them.
 _PROC = ("--proc", "/proc", "--remount-ro", "/proc")
 # `--dev` would add a second user namespace, in which the launcher could not bind low ports.
@@ -60,6 +62,9 @@ class Bubblewrap:
         self.python_env: Mapping[str, str] = self._system.python_env
         self._require_namespaces()
 
+    def may_overlay(self) -> bool:
+        return self.tracers.chosen is None or self.tracers.chosen.moves_folders
+
     def fingerprint(self) -> str:
         paths = [self.node, self._system.python]
         for tool in _TOOLS:
@@ -79,8 +84,8 @@ class Bubblewrap:
     def shown_paths(self) -> list[str]:
         return [mount.target for mount in self.mounts if str(mount.source) == mount.target]
 
-    def carry_out(self, plan: AccessPlan, folder: Path) -> MountedView:
-        return MountedView(plan, folder)
+    def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:
+        return MountedView(plan, folder, watch)
 
     def readlink(self, path: str) -> str | None:
         if path in self._system.links:
@@ -92,9 +97,10 @@ class Bubblewrap:
         except (OSError, ValueError):
             return None
 
-    def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> "BubblewrapBox":
-        command = self._command(mounts, system.PYTHON, *LAUNCHER_ARGS)
-        return BubblewrapBox(command, scratch / "bwrap.log")
+    def start(self, mounts: Sequence[Mount], spec: Spec) -> "BubblewrapBox":
+        capabilities = _FOR_AN_OVERLAY if spec.layers else ()
+        command = self._command(mounts, system.PYTHON, *LAUNCHER_ARGS, capabilities=capabilities)
+        return BubblewrapBox(command, spec.scratch / "bwrap.log")
 
     def _find_strace(self) -> tuple[str, str]:
         if self._strace is None:
@@ -119,10 +125,10 @@ class Bubblewrap:
         reason = last_line or f"exit code {trial.returncode}"
         raise SandboxError(f"bubblewrap cannot make a sandbox here ({reason}).", remedy(self._bwrap, apparmor=apparmor))
 
-    def _command(self, mounts: Sequence[Mount], *argv: str) -> list[str]:
-        """Return the bubblewrap command that runs `argv` under these mounts."""
+    def _command(self, mounts: Sequence[Mount], *argv: str, capabilities: Sequence[str] = ()) -> list[str]:
+        """Return the bubblewrap command that runs `argv` under these mounts, with these further capabilities."""
         command = [self._bwrap, *_ISOLATION, "--cap-drop", "ALL"]
-        for capability in _CAPABILITIES:
+        for capability in (*_CAPABILITIES, *capabilities):
             command += ["--cap-add", capability]
         command += _PROC
         command += self._file_options(mounts)

@@ -33,6 +33,10 @@ class CommandNotStarted(SandboxError):
     """The sandbox started, and its command did not."""
 
 
+class NoOverlay(SandboxError):
+    """The sandbox cannot show the layers that it was given. Its command has not started."""
+
+
 class LauncherNews(enum.Enum):
     """What a message of the launcher is about. The value is its first word."""
 
@@ -42,6 +46,7 @@ class LauncherNews(enum.Enum):
     OBEYED = "obeyed"  # It has sent the signals of an order.
     ENDED = "ended"  # Its child has ended: the tracer if there is one, or else the command.
     EMPTY = "empty"  # No process is left but the launcher.
+    NO_OVERLAY = "no-overlay"  # In place of all the above.
     FAILED = "failed"  # The command could not be started.
 
 
@@ -106,6 +111,8 @@ class LauncherChannel:
         if kind is LauncherNews.FAILED:
             failure = sandbox_failure(self._backend_name, "could not run its command", rest)
             raise CommandNotStarted(failure.cause, failure.remedy)
+        if kind is LauncherNews.NO_OVERLAY:
+            raise NoOverlay(f"The kernel has refused an overlay ({rest}).", RETRY)
         if kind is LauncherNews.ENDED:
             return LauncherMessage(kind, return_code=os.waitstatus_to_exitcode(int(rest)))
         if descriptors:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.access.plan import AccessPlan
-from safeinstall.core.file_changes import FileChanges
+from safeinstall.core.file_changes import FileChanges, ProjectWatch
 from safeinstall.core.gateway.service import Gateway
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.sandbox.questions import ScriptQuestions
@@ -28,12 +28,16 @@ class Sandbox:
     """One plan, carried out by a backend, for one command.
 
     `folder` takes what the plan makes up, and `scratch` the sandbox's own files. The caller removes both.
+    A plan that lets a script write the project comes with a `watch`.
     """
 
-    def __init__(self, backend: Backend, plan: AccessPlan, *, folder: Path, scratch: Path) -> None:
-        folder.mkdir()
+    def __init__(
+        self, backend: Backend, plan: AccessPlan, *, folder: Path, scratch: Path, watch: ProjectWatch | None = None
+    ) -> None:
+        folder.mkdir(exist_ok=True)
         scratch.mkdir()
-        self._view = backend.carry_out(plan, folder)
+        self._view = backend.carry_out(plan, folder, watch)
+        self._watch = watch
         self._backend = backend
         self._plan = plan
         self._scratch = scratch
@@ -52,18 +56,23 @@ class Sandbox:
         """Run a script. `on_events` gets the tracer's events and the gateway's, in order, on this thread.
 
         `on_question` hears what it sends to the broker's port, if its plan has one. That may change the stage, and
-        those changes do not count as the script's.
+        those changes do not count as the script's. Raises NoOverlay before the script starts, or not at all.
         """
 
-        def answer(question: bytes) -> bytes:
-            with self._view.handed_back() as changes:
+        def answer(question: bytes, sandbox_root: str) -> bytes:
+            with self._view.handed_back(sandbox_root) as changes:
                 return on_question(question, changes)
 
         spec = replace(self._spec(argv, cwd), traced=True, limits=limits, metered=self._view.start_watching())
+        watch = self._watch
+        if watch:
+            spec = replace(spec, layers=watch.layers, known_sizes={Path(watch.growing_folder): watch.known_size})
         stream = _EventStream(on_events)
         with Gateway(self._plan.hosts, stream.from_gateway) as gateway, ScriptQuestions(answer) as questions:
 
             def from_tracer(events: list[Event]) -> None:
+                if watch and any(event.op == "link" for event in events):
+                    watch.note_hard_link()
                 on_events(_with_host_names(events, gateway) if self._plan.hosts.allow else events)
 
             result = run(

@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.file_changes import ProjectWatch
 from safeinstall.core.sandbox import images
 from safeinstall.core.sandbox.backend import LAUNCHER_ARGS
 from safeinstall.core.sandbox.containers import Container, ContainerRequest, remove_abandoned
 from safeinstall.core.sandbox.engine import connect
-from safeinstall.core.sandbox.spec import Mount, Node
+from safeinstall.core.sandbox.spec import Mount, Node, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
 from safeinstall.errors import SandboxError
 from safeinstall.files import is_within
-from safeinstall.policy.model import Limits
 
 
 class ContainerBackend:
@@ -36,19 +36,22 @@ class ContainerBackend:
         if self._engine.rootless:
             self.user = (0, 0)
 
+    def may_overlay(self) -> bool:
+        return False  # A container would need CAP_SYS_ADMIN over the host for that.
+
     def fingerprint(self) -> str:
         return self._image.id
 
     def shown_paths(self) -> list[str]:
         return []
 
-    def carry_out(self, plan: AccessPlan, folder: Path) -> MountedView:
-        return MountedView(plan, folder)
+    def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:
+        return MountedView(plan, folder, watch)
 
     def readlink(self, path: str) -> str | None:
         return self._image.links.get(path)
 
-    def start(self, mounts: Sequence[Mount], limits: Limits | None, scratch: Path) -> Container:
+    def start(self, mounts: Sequence[Mount], spec: Spec) -> Container:
         self._require_uncovered(self._image.python, mounts)
         if self._image.strace:
             self._require_uncovered(self._image.strace, mounts)
@@ -57,7 +60,7 @@ class ContainerBackend:
             argv=(self._image.python, *LAUNCHER_ARGS),
             switch_user=None if self._engine.rootless else self.user,
             mounts=mounts,
-            limits=limits,
+            limits=spec.limits,
         )
         return Container(self._engine, request)
 

@@ -4,19 +4,17 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from safeinstall.core.disk import refuse_if_full
-from safeinstall.core.tree import MOST_ENTRIES, MOST_LEVELS, too_deep, too_many
+from safeinstall.core.tree import BLOCK_SIZE, MOST_ENTRIES, MOST_LEVELS, disk_cost, too_deep, too_many
 from safeinstall.files import is_within
 from safeinstall.policy.model import Limits
 
 _INTERVAL = 0.1  # Seconds between looks at /proc and at the free space.
 _SLICE = 0.01  # The longest that one step of a walk may hold up the trace.
-_LEAST_ENTRY = 1024  # An empty file costs an inode and a name.
-_BLOCK = 512  # The unit of st_blocks.
 _STILL_STATES = (b"t", b"T", b"Z", b"X")  # Stopped for the tracer, stopped by a signal, or ended.
 _RESIDENT_FIELDS = (b"RssAnon", b"RssShmem", b"VmSwap")
 _PROPORTIONAL_FIELDS = (b"Pss_Anon", b"Pss_Shmem", b"SwapPss")
@@ -47,11 +45,16 @@ class SandboxProcesses:
     """The processes of one sandbox. Any of them may vanish between two reads."""
 
     def __init__(self, proc_fd: int) -> None:
+        self._proc_fd = proc_fd
         self._proc = f"/proc/self/fd/{proc_fd}"
 
     def pids(self) -> list[str]:
         """Return every pid but the launcher's."""
         return [name for name in _names_in(self._proc) if name.isdigit() and name != "1"]
+
+    def root(self) -> str:
+        """Return a path to the sandbox's own `/`. The host follows a link there as if it were one of its own."""
+        return f"/proc/{os.getpid()}/fd/{self._proc_fd}/1/root"
 
     def gone(self) -> bool:
         """Return whether none is left, the launcher included. It is the last to go."""
@@ -100,7 +103,7 @@ class SandboxProcesses:
                 except OSError:
                     continue
                 if stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
-                    sizes[status.st_dev, status.st_ino] = status.st_blocks * _BLOCK
+                    sizes[status.st_dev, status.st_ino] = status.st_blocks * BLOCK_SIZE
         return sum(sizes.values())
 
     def _statuses(self) -> Iterator[_ProcessStatus]:
@@ -152,9 +155,13 @@ def _total_bytes(kilobytes: dict[bytes, int], names: Iterable[bytes]) -> int:
 
 
 class DiskMeter:
-    """The growth of some folders. Walking is exact but slow; free space is quick but others change it too."""
+    """The growth of some folders. Walking is exact but slow; free space is quick but others change it too.
 
-    def __init__(self, folders: Iterable[Path]) -> None:
+    `known_sizes` spare it the first and the last walk of a folder.
+    """
+
+    def __init__(self, folders: Iterable[Path], known_sizes: Mapping[Path, Callable[[], int | None]]) -> None:
+        self._known_sizes = known_sizes
         self._folders = _outermost(folders)
         self._folder_by_volume = {os.stat(folder).st_dev: folder for folder in self._folders}
         self._free_at_start = self._free_bytes()
@@ -195,7 +202,7 @@ class DiskMeter:
     def walk_a_little(self) -> None:
         """Start a walk or carry on with it, for a moment."""
         if self._walk_under_way is None:
-            self._walk_under_way = self._walk()
+            self._walk_under_way = self._walk({})
         deadline = time.monotonic() + _SLICE
         for _ in self._walk_under_way:
             if time.monotonic() > deadline:
@@ -203,20 +210,25 @@ class DiskMeter:
         self._walk_under_way = None
 
     def _walk_at_once(self) -> None:
-        for _ in self._walk():
+        known = {}
+        for folder, known_size in self._known_sizes.items():
+            size = known_size()
+            if size is not None and str(folder) in self._folders:
+                known[str(folder)] = size
+        for _ in self._walk(known):
             pass
 
-    def _walk(self) -> Iterator[None]:
-        """Measure the folders, pausing after each entry. The figures change only when it has finished.
+    def _walk(self, known: Mapping[str, int]) -> Iterator[None]:
+        """Measure the other folders, pausing after each entry. The figures change only when it has finished.
 
         Raises TreeTooLarge as `tree.walk` does, which this cannot use: it must go on past a folder that is closed.
         """
         started = time.monotonic()
         self._free_at_last_walk = self._free_bytes()
-        size = 0
+        size = sum(known.values())
         unreadable = 0
         counts = dict.fromkeys(self._folders, 0)
-        pending = [(top, top, 0) for top in self._folders]
+        pending = [(top, top, 0) for top in self._folders if top not in known]
         while pending:
             top, folder, level = pending.pop()
             if level > MOST_LEVELS:
@@ -229,7 +241,7 @@ class DiskMeter:
                             raise too_many(top)
                         with contextlib.suppress(FileNotFoundError):
                             status = entry.stat(follow_symlinks=False)
-                            size += _cost_of_one_name(status)
+                            size += disk_cost(status)
                             if stat.S_ISDIR(status.st_mode):
                                 pending.append((top, entry.path, level + 1))
                         yield
@@ -259,14 +271,6 @@ def _outermost(folders: Iterable[Path]) -> list[str]:
         if not any(is_within(path, other) for other in paths - {path}):
             outermost.append(path)
     return outermost
-
-
-def _cost_of_one_name(status: os.stat_result) -> int:
-    """Return the bytes that one entry of a folder accounts for. The hard links to a file share its size."""
-    size = status.st_blocks * _BLOCK
-    if not stat.S_ISDIR(status.st_mode):
-        size //= max(status.st_nlink, 1)
-    return max(size, _LEAST_ENTRY)
 
 
 class UsageMeter:

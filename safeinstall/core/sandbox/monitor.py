@@ -138,7 +138,7 @@ class CommandMonitor:
             return
         with Pause(self._sandbox.processes, self._give_order, self._pump_all):
             if not self._must_stop() and not self._ended_by_itself:  # What it did before it asked may have ended it.
-                self._questions.answer_next()
+                self._questions.answer_next(self._sandbox.processes.root())
 
     def _give_order(self, order: LauncherOrder) -> None:
         """Return once the launcher has obeyed, or the command has ended."""

@@ -15,6 +15,7 @@ from safeinstall.files import is_within
 from safeinstall.trace.builtin.tracer import CODE_FOLDER
 from safeinstall.trace.links import ReadLink
 
+_LAYERS = "/run/safeinstall/layers"
 _LAUNCH = f"""\
 import sys
 sys.path.insert(0, "{OWN_FILES}")
@@ -36,7 +37,7 @@ def private_folders(spec: Spec) -> dict[str, Path]:
 def prepare_mounts(backend: Backend, spec: Spec) -> dict[str, Mount]:
     """Make the sandbox's own files and every mount point. Return each mount by its target, parents first."""
     wanted = {}
-    for mount in (*backend.mounts, *_make_own_files(backend, spec), *spec.mounts):
+    for mount in (*backend.mounts, *_make_own_files(backend, spec), *_layer_mounts(spec), *spec.mounts):
         target = os.path.normpath(mount.target)
         wanted[target] = Mount(mount.source.absolute(), target, mount.writable)  # The last for a target wins.
     placed: dict[str, Mount] = {}
@@ -44,6 +45,32 @@ def prepare_mounts(backend: Backend, spec: Spec) -> dict[str, Mount]:
         _make_mount_point(wanted[target], placed, spec.scratch)
         placed[target] = wanted[target]
     return dict(sorted(placed.items()))
+
+
+def _layer_mounts(spec: Spec) -> list[Mount]:
+    """Return the mounts from which the launcher makes an overlay. It removes them before anything else runs."""
+    if spec.layers is None:
+        return []
+    mounts = [Mount(Path(spec.layers.changes), f"{_LAYERS}/changes", writable=True)]
+    for number, folder in enumerate(spec.layers.lower):
+        mounts.append(Mount(Path(folder), f"{_LAYERS}/{number}"))
+    return mounts
+
+
+def overlay_job(spec: Spec, mounts: Mapping[str, Mount]) -> dict[str, object] | None:
+    """Return the arguments of `lay` in inside/overlay.py, if the sandbox has layers."""
+    layers = spec.layers
+    if layers is None:
+        return None
+    changes, *lower = (mount.target for mount in _layer_mounts(spec))
+    inner = [target for target in mounts if _mount_above(target, mounts) is mounts[layers.target]]
+    return {
+        "target": os.fsencode(layers.target),
+        "lower": [os.fsencode(folder) for folder in lower],
+        "changes": os.fsencode(changes),
+        "inner_mounts": [os.fsencode(target) for target in inner],
+        "last_holds_others": is_within(layers.changes, layers.lower[-1]),
+    }
 
 
 def link_reader(backend: Backend, mounts: Mapping[str, Mount]) -> ReadLink:

@@ -28,7 +28,7 @@ class _Caller:
 class ScriptQuestions:
     """Takes questions in and sends answers out, a little at each call of `exchange`. Use it from one thread."""
 
-    def __init__(self, answer: Callable[[bytes], bytes]) -> None:
+    def __init__(self, answer: Callable[[bytes, str], bytes]) -> None:
         self._answer = answer
         self._listener: socket.socket | None = None
         self._callers: list[_Caller] = []
@@ -59,10 +59,10 @@ class ScriptQuestions:
     def has_question(self) -> bool:
         return any(caller.is_waiting for caller in self._callers)
 
-    def answer_next(self) -> None:
-        """Answer the oldest whole question. The script must be paused."""
+    def answer_next(self, sandbox_root: str) -> None:
+        """Answer the oldest whole question. The script must be paused. `sandbox_root` leads to what it sees."""
         caller = next(caller for caller in self._callers if caller.is_waiting)
-        caller.unsent_answer = self._answer(bytes(caller.question)) + b"\n"
+        caller.unsent_answer = self._answer(bytes(caller.question), sandbox_root) + b"\n"
 
     def _accept(self) -> None:
         while self._listener and len(self._callers) < _MOST_CALLERS:

@@ -54,7 +54,7 @@ def run(
             if launcher is None:
                 return SandboxResult(None, cancelled=True)
             disk = _disk_meter(spec)
-            sandbox = session.hand_over(launcher)
+            sandbox = session.hand_over(launcher, mounts)
 
         if on_sockets:
             on_sockets(sandbox.sockets)
@@ -86,7 +86,7 @@ def _disk_meter(spec: Spec) -> DiskMeter | None:
     """Return a meter for the folders that the command can fill, if it has limits."""
     if spec.limits is None:
         return None
-    return DiskMeter([*spec.metered, *private_folders(spec).values()])
+    return DiskMeter([*spec.metered, *private_folders(spec).values()], spec.known_sizes)
 
 
 def _trace_reader(

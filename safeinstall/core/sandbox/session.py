@@ -15,10 +15,17 @@ from safeinstall.cancel import Cancel
 from safeinstall.core.disk import NO_ROOM
 from safeinstall.core.sandbox import seccomp
 from safeinstall.core.sandbox.backend import Backend, Box, runs_as_root
-from safeinstall.core.sandbox.channel import MARSHAL_VERSION, RETRY, LauncherChannel, LauncherNews, sandbox_failure
+from safeinstall.core.sandbox.channel import (
+    MARSHAL_VERSION,
+    RETRY,
+    LauncherChannel,
+    LauncherNews,
+    NoOverlay,
+    sandbox_failure,
+)
 from safeinstall.core.sandbox.host import socket_peer, umask
 from safeinstall.core.sandbox.meters import SandboxProcesses
-from safeinstall.core.sandbox.mounts import launcher_folder
+from safeinstall.core.sandbox.mounts import launcher_folder, overlay_job
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.errors import SandboxError
 from safeinstall.trace.tracer import Tracer
@@ -94,7 +101,7 @@ class SandboxSession:
         path = launcher_folder(self._spec) / "control"
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             _listen_at(listener, path)
-            self._box = self._backend.start(list(mounts.values()), self._spec.limits, self._spec.scratch)
+            self._box = self._backend.start(list(mounts.values()), self._spec)
             if not self._wait_for_launcher(listener, self._box):
                 return None
             connection, _ = listener.accept()
@@ -104,9 +111,9 @@ class SandboxSession:
         _volunteer_for_oom(socket_peer(connection).pid)
         return self._launcher
 
-    def hand_over(self, launcher: LauncherChannel) -> ReadySandbox:
+    def hand_over(self, launcher: LauncherChannel, mounts: Mapping[str, Mount]) -> ReadySandbox:
         """Send the job, and collect what the launcher has opened for it."""
-        pipes = self._send_job(launcher)
+        pipes = self._send_job(launcher, mounts)
         proc = launcher.receive_descriptor(LauncherNews.PROC)
         self._closers.callback(os.close, proc)
         self._processes = SandboxProcesses(proc)
@@ -117,6 +124,8 @@ class SandboxSession:
                 sockets.append(closed_on_failure.enter_context(bound))
             problem = launcher.wait_until_ready()
             tracer = self._backend.tracers.settle(problem) if self._spec.traced else None
+            if self._spec.layers and not (tracer and tracer.moves_folders):
+                raise NoOverlay("The tracer cannot move a folder of an overlay.", RETRY)
             closed_on_failure.pop_all()
         return ReadySandbox(launcher, pipes, self._processes, sockets, tracer)
 
@@ -147,13 +156,13 @@ class SandboxSession:
                 raise sandbox_failure(self._backend.name, "did not start", box.last_words())
         return True
 
-    def _send_job(self, launcher: LauncherChannel) -> SandboxPipes:
+    def _send_job(self, launcher: LauncherChannel, mounts: Mapping[str, Mount]) -> SandboxPipes:
         """Send the job as a file with no name, and a pipe for each stream. Return our ends of the pipes."""
         with contextlib.ExitStack() as closed_once_sent:
             path = self._spec.scratch / "job"
             job = closed_once_sent.enter_context(open(path, "x+b", opener=_open_private))
             path.unlink()
-            job.write(_encode_job(self._backend, self._spec))
+            job.write(_encode_job(self._backend, self._spec, mounts))
             job.flush()
             readers = []
             writers = []
@@ -201,7 +210,7 @@ def _volunteer_for_oom(launcher_pid: int) -> None:
         Path(f"/proc/{launcher_pid}/oom_score_adj").write_text("1000")
 
 
-def _encode_job(backend: Backend, spec: Spec) -> bytes:
+def _encode_job(backend: Backend, spec: Spec, mounts: Mapping[str, Mount]) -> bytes:
     """Return the job as the launcher's LauncherJob reads it."""
     rlimits = {"RLIMIT_CORE": 0}
     if spec.limits:
@@ -213,6 +222,7 @@ def _encode_job(backend: Backend, spec: Spec) -> bytes:
         "umask": umask(),
         "rlimits": rlimits,
         "filters": seccomp.filters(root=runs_as_root(backend)),
+        "overlay": overlay_job(spec, mounts),
         "is_traced": spec.traced,
         "tests_tracer": spec.traced and backend.tracers.prepare_self_test(),
         "tcp_ports": spec.tcp_ports,

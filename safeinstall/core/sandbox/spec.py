@@ -1,9 +1,10 @@
 """What to run and what it may see, in terms that every backend understands."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from safeinstall.core.file_changes import Layers
 from safeinstall.policy.model import Limits
 
 
@@ -48,3 +49,6 @@ class Spec:
     traced: bool = True
     limits: Limits | None = None
     metered: tuple[Path, ...] = ()  # Host folders whose growth counts against the disk limit.
+    # For some of those, what gives the size without a walk, if it can, while the command is not running.
+    known_sizes: Mapping[Path, Callable[[], int | None]] = field(default_factory=dict)
+    layers: Layers | None = None  # They take the place of the mount at their target, under those that lie in it.

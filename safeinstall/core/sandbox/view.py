@@ -8,7 +8,7 @@ from pathlib import Path
 from safeinstall.core.access.facts import ResolvedPath
 from safeinstall.core.access.grants import holds_any
 from safeinstall.core.access.plan import AccessPlan, GrantedPath, PathRule, StandIn
-from safeinstall.core.file_changes import FileChanges
+from safeinstall.core.file_changes import FileChanges, ProjectWatch
 from safeinstall.core.sandbox.spec import Mount
 from safeinstall.core.tree import Snapshot, changed_since, copy_file, is_folder, is_plain_path, snapshot, stamp
 from safeinstall.errors import StorageError
@@ -21,8 +21,9 @@ class MountedView:
     Scripts shape both that and the stage, so no link in either is followed here.
     """
 
-    def __init__(self, plan: AccessPlan, folder: Path) -> None:
+    def __init__(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None = None) -> None:
         self._plan = plan
+        self._watch = watch  # It stands in for a snapshot of the project.
         self._base = f"{folder}/fs"
         self._throwaways = Mount(Path(self._base), "")  # All of them at once, to be watched like one mount.
         self._mounts: dict[str, Mount] = {}
@@ -163,14 +164,21 @@ class MountedView:
         """Note how all that is writable looks, and return those places on the host."""
         watched = [self._throwaways]
         for mount in self._mounts.values():
-            if mount.writable and not is_within(str(mount.source), self._base):
+            has_watch = self._watch is not None and mount.target == self._watch.project
+            if mount.writable and not has_watch and not is_within(str(mount.source), self._base):
                 watched.append(mount)
         self._before = {mount: self._snapshot(mount) for mount in watched}
-        return tuple(mount.source for mount in watched)
+        places = [mount.source for mount in watched]
+        if self._watch:
+            self._watch.start()
+            places.append(Path(self._watch.growing_folder))
+        return tuple(places)
 
     def close(self) -> FileChanges:
         """Once the sandbox has ended, return what it changed, and give the granted paths back to the stage."""
         self._note_changes()
+        if self._watch:
+            self._note_changes_in_project(self._watch.project, self._watch.changed())
         self._take_back()
         self._remove_made_folders()
         # A later script with the same grant would be led along such a link.
@@ -179,17 +187,34 @@ class MountedView:
         return self._changes
 
     @contextlib.contextmanager
-    def handed_back(self) -> Iterator[FileChanges]:
+    def handed_back(self, sandbox_root: str) -> Iterator[FileChanges]:
         """While the sandbox is paused, let others work on the stage. Yields what it has changed so far."""
         self._note_changes()
-        taken_back = self._take_back()
-        yield self._changes
-        for rule in taken_back:
-            _require_plain_path(os.path.dirname(str(rule.source)), shown_as=rule.path)
-            self._move_in(rule)
+        with self._project_handed_back(sandbox_root):
+            taken_back = self._take_back()
+            yield self._changes
+            for rule in taken_back:
+                _require_plain_path(os.path.dirname(str(rule.source)), shown_as=rule.path)
+                self._move_in(rule)
         for mount in self._before:
             _require_plain_path(str(mount.source), shown_as=mount.target)
         self.start_watching()
+
+    @contextlib.contextmanager
+    def _project_handed_back(self, sandbox_root: str) -> Iterator[None]:
+        if self._watch is None:
+            yield
+            return
+        project = self._watch.project
+        mount_points = {target for target in self._mounts if target != project and is_within(target, project)}
+        with self._watch.handed_back(sandbox_root + project, mount_points) as changed:
+            self._note_changes_in_project(project, changed)
+            yield
+
+    def _note_changes_in_project(self, project: str, changed: list[str]) -> None:
+        twin = self._mounts[project].source
+        for path in changed:
+            self._changes.kept[path] = f"{twin}{path.removeprefix(project)}"
 
     def _note_changes(self) -> None:
         changes = self._changes

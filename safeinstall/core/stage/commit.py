@@ -16,10 +16,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from safeinstall.core.stage.changes import Change
 from safeinstall.core.stage.journal import Journal, Move, mark_of
 from safeinstall.core.stage.modules import is_tool_cache
 from safeinstall.core.stage.recovery import undo
-from safeinstall.core.stage.stage import Change
 from safeinstall.core.tree import copy_file, copy_tree, mount_of, status_of
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError

@@ -17,6 +17,8 @@ from safeinstall.core.tree import (
     check_size,
     copy_file,
     is_folder,
+    is_ours,
+    is_plain_folder,
     is_same_tree,
     keeping_times,
     set_times,
@@ -27,6 +29,7 @@ from safeinstall.core.tree import (
 )
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
+from safeinstall.files import is_within
 
 _MOST_THREADS = 4
 _FILES_IN_A_PACKAGE = 25  # A guess, for packages that are never walked.
@@ -53,9 +56,12 @@ class Modules:
         self.real = real
         self.staged = staged
         self.size = 0  # Roughly how many files the stage will have to delete.
+        self.may_link = True
         self._may_have_links = False  # Whether a staged file may be a hard link to a real one.
         self._manifest_names: Collection[str] | None = None  # Set if it is to start as a sketch.
         self._sketch: Sketch | None = None  # Until it is completed.
+        self._beside_sketch: set[str] = set()  # The real entries that it does not have, by path.
+        self._is_all_ours = True  # Going by the owner and group of each top-level entry.
         self._newest_folder_ns = 0  # The latest time of the real folder, or of a package or scope in it.
         # These are all by the name of a top-level entry.
         self._real_outlines: dict[str, int | None] = {}  # How each real entry looked.
@@ -79,20 +85,21 @@ class Modules:
         for entry in entries:
             status = status_of(entry.path)
             self._real_outlines[entry.name] = _outline(status)
+            self._is_all_ours &= status is None or is_ours(status)
             if status and stat.S_ISDIR(status.st_mode) and not entry.name.startswith("."):
                 self._newest_folder_ns = max(self._newest_folder_ns, status.st_mtime_ns)
 
         if empty:
             self.size += _FILES_IN_A_PACKAGE * len(entries)
         elif private:
-            self._check_size()
+            self._check_size(self.real)
             self._copy_all(entries)
         elif self._try_sketch(entries):
             for entry in entries:
                 if entry.name not in self._sketched:
                     self._stage_entry(entry, link=False)
         else:
-            self._check_size()
+            self._check_size(self.real)
             for entry in entries:
                 # A file directly in node_modules is npm's own record, which it rewrites every time.
                 self._stage_entry(entry, link=entry.is_dir(follow_symlinks=False))
@@ -102,9 +109,9 @@ class Modules:
         with os.scandir(self.real) as listing:
             return [entry for entry in listing if not entry.name.startswith(OUR_PREFIX)]
 
-    def _check_size(self) -> None:
+    def _check_size(self, top: str) -> None:
         ours = f"{self.real}/{OUR_PREFIX}"
-        check_size(self.real, lambda entry: not entry.path.startswith(ours))
+        check_size(top, lambda entry: not entry.path.startswith(ours))
 
     def _try_sketch(self, entries: Sequence[os.DirEntry[str]]) -> bool:
         """Stage the folders as a sketch, if that is wanted and the tree allows it. Return whether they were."""
@@ -118,22 +125,55 @@ class Modules:
         self.size += _FILES_IN_A_PACKAGE * len(names)  # Its folders are slow to delete.
         for name in names:
             self._sketched[name] = snapshot(f"{self.staged}/{name}")
+        self._beside_sketch = {f"{self.real}/{name}" for name in os.listdir(self.real) if name not in self._sketched}
         return True
 
-    def complete(self) -> None:
-        """If it is a sketch, link in the files that it lacks. What the manager has removed stays out."""
+    def entry_holding(self, real: str) -> str | None:
+        """Return the name of the top-level entry that a path is, or lies in."""
+        if real == self.real or not is_within(real, self.real):
+            return None
+        return real[len(self.real) + 1 :].partition("/")[0]
+
+    def is_sketched(self, real: str) -> bool:
+        return self.entry_holding(real) in self._sketched
+
+    def complete(self, name: str | None = None) -> None:
+        """Link in what a sketch lacks, of that top-level entry or of all. What the manager has removed stays out."""
+        if self._sketch is None or (name is not None and name not in self._sketched):
+            return
+        names = set(self._sketched) if name is None else {name}
+        top = self.real if name is None else f"{self.real}/{name}"
+        self._check_size(top)
+        touched = {name for name in names if not self._is_unchanged(name)}
+        removed = self._sketch.give_up(top)
+        for entry in self._real_entries():
+            if entry.name in names and entry.path not in removed:
+                self._stage_entry(entry, link=self.may_link, skip=removed)
+        for each in names:
+            del self._sketched[each]
+            self._beside_sketch.add(f"{self.real}/{each}")
+        for each in touched:
+            self._stamps.pop(each, None)
+        if name is None:
+            self._sketch = None
+
+    def answered_for(self) -> set[str]:
+        """Return the real paths that are staged whole, or left out on purpose. A sketch lacks most of its files."""
+        if self._sketch is None:
+            return {self.real}
+        return self._beside_sketch
+
+    def ready_for_overlay(self) -> None:
+        """Hard links do for that, and so does a sketch once nothing in it covers a real file with an empty one."""
+        if not self._is_all_ours and is_plain_folder(self.staged):  # An overlay cannot change another's file.
+            self.may_link = False
+            self.complete()
+            self.make_private()
         if self._sketch is None:
             return
-        self._check_size()
-        touched = {name for name in self._sketched if not self._is_unchanged(name)}
-        removed = self._sketch.remove_placeholders()
-        for entry in self._real_entries():
-            if entry.name in self._sketched and entry.path not in removed:
-                self._stage_entry(entry, link=True, skip=removed)
-        for name in touched:
-            self._stamps.pop(name, None)
-        self._sketch = None
-        self._sketched = {}
+        for path in self._sketch.remove_placeholders():
+            name, _, below = path[len(self.real) + 1 :].partition("/")
+            del self._sketched[name][below]
 
     def _copy_all(self, entries: Sequence[os.DirEntry[str]]) -> None:
         # Copying is mostly the kernel's work, so threads help. Linking is too quick for that.
@@ -225,7 +265,6 @@ class Modules:
 
     def make_private(self, folder: str = "", skip: Container[str] = ()) -> None:
         """Replace the hard links below a staged folder, or all of them, with copies. `skip` is private already."""
-        self.complete()
         if not self._may_have_links:
             return
         if folder:

@@ -1,7 +1,9 @@
 """The stage as a nested install finds it."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from safeinstall.core.access.plan import PathRule
 from safeinstall.core.identity.index import PackageIndex
@@ -10,11 +12,15 @@ from safeinstall.core.protected import ProtectedPaths
 from safeinstall.core.stage.staging import ManagerFiles, Staging
 from safeinstall.core.tree import is_plain_path, remove_tree
 from safeinstall.errors import StorageError
+from safeinstall.links import links_on_the_way
 from safeinstall.policy.model import Policy
+
+if TYPE_CHECKING:
+    from safeinstall.core.stage.project_for_scripts import ProjectForScripts
 
 
 class NestedStaging(Staging):
-    """Brings in no manifest, package or source: a script chose this install, and gains no file of the user's by it.
+    """Brings in only what the script that asked can see: it chose this install, and gains no file of the user's by it.
 
     `shown` are the staged paths that the script which asked sees whole. The manager sees those and no others.
     """
@@ -30,6 +36,7 @@ class NestedStaging(Staging):
     ) -> None:
         super().__init__(outer.stage, layout, files, policy, packages)
         self.left_out = outer.left_out
+        self.local_folders = outer.local_folders
         self._outer = outer
         self._shown = shown
 
@@ -45,7 +52,18 @@ class NestedStaging(Staging):
                 )
             self.stage.make_private(path)
             rules.append(PathRule(path, "writable", staged))
+        self._add_what_shows_through()
         return rules
+
+    def _add_what_shows_through(self) -> None:
+        """Copy in the local packages of this install that the script has seen only through an overlay."""
+        files = self._files
+        staged_already = self.local_folders
+        named = {self._layout.root, *files.beside_manifests, *(source.place for source in files.local_sources)}
+        for written in sorted(named - staged_already):
+            for path in (*links_on_the_way(written), os.path.realpath(written)):
+                if path not in staged_already:
+                    self.add_sources(path)
 
     def prefer_sketches(self) -> None:
         """Do nothing: the script has had all of node_modules."""
@@ -61,7 +79,12 @@ class NestedStaging(Staging):
                 remove_tree(self.stage.path(modules))
 
     def add_sources(self, folder: str) -> None:
-        """Do nothing: every local package of this install lies in what is shown."""
+        """Copy in what the script sees through an overlay. All else that this install may use is staged already."""
+        if self._layout.is_in_project(folder) and is_plain_path(os.path.dirname(self.stage.path(folder))):
+            self._outer.add_sources(folder)
+
+    def project_for_scripts(self) -> "ProjectForScripts":
+        return self._outer.project_for_scripts()
 
     @cached_property
     def protected(self) -> ProtectedPaths:

@@ -9,7 +9,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from safeinstall.core.manifest import read_json, table
-from safeinstall.core.tree import MOST_LEVELS, copy_file, is_folder, is_plain_path, set_times, status_of, walk
+from safeinstall.core.tree import (
+    MOST_LEVELS,
+    copy_file,
+    is_folder,
+    is_plain_path,
+    keeping_times,
+    set_times,
+    status_of,
+    walk,
+)
 from safeinstall.errors import ManagerError
 from safeinstall.files import is_within
 
@@ -26,8 +35,8 @@ class Sketch:
     staged: str
     manifest_names: frozenset[str]
     _folders: dict[str, os.stat_result] = field(default_factory=dict)
-    _copies: list[str] = field(default_factory=list)
-    _links: list[str] = field(default_factory=list)
+    _copies: set[str] = field(default_factory=set)
+    _links: set[str] = field(default_factory=set)
     _blanks: set[str] = field(default_factory=set)
     _inodes: dict[str, int] = field(default_factory=dict)  # Of each folder's twin.
 
@@ -53,22 +62,34 @@ class Sketch:
             set_times(self._twin(folder), status)
         return names
 
-    def remove_placeholders(self) -> set[str]:
-        """Delete the empty files, so that the real ones can be staged. Return what the manager has removed."""
+    def give_up(self, top: str) -> set[str]:
+        """Make way for the real files at or below `top`, and forget that part. Return what the manager has removed."""
         removed = set()
-        for folder, inode in self._inodes.items():
+        for folder in [folder for folder in self._inodes if is_within(folder, top)]:
             status = status_of(self._twin(folder))
+            inode = self._inodes.pop(folder)
             if status is None:
                 removed.add(folder)
             elif status.st_ino != inode:
                 cause = f"The package manager replaced {folder} before all of its files were staged."
                 raise ManagerError(cause, "Please report this.")
-        for path in (*self._copies, *self._links, *self._blanks):
-            if not os.path.lexists(self._twin(path)):
-                removed.add(path)
-        for path in self._blanks - removed:
-            os.unlink(self._twin(path))
+        for paths in (self._copies, self._links, self._blanks):
+            for path in [path for path in paths if is_within(path, top)]:
+                paths.remove(path)
+                if not os.path.lexists(self._twin(path)):
+                    removed.add(path)
+                elif paths is self._blanks:
+                    os.unlink(self._twin(path))
         return removed
+
+    def remove_placeholders(self) -> list[str]:
+        """Delete the empty files, which the manager no longer needs once scripts run. Return their paths."""
+        placeholders = [path for path in self._blanks if os.path.lexists(self._twin(path))]
+        for path in placeholders:
+            with keeping_times(os.path.dirname(self._twin(path))):
+                os.unlink(self._twin(path))
+            self._blanks.remove(path)
+        return placeholders
 
     def _twin(self, path: str) -> str:
         return self.staged + path[len(self.real) :]
@@ -91,7 +112,7 @@ class Sketch:
         """Take in one entry of a node_modules, or of a scope."""
         if entry.is_symlink():
             self._refuse_link_to_installed(entry.path)
-            self._links.append(entry.path)
+            self._links.add(entry.path)
             return
         if not entry.is_dir():
             self._add_copy(entry.path)
@@ -103,7 +124,7 @@ class Sketch:
         elif entry.name == ".bin":
             for command in _listing(entry.path):
                 if command.is_symlink():
-                    self._links.append(command.path)
+                    self._links.add(command.path)
                 else:
                     self._add_copy(command.path)  # As after `cp -L`.
         elif not entry.name.startswith("."):
@@ -168,7 +189,7 @@ class Sketch:
     def _add_copy(self, path: str) -> None:
         if os.path.islink(path) or not os.path.isfile(path) or not os.access(path, os.R_OK):
             raise _CannotSketch
-        self._copies.append(path)
+        self._copies.add(path)
 
     def _add_blank(self, path: str) -> None:
         folder = os.path.dirname(path)

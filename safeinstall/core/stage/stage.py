@@ -1,9 +1,4 @@
-"""The stage: private copies of the real paths that an install may change, and what has changed in them.
-
-Two numbers are kept for each staged entry. Its stamp tells whether the install has changed the staged twin. Its
-outline tells whether someone else has changed the real entry meanwhile. What is inside a node_modules is tracked
-more cheaply, by `Modules`.
-"""
+"""The stage: private copies of the real paths that an install may change."""
 
 import contextlib
 import os
@@ -13,17 +8,18 @@ from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from safeinstall.core.stage.modules import Modules, is_tool_cache
+from safeinstall.core.stage.changes import Change, Comparison, StagedEntry, outline, outline_at
+from safeinstall.core.stage.modules import Modules
 from safeinstall.core.tree import (
     check_size,
     copy_file,
-    describe,
     is_folder,
     is_plain_folder,
     keeping_times,
     set_times,
     stamp,
     status_of,
+    walk_live,
 )
 from safeinstall.dirs import OUR_PREFIX
 from safeinstall.errors import StorageError
@@ -32,23 +28,7 @@ from safeinstall.files import is_within
 # What becomes of a real path on its way in: it is copied, reads as empty, or is left out.
 Treatment = Literal["copy", "blank", "omit"]
 
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    """One real path that the commit must replace, add or remove, with all that is below it."""
-
-    real: str
-    staged: str | None  # None removes `real`.
-    conflict: bool = False  # The real one has been changed too, since it was staged.
-
-
-@dataclass(frozen=True, slots=True)
-class _StagedEntry:
-    """How a path looked, on both sides, when it was staged."""
-
-    staged_stamp: int
-    real_outline: int | None  # None if there was no real entry.
-    is_folder: bool
+_MATCHES_NOTHING = -1  # As a stamp or an outline. No hash has this value.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +37,6 @@ class _BusyPackage:
 
     real: str
     has_own_modules: bool
-
-
-def _outline(status: os.stat_result) -> int:
-    """Return a number that changes when a real entry is edited or replaced."""
-    return hash((status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 def _copy_everything(real: str) -> Treatment:
@@ -77,13 +52,16 @@ class Stage:
     def __init__(self, folder: str, hidden: Container[str] = ()) -> None:
         self.folder = folder
         self.withheld: set[str] = set()  # Real paths whose content is not in the stage.
+        # Real paths for which the stage answers, with all below them: what has no twin there is gone. A folder that
+        # is only on the way to some twin is not among them.
+        self._whole: set[str] = set()
         self._hidden = hidden  # Real folders that are never staged, even if they lie in the project.
         self._base = f"{folder}/fs"  # The twin of `/`.
         self._lock = threading.RLock()
         self._roots: set[str] = set()
         self._busy: list[_BusyPackage] = []
         # These are all by real path.
-        self._entries: dict[str, _StagedEntry] = {}
+        self._entries: dict[str, StagedEntry] = {}
         self._modules: dict[str, Modules] = {}
         self._link_targets: dict[str, str] = {}  # A manifest that is a link, and the file that it names.
         os.mkdir(self._base)
@@ -150,6 +128,7 @@ class Stage:
             self.add_folder(os.path.dirname(real))
             with keeping_times(os.path.dirname(self.path(real))):
                 self._add_tree(real, treat)
+            self._whole.add(real)
 
     def _is_copied(self, folder: str, treat: Callable[[str], Treatment]) -> bool:
         """Whether `add` would look into `folder`."""
@@ -166,6 +145,7 @@ class Stage:
             self.add_folder(os.path.dirname(real))
             copy_file(self._link_targets[real], self.path(real))
             self._remember(real)
+            self._whole.add(real)
 
     def add_text(self, real: str, content: bytes) -> None:
         """Show `content` in place of the real file."""
@@ -204,11 +184,15 @@ class Stage:
             for modules in self._modules.values():
                 modules.prefer_sketch(manifest_names)
 
-    def complete(self) -> None:
-        """Stage the files that the sketches lack, if there are any."""
+    def complete(self, real: str = "/") -> None:
+        """Stage the files that the sketches lack, if there are any: below `real`, or in the package that holds it."""
         with self._lock:
-            for modules in self._modules.values():
-                modules.complete()
+            for modules in self._modules_around(real):
+                modules.complete(modules.entry_holding(real))
+
+    def _modules_around(self, real: str) -> list[Modules]:
+        """Return each node_modules that lies at or below `real`, or holds it."""
+        return [each for each in self._modules.values() if is_within(each.real, real) or is_within(real, each.real)]
 
     def _add_tree(self, real: str, treat: Callable[[str], Treatment]) -> None:
         """Stage `real` and all below it. Its parent is staged already."""
@@ -245,7 +229,7 @@ class Stage:
         elif _may_copy(real, treatment):
             staged = self.path(real)
             copy_file(real, staged, status)
-            self._entries[real] = _StagedEntry(stamp(os.lstat(staged)), _outline(status), is_folder=False)
+            self._entries[real] = StagedEntry(stamp(os.lstat(staged)), outline(status), is_folder=False)
         else:
             self.withheld.add(real)
 
@@ -262,17 +246,71 @@ class Stage:
     def _remember(self, real: str) -> None:
         """Note how `real` and its twin look, so that a change to either shows."""
         status = os.lstat(self.path(real))
-        self._entries[real] = _StagedEntry(stamp(status), self._current_outline(real), stat.S_ISDIR(status.st_mode))
-
-    def _current_outline(self, real: str) -> int | None:
-        status = status_of(self._destination(real))
-        if status is None:
-            return None
-        return _outline(status)
+        real_outline = outline_at(self._destination(real))
+        self._entries[real] = StagedEntry(stamp(status), real_outline, stat.S_ISDIR(status.st_mode))
 
     def _destination(self, real: str) -> str:
         """Return the real path that a change to the twin of `real` is committed to."""
         return self._link_targets.get(real, real)
+
+    # Lying over the real files, which show through wherever the stage does not answer for them.
+
+    def answered_for(self) -> set[str]:
+        """Return the real paths whose twins, or the lack of any, are all that there is."""
+        with self._lock:
+            paths = self._whole | self.withheld
+            for modules in self._modules.values():
+                paths |= modules.answered_for()
+            return paths
+
+    def answers_for(self, real: str) -> bool:
+        """Whether `real` is one of those, or lies in one."""
+        entry = real
+        above = real
+        while above:
+            if above in self._whole or above in self.withheld:
+                return True
+            if above in self._modules:
+                return above in self._modules[above].answered_for() or entry in self._modules[above].answered_for()
+            entry = above
+            above = above.rpartition("/")[0]
+        return False
+
+    def locate(self, real: str) -> str:
+        """Return where the file is that the project's scripts find at `real`: its twin, or else the real one."""
+        if not self.is_sketched(real) and (os.path.lexists(self.path(real)) or self.answers_for(real)):
+            return self.path(real)
+        return real
+
+    def is_sketched(self, real: str) -> bool:
+        """Whether it lies in a package of which the stage has only a sketch."""
+        return "/node_modules/" in real and any(modules.is_sketched(real) for modules in self._modules.values())
+
+    def ready_for_overlay(self, real: str) -> None:
+        """Make each node_modules in the folder `real` fit to be a layer of an overlay."""
+        with self._lock:
+            for modules in self._modules_around(real):
+                modules.ready_for_overlay()
+
+    def take_over(self, real: str, *, unedited_until_ns: int) -> list[str]:
+        """Answer for `real` from now on, without copying it. Return the paths in it that had shown through.
+
+        Those count as removed unless they get a twin, and as edited by someone else if they have changed since then.
+        """
+        with self._lock:
+            self.complete(real)
+            if self.answers_for(real) or not os.path.lexists(real):
+                return []
+            paths = [real]
+            if is_folder(real) and real not in self._modules:
+                paths += [entry.path for entry in walk_live(real, lambda entry: not self.answers_for(entry.path))]
+            shown = [path for path in paths if path not in self._entries and not os.path.lexists(self.path(path))]
+            for path in shown:
+                status = os.lstat(path)
+                real_outline = outline(status) if status.st_ctime_ns <= unedited_until_ns else _MATCHES_NOTHING
+                self._entries[path] = StagedEntry(_MATCHES_NOTHING, real_outline, stat.S_ISDIR(status.st_mode))
+            self._whole.add(real)
+            return shown
 
     # Keeping scripts away from the user's inodes.
 
@@ -291,6 +329,11 @@ class Stage:
     def make_private(self, real: str = "/") -> None:
         """Ensure that no file at or below `real` shares an inode with the user's."""
         with self._lock:
+            self.complete(real)
+            self._unshare(real)
+
+    def _unshare(self, real: str) -> None:
+        with self._lock:
             busy = self._busy_below(real)
             skip = {self.path(package.real) for package in busy}
             for modules in self._modules.values():
@@ -302,7 +345,14 @@ class Stage:
                     modules.make_private(self.path(real), skip)
             for package in busy:
                 if package.has_own_modules:  # That is read-only to the script, and may hold packages from before.
-                    self.make_private(f"{package.real}/node_modules")
+                    self._unshare(f"{package.real}/node_modules")
+
+    def stop_linking(self) -> None:
+        """Replace every hard link to a file of the user's, and make no more. A sketch has none, and stays one."""
+        with self._lock:
+            for modules in self._modules.values():
+                modules.may_link = False
+            self._unshare("/")
 
     def _busy_below(self, real: str) -> list[_BusyPackage]:
         below = []
@@ -311,110 +361,10 @@ class Stage:
                 below.append(package)
         return below
 
-    # Finding what has changed.
-
     def changes(self) -> list[Change]:
-        """Return what was added, changed or removed at or below the roots. Call it once every sandbox has ended.
-
-        A walk of the stage finds what was added or changed. What was staged, but is not met on it, was removed.
-        """
-        roots = self._outermost_roots()
-        met: set[str] = set()
-        changes: list[Change] = []
-        for root in roots:
-            changes += self._compare(root, met)
-
-        replaced = {change.real for change in changes}
-        # Nothing needs removing from a folder that is replaced whole, and a node_modules finds its own removals.
-        compared_folders = met.difference(replaced, self._modules)
-        for real, entry in self._entries.items():
-            if real in met or entry.real_outline is None:
-                continue
-            if real in roots or os.path.dirname(real) in compared_folders:
-                changes += self._removal(real)
-        return changes
-
-    def _outermost_roots(self) -> list[str]:
-        """Return the roots that lie in no other, sorted."""
-        outermost = []
-        for root in sorted(self._roots):
-            others = self._roots - {root}
-            if not any(is_within(root, other) for other in others):
-                outermost.append(root)
-        return outermost
-
-    def _compare(self, real: str, met: set[str]) -> Iterator[Change]:
-        """Yield what was added or changed at or below `real`, and add to `met` each path that has a twin."""
-        staged = self.path(real)
-        status = status_of(staged)
-        if status is None:
-            return
-        met.add(real)
-        entry = self._entries.get(real)
-        if entry is None and stat.S_ISDIR(status.st_mode) and _holds_only_tool_caches(real):
-            for name in sorted(os.listdir(staged)):
-                yield Change(f"{real}/{name}", f"{staged}/{name}")
-        elif entry is None:
-            yield Change(real, staged, conflict=os.path.lexists(real))
-        elif entry.is_folder and stat.S_ISDIR(status.st_mode):
-            if real in self._modules:
-                yield from self._compare_modules(real)
-            else:
-                for name in sorted(os.listdir(staged)):
-                    yield from self._compare(f"{real}/{name}", met)
-        elif self._is_unremovable(real):
-            raise StorageError(
-                f"A script replaced {real} with a file or link, which cannot be done on this file system.",
-                "Set XDG_CACHE_HOME to a folder on the project's file system, and do not mount node_modules.",
-            )
-        elif entry.staged_stamp != stamp(status) and not self._equals_real(real, status):
-            yield Change(self._destination(real), staged, conflict=self._was_edited(real))
-
-    def _compare_modules(self, real: str) -> Iterator[Change]:
-        """Yield a change for each top-level entry of a node_modules that was added, changed or removed."""
-        for entry in self._modules[real].changed():
-            path = f"{real}/{entry.name}"
-            staged = self.path(path)
-            if os.path.lexists(staged):
-                yield Change(path, staged, entry.conflict)
-            else:
-                yield Change(path, None, entry.conflict)
-
-    def _removal(self, real: str) -> list[Change]:
-        """Return the changes that remove `real`, or that empty it if it cannot be removed."""
-        if self._is_unremovable(real):
-            return list(self._compare_modules(real))
-        return [Change(self._destination(real), None, conflict=self._was_edited(real))]
-
-    def _is_unremovable(self, real: str) -> bool:
-        """Whether `real` is a node_modules that can only be emptied, since it holds the stage or is mounted."""
-        if real not in self._modules:
-            return False
-        return is_within(self.folder, real) or os.path.ismount(real)
-
-    def _equals_real(self, real: str, staged_status: os.stat_result) -> bool:
-        """Whether a twin that was touched has the mode and content of the real entry all the same."""
-        destination = self._destination(real)
-        real_status = status_of(destination)
-        if real_status is None:
-            return False
-        if real_status.st_mode != staged_status.st_mode or real_status.st_size != staged_status.st_size:
-            return False
-        return describe(destination) == describe(self.path(real))
-
-    def _was_edited(self, real: str) -> bool:
-        """Whether the real entry, or any below it that we staged, has changed since it was staged."""
-        paths = [real]
-        if self._entries[real].is_folder:
-            paths = [path for path in self._entries if is_within(path, real)]
-        return any(self._entries[path].real_outline != self._current_outline(path) for path in paths)
-
-
-def _holds_only_tool_caches(real: str) -> bool:
-    """Whether `real` is a node_modules that some tool has made for its cache."""
-    if not real.endswith("/node_modules") or not is_folder(real):
-        return False
-    return all(is_tool_cache(f"{real}/{name}") for name in os.listdir(real))
+        """Return what was added, changed or removed at or below the roots. Call it once every sandbox has ended."""
+        comparison = Comparison(self.folder, self._roots, self._entries, self._modules, self.path, self._destination)
+        return comparison.changes()
 
 
 def _may_copy(real: str, treatment: Treatment) -> bool:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from safeinstall.core.access.plan import PathRule
 from safeinstall.core.identity.index import PackageIndex
@@ -20,6 +21,9 @@ from safeinstall.files import is_in_modules, is_within
 from safeinstall.links import links_on_the_way
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Policy
+
+if TYPE_CHECKING:
+    from safeinstall.core.stage.project_for_scripts import ProjectForScripts
 
 
 @dataclass(frozen=True)
@@ -44,18 +48,27 @@ class Staging:
     """Manifests first, so that the manager can start; node_modules while it does; sources if a script needs them."""
 
     def __init__(
-        self, stage: Stage, layout: Layout, files: ManagerFiles, policy: Policy, packages: PackageIndex
+        self,
+        stage: Stage,
+        layout: Layout,
+        files: ManagerFiles,
+        policy: Policy,
+        packages: PackageIndex,
+        *,
+        may_overlay: bool = False,
     ) -> None:
         self.stage = stage
+        self._may_overlay = may_overlay
+        self._project_for_scripts: ProjectForScripts | None = None
         self.global_links = GlobalLinks(stage, files.global_prefix) if layout.global_lib else None
         self.own_folders = layout.own_folders
+        self.local_folders = layout.local_folders  # Those of the user's own install, whose manifests are staged.
         self._layout = layout
         self._files = files
         self._policy = policy
         self._packages = packages
         self._modules: list[Modules] = []
         self.left_out: set[str] = set()  # Granted paths that start empty, in a trial that is never committed.
-        self._with_sources: set[str] = set()
         self._lock = threading.Lock()
 
     def on_host(self, path: str) -> str:
@@ -63,6 +76,12 @@ class Staging:
         if self._packages.checkout_of(path):
             return path
         return self.stage.path(path)
+
+    def locate(self, path: str) -> str:
+        """The same for the project's own scripts, which see a real file wherever the stage does not answer."""
+        if self._layout.is_in_project(path):
+            return self.stage.locate(path)
+        return self.on_host(path)
 
     # What the manager needs to start
 
@@ -207,9 +226,9 @@ class Staging:
 
     def fill_modules(self, *, from_nothing: bool) -> None:
         """Bring the installed packages in. With `from_nothing`, those of the project itself stay out."""
-        # The project's scripts may write all of node_modules. Copying at once is quicker than linking first.
-        expects_script = self._files.runs_project_scripts and not self._policy.project.skip
-        private = self._files.edits_modules or expects_script
+        # With no overlay, the project's scripts write the stage itself. Copying at once is quicker than linking first.
+        needs_copies = self._expects_project_script and not self.project_for_scripts().is_overlaid
+        private = self._files.edits_modules or needs_copies
         starts_empty = from_nothing or self._files.starts_empty
         for modules in self._modules:
             is_own = os.path.dirname(modules.real) in self._layout.own_folders
@@ -220,12 +239,35 @@ class Staging:
 
     # Sources
 
+    @property
+    def _expects_project_script(self) -> bool:
+        return self._files.runs_project_scripts and not self._policy.project.skip and self._layout.project is not None
+
+    def project_for_scripts(self) -> "ProjectForScripts":
+        from safeinstall.core.stage.project_for_scripts import ProjectForScripts
+
+        assert self._layout.project
+        with self._lock:
+            if self._project_for_scripts is None:
+                self._project_for_scripts = ProjectForScripts(
+                    self.stage,
+                    self._layout.project,
+                    self.treatment_of,
+                    self.protected.is_plain_source,
+                    may_overlay=self._may_overlay,
+                )
+            return self._project_for_scripts
+
+    def survey_sources_early(self) -> None:
+        """If a script of the project's is likely to run, look for its secrets while the manager is busy."""
+        if self._expects_project_script:
+            self.project_for_scripts().survey_early()
+
     def add_sources(self, folder: str) -> None:
         """Copy all of a local package in, less its secrets."""
         with self._lock:
-            if not any(is_within(folder, done) for done in self._with_sources):
+            if not self.stage.answers_for(folder):
                 self.stage.add(folder, self.treatment_of)
-                self._with_sources.add(folder)
 
     def treatment_of(self, path: str) -> Treatment:
         """Return what becomes of one of the project's files on its way into the stage."""

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from safeinstall.core.stage import commit
+from safeinstall.core.stage.changes import Change
 from safeinstall.core.stage.projects import (
     journals_folder,
     journals_of,
@@ -22,7 +23,7 @@ from safeinstall.core.stage.projects import (
     note_whereabouts,
 )
 from safeinstall.core.stage.recovery import recover
-from safeinstall.core.stage.stage import Change, Stage
+from safeinstall.core.stage.stage import Stage
 from safeinstall.core.tree import (
     is_folder,
     keeping_times,

@@ -7,13 +7,13 @@ import socket
 import sys
 from collections.abc import Sequence
 
+from safeinstall.errors import StorageError
 from safeinstall.trace.builtin.inside import records
 from safeinstall.trace.events import Event, signal_name
 from safeinstall.trace.tracer import hidden_call, incomplete, unreadable
 
 MAX_RECORD = 32 << 20  # The longest list of arguments that is recorded fits.
 
-_TASKS, _UNREADABLE, _END = (kind.decode() for kind in (records.TASKS, records.UNREADABLE, records.END))
 _FILE_OPS = frozenset({"stat", "read", "list", "write", "create", "mkdir", "delete", "symlink", "link", "rename"})
 _DEFAULTS_AFTER_TARGET = Event("stat", 0)[Event._fields.index("target") + 1 :]
 _RESULTS = {str(number): name for number, name in errno.errorcode.items()}
@@ -101,15 +101,24 @@ class RecordReader:
         if kind == "forbidden":
             self._trapped_pids.add(event.pid)
             return [event._replace(op="forbidden", target=_call_name(int(details[0]), int(details[1])))]
-        if kind == _UNREADABLE:
-            raise hidden_call()
-        if kind == _TASKS:
-            self.live_tasks = event.pid
-        elif kind == _END:
+        self._take_note(kind.encode(), event)
+        return []
+
+    def _take_note(self, kind: bytes, fields: Event) -> None:
+        """Take a record that is no event."""
+        if kind == records.TASKS:
+            self.live_tasks = fields.pid
+        elif kind == records.END:
             self._has_ended = True
+        elif kind == records.UNREADABLE:
+            raise hidden_call()
+        elif kind == records.HALF_MOVED:
+            raise StorageError(
+                f"A script renamed {fields.path}, and its files could not all be moved ({fields.result}).",
+                "Check the free space, and that the folder holds no mount point and nothing unreadable.",
+            )
         else:
             raise ValueError("its kind is unknown")
-        return []
 
     def _exec(self, event: Event, details: Sequence[str]) -> Event:
         if self._first_pid is None and event.result == "ok":

@@ -14,6 +14,7 @@ class BuiltinTracer:
     """The launcher imports it from CODE_FOLDER, and forks. That saves two starts of Python for each script."""
 
     name = "builtin"
+    moves_folders = True
     own_tasks = 1
 
     def command_prefix(self, env: Mapping[str, str]) -> None:

@@ -18,6 +18,7 @@ class Strace:
     """
 
     name = "strace"
+    moves_folders = False
     own_tasks = 1
 
     def __init__(self, program: str, banner: str) -> None:

@@ -54,7 +54,7 @@ class HookException:
             return False  # After a link, it would lead somewhere else than it seems to.
         top = husky.repository.top
         folder = os.path.normpath(os.path.join(top, values[0]))
-        if not husky.has_set_up(folder, self._stage.path):
+        if not husky.has_set_up(folder, self._stage.locate):
             return False
         self._chosen_folders[husky.setup] = folder
         for path in hooks_at(folder, top):

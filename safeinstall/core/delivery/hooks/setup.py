@@ -41,6 +41,7 @@ class HookLender:
     earlier: EarlierScripts
     ignored: Patterns  # What the policy keeps this script from writing.
     on_host: Callable[[str], str]
+    locate: Callable[[str], str]  # The same, but for a file that is not staged it gives the real one.
 
     def setup_for(self, script: Script, proved: Iterable[HookInstaller]) -> HookSetup | None:
         """Return None unless the script is an installer's own, or is the project's and could call one."""
@@ -69,7 +70,7 @@ class HookLender:
             else:
                 paths += self._paths_for(installer)
             if installer.name == "lefthook" and not self.earlier.may_have_replaced(installer):
-                templates |= lefthook.templates_of(installer, self.on_host)
+                templates |= lefthook.templates_of(installer, self.locate)
         return HookSetup(
             installers=names,
             writes=self._lendable(paths),

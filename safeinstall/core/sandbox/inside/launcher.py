@@ -18,7 +18,7 @@ import marshal
 import os
 import sys
 
-from . import privileges
+from . import overlay, privileges
 from .libc import pack_words
 
 TYPE_CHECKING = False
@@ -42,6 +42,7 @@ class LauncherJob:
         self.umask: int = fields["umask"]
         self.rlimits: dict[str, int] = fields["rlimits"]  # By name, such as RLIMIT_CORE.
         self.filters: tuple[bytes, ...] = fields["filters"]  # BPF programs, in the order to load them.
+        self.overlay: dict[str, Any] | None = fields["overlay"]
         self.is_traced: bool = fields["is_traced"]
         self.tests_tracer: bool = fields["tests_tracer"]  # The host does not know yet whether the built-in one works.
         self.tcp_ports: tuple[int, ...] = fields["tcp_ports"]
@@ -67,6 +68,8 @@ def launch() -> None:
     try:
         os.dup2(notes, 2)
         job = LauncherJob(job_fd)
+        if job.overlay and not try_overlay(control, job.overlay):
+            return
         restrict_sandbox(job)
         send_proc_and_sockets(control, job)
         problem = builtin_tracer("self_test").problem() if job.tests_tracer else ""
@@ -83,6 +86,16 @@ def launch() -> None:
         supervise(control.fileno(), child)
     except BaseException as error:  # In the child too, until its exec.
         fail(control.fileno(), error)
+
+
+def try_overlay(control: _socket.socket, arguments: dict[str, Any]) -> bool:
+    """Return whether the overlay is in place. If not, the host is told, and nothing may run: its layers are exposed."""
+    try:
+        overlay.lay(**arguments)
+    except OSError as error:
+        control.send(b"no-overlay " + str(error).encode(errors="replace"))
+        return False
+    return True
 
 
 def restrict_sandbox(job: LauncherJob) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from . import names, sockets
-from .kernel import AT_FDCWD
+from .kernel import AT_FDCWD, RENAME_EXCHANGE
 from .records import TRUNCATED, Touch
 from .tracee import PATH_MAX, Tracee, UnreadableArgument, as_descriptor
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 AT_SYMLINK_NOFOLLOW = 0x100
 _AT_SYMLINK_FOLLOW = 0x400
 _AT_EMPTY_PATH = 0x1000
-_RENAME_EXCHANGE = 2
 _O_NAMELESS = os.O_TMPFILE & ~os.O_DIRECTORY
 CHANGING_OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | _O_NAMELESS
 
@@ -206,7 +205,7 @@ def _rename(call: EnteredCall) -> None:
     if old is None or new is None:
         return
     call.touches.append(Touch(b"rename", old, new))
-    if call.flags & _RENAME_EXCHANGE:
+    if call.flags & RENAME_EXCHANGE:
         call.touches.append(Touch(b"rename", new, old))
 
 

@@ -23,7 +23,9 @@ _PTRACE_GET_SYSCALL_INFO = 0x420E
 
 RESOLVE_NO_MAGICLINKS = 2
 RESOLVE_NO_SYMLINKS = 4
+RENAME_EXCHANGE = 2
 
+_SYS_RENAMEAT2 = 316
 _SYS_SECCOMP = 317
 _SYS_OPENAT2 = 437
 _SYS_FACCESSAT2 = 439
@@ -136,7 +138,7 @@ def read_within_page(tid: int, address: int, most: int) -> bytes:
     return bytes(_answer[:size])
 
 
-# Files. These two return minus the errno, since half of all lookups fail and an exception is slow.
+# Files. These return minus the errno, since half of all lookups fail and an exception is slow.
 
 
 def find_file(folder: int, name: bytes, flags: int, resolve: int) -> int:
@@ -151,6 +153,12 @@ def find_file(folder: int, name: bytes, flags: int, resolve: int) -> int:
 def check_access(descriptor: int, mode: int) -> int:
     """Return what `access` would for the file behind a descriptor."""
     if _syscall(_SYS_FACCESSAT2, descriptor, b"", mode, _AT_EMPTY_PATH) < 0:
+        return -_ctypes.get_errno()
+    return 0
+
+
+def rename(old_folder: int, old_name: bytes, new_folder: int, new_name: bytes, flags: int) -> int:
+    if _syscall(_SYS_RENAMEAT2, old_folder, old_name, new_folder, new_name, flags & 0x7FFFFFFF) < 0:
         return -_ctypes.get_errno()
     return 0
 

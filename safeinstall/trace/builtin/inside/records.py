@@ -2,7 +2,7 @@
 
 Every field of a record ends in a zero byte, which no path or argument can hold. The fields are the kind, the pid, the
 errno or 0, the path, the target, how many details follow, and those details. A kind is an event's `op`, or one of
-the three below.
+those below.
 
     exec              the working folder, then each argument
     spawn             the parent's pid
@@ -18,6 +18,7 @@ import os
 
 TASKS = b"tasks"  # In place of a pid, it has the number of live threads.
 UNREADABLE = b"unreadable"  # The kernel acted on arguments that the tracer could not read.
+HALF_MOVED = b"half-moved"  # The tracer could not finish moving the folder at the path.
 END = b"end"  # Every task has ended.
 
 FIELDS_BEFORE_DETAILS = 6

@@ -13,7 +13,7 @@ import os
 import select
 from _stat import S_ISFIFO
 
-from . import calls, kernel, records
+from . import calls, folders, kernel, records
 from .listener import Listener, Withdrawn
 from .lookups import Lookups, NeedsTheKernel
 from .records import RecordWriter, Touch
@@ -204,7 +204,20 @@ class Supervisor:
             self._really_interrupted.add(tid)
         if result in _RESTART_RESULTS:
             result = -errno.EINTR
+        if result == -errno.EXDEV and call.watched.op == b"rename" and call.touches:
+            self._finish_rename(call)
+        else:
+            self._record(call, result)
+
+    def _finish_rename(self, call: calls.EnteredCall) -> None:
+        touch = call.touches[0]
+        try:
+            result = folders.rename_again(touch.path, touch.target, call.flags)
+        except OSError as error:
+            self._writer.write(Touch(records.HALF_MOVED, touch.path), call.tracee.pid, error.errno or errno.EIO)
+            result = -errno.EXDEV
         self._record(call, result)
+        kernel.set_result(call.tracee.tid, result)
 
     def _forget_call(self, tid: int) -> calls.EnteredCall | None:
         """Return the call that a task is in, if we wait for its result, and wait no longer."""
