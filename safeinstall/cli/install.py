@@ -73,7 +73,8 @@ def _check_reports(options: GlobalOptions) -> None:
 
 
 def _load_reporting() -> None:
-    """Load the code that tells of the outcome, which nothing needs before the package manager has ended."""
+    """Load the code that reviews and tells of the outcome, which nothing needs before the manager has ended."""
+    importlib.import_module("safeinstall.install.final_review")
     importlib.import_module("safeinstall.cli.outcomes")
 
 

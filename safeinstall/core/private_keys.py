@@ -15,6 +15,7 @@ _LARGEST_BUNDLE = 4 << 20
 # Patterns stay bytes: `re` compiles each on first use, which keeps them out of start-up.
 _PRIVATE_BLOCK = rb"(?m)^\s{0,8}(-+ ?BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-|AGE-SECRET-KEY-)"
 _PUBLIC_BLOCK = rb"(?m)^(-+ ?BEGIN [A-Z0-9 ]*(CERTIFICATE|PUBLIC KEY|PARAMETERS|CRL)|ssh-\w+ AAAA|ecdsa-sha2-)"
+_BLOCK_WORDS = (b"BEGIN ", b"PuTTY-", b"AGE-SECRET-KEY-", b"ssh-", b"ecdsa-sha2-")  # Each of those two has one.
 # A document that only quotes a key starts otherwise.
 _KEY_FILE_START = (
     rb"(#.*\n|\s)*+(-+ ?BEGIN |PuTTY-User-Key-File-|AGE-SECRET-KEY-"
@@ -35,6 +36,7 @@ _PRIVATE_JSON = (
     rb'"private_?[kK]ey"\s*:\s*"-+BEGIN|"type"\s*:\s*"(service_account|authorized_user)"'
     rb'|"kty"\s*:[^{}]*"[dk]"\s*:|"[dk]"\s*:[^{}]*"kty"\s*:'
 )
+_JSON_WORDS = (b"BEGIN", b"service_account", b"authorized_user", b'"kty"')
 
 
 def key_content(path: str) -> KeyContent:
@@ -44,21 +46,30 @@ def key_content(path: str) -> KeyContent:
             return "harmless"
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
             content = file.read(_START_BYTES).removeprefix(codecs.BOM_UTF8)
-            if re.match(_KEY_FILE_START, content) or re.search(_PUBLIC_BLOCK, content):
+            if re.match(_KEY_FILE_START, content) or _has_block(_PUBLIC_BLOCK, content):
                 content += file.read(_LARGEST_BUNDLE)  # A key may follow its certificates.
     except OSError:
         return "unknown"
     return _kind_of(content)
 
 
+def _has_block(pattern: bytes, content: bytes) -> bool:
+    """Most files have none of these words, and that is far quicker to find than that a pattern does not match."""
+    return any(word in content for word in _BLOCK_WORDS) and re.search(pattern, content) is not None
+
+
+def _has_private_field(content: bytes) -> bool:
+    return any(word in content for word in _JSON_WORDS) and re.search(_PRIVATE_JSON, content) is not None
+
+
 def _kind_of(content: bytes) -> KeyContent:
     if re.match(_PRIVATE_BINARY, content):
         return "private"
-    if content.lstrip().startswith(b"{") and re.search(_PRIVATE_JSON, content[:_START_BYTES]):
+    if content.lstrip().startswith(b"{") and _has_private_field(content[:_START_BYTES]):
         return "private"
-    if re.search(_PRIVATE_BLOCK, content):
+    if _has_block(_PRIVATE_BLOCK, content):
         return "private" if re.match(_KEY_FILE_START, content) else "unknown"
     was_read_whole = len(content) < _LARGEST_BUNDLE
-    if re.match(_PUBLIC_BINARY, content) or (was_read_whole and re.search(_PUBLIC_BLOCK, content)):
+    if re.match(_PUBLIC_BINARY, content) or (was_read_whole and _has_block(_PUBLIC_BLOCK, content)):
         return "harmless"
     return "unknown"

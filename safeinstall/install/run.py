@@ -9,7 +9,6 @@ from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backends import choose
 from safeinstall.core.stage.workspace import locked, open_workspace
 from safeinstall.errors import EXIT_POLICY, PolicyError
-from safeinstall.install.final_review import FinalReview
 from safeinstall.install.interrupts import Interrupts
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.nested import NestedInstalls
@@ -119,6 +118,8 @@ class _Install:
         staged.probe_imports()
         if ledger.cancel.is_set():
             return
+
+        from safeinstall.install.final_review import FinalReview  # It was loaded while the manager ran.
 
         self._progress.step("inspecting")
         review = FinalReview(staged, nested.in_project)

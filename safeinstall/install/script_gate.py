@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from safeinstall.cancel import Cancel
@@ -14,7 +15,6 @@ from safeinstall.core.layout import Layout
 from safeinstall.core.manifest import builds_addon, install_scripts, read_manifest
 from safeinstall.core.script import Script
 from safeinstall.core.stage.staging import Staging
-from safeinstall.install.known_needs import KnownNeeds
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.outcome import SkippedScript
 from safeinstall.managers.interface import Exit, ScriptRequest
@@ -25,6 +25,7 @@ from safeinstall.scripts.effects import ScriptEffects
 from safeinstall.scripts.results import ScriptResult
 
 if TYPE_CHECKING:
+    from safeinstall.install.known_needs import KnownNeeds
     from safeinstall.scripts.runner import ScriptRunner
 
 
@@ -52,7 +53,7 @@ class ScriptGate:
         self._policy = policy
         self._packages = packages
         self._eligibility = eligibility
-        self._known_needs = KnownNeeds(layout, policy, eligibility, effects, staging.on_host, staging.locate)
+        self._effects = effects
         self._staging = staging
         self._ledger = ledger
         self._runner = runner
@@ -64,6 +65,13 @@ class ScriptGate:
         self._expected: set[str] = set()  # The folders of the packages that the manager set out to build.
         self._asked: set[str] = set()  # Those in which it then wanted a script run.
         self._left_out: dict[str, Package] = {}
+
+    @cached_property
+    def _known_needs(self) -> "KnownNeeds":
+        from safeinstall.install.known_needs import KnownNeeds
+
+        staging = self._staging
+        return KnownNeeds(self._layout, self._policy, self._eligibility, self._effects, staging.on_host, staging.locate)
 
     def expect(self, folders: Iterable[str]) -> None:
         with self._lock:

@@ -1,16 +1,14 @@
 """One run of the package manager on the stage, with its gate and its scripts: the user's install, or a nested one."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safeinstall.cancel import Cancel
 from safeinstall.core.access.toolchain import Toolchain
-from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.eligibility import GrantEligibility
 from safeinstall.core.identity.index import PackageIndex
@@ -29,6 +27,7 @@ from safeinstall.policy.model import Policy
 from safeinstall.scripts.questions import NestedAnswer, ScriptQuestion
 
 if TYPE_CHECKING:
+    from safeinstall.core.delivery.destinations import Destinations
     from safeinstall.scripts.runner import ScriptRunner
 
 
@@ -76,7 +75,6 @@ class StagedInstall:
         self.eligibility = GrantEligibility(
             layout, self._policy_for_grants(), packages, proofs, self.staging.on_host, cache(self._proved_earlier)
         )
-        self.destinations = Destinations(layout, policy, packages, transaction.workspace.stage)
         self._runner: ScriptRunner | None = None
         self._making_runner = threading.Lock()
         self._sandbox = ManagerSandbox(
@@ -117,9 +115,18 @@ class StagedInstall:
             screen_packages=options.screen_packages,
         )
 
+    @cached_property
+    def destinations(self) -> "Destinations":
+        """Made with the runner, or else for the final review."""
+        from safeinstall.core.delivery.destinations import Destinations
+
+        return Destinations(self.layout, self.transaction.policy, self.packages, self.transaction.workspace.stage)
+
     def _make_scratch(self) -> Path:
         scratch = self.transaction.workspace.scratch
         if self._nesting:
+            import tempfile
+
             scratch = tempfile.mkdtemp(prefix="nested-", dir=scratch)
         return Path(scratch)
 
@@ -210,3 +217,4 @@ class StagedInstall:
 
         probes = ImportProbes(self.layout, policy, self.packages, self.staging, self._script_runner())
         probes.run(self._progress, self._cancel)
+        self._script_runner().trim_cache()

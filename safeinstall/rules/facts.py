@@ -88,15 +88,16 @@ class ScriptFacts:
 
     def area(self, path: str) -> Area:
         """Return the area of the innermost known folder that holds `path`."""
-        with_slash = path + "/"
-        for prefix, area in self._areas.items():
-            if with_slash.startswith(prefix):
-                return area
+        areas = self._areas
+        while path:
+            if path in areas:
+                return areas[path]
+            path = path.rpartition("/")[0]
         return "system"
 
     @cached_property
     def _areas(self) -> dict[str, Area]:
-        """The area of each known folder, by its path with a closing slash, longest first."""
+        """The area of each known folder."""
         # Where two are the same folder, the later one counts.
         areas = dict(_FIXED_AREAS)
         areas.setdefault(self.places.top, "home")  # The rest of the repository is the user's, even in /tmp or /opt.
@@ -109,12 +110,8 @@ class ScriptFacts:
             for folder in self.places.modules:
                 areas[folder] = "modules"
         areas[self.folder] = "own"
-
-        by_prefix = {}
-        for folder in sorted(areas, key=len, reverse=True):
-            if folder not in ("", "/"):
-                by_prefix[folder + "/"] = areas[folder]
-        return by_prefix
+        areas.pop("/", None)
+        return areas
 
     def is_outside(self, path: str) -> bool:
         """Whether the lists of home and system paths apply. A project may itself lie in one, such as ~/bin."""

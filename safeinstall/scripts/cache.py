@@ -9,6 +9,7 @@ import os
 import stat
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,16 +80,17 @@ class CachedScript:
 
     def restore(self, package: str) -> None:
         """Make the changes that the script made, in the folder `package`."""
+        is_plain = cache(is_plain_path)
         for name, file in sorted(self.files.items()):  # Sorted, so that a folder comes before its content.
-            self._restore_path(f"{package}/{name}", file)
+            path = f"{package}/{name}"
+            if is_plain(os.path.dirname(path)):  # Otherwise it went with the folder that a link replaced.
+                self._restore_path(path, file)
         # Last, since a folder's mode may forbid filling it.
         for name, file in self.files.items():
             if file.description == "folder":
                 os.chmod(f"{package}/{name}", file.mode)
 
     def _restore_path(self, path: str, file: CachedFile) -> None:
-        if not is_plain_path(os.path.dirname(path)):
-            return  # It went with the folder that a link replaced.
         if is_folder(path):
             if file.description == "folder":
                 return

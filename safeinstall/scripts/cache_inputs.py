@@ -8,8 +8,9 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,10 +40,24 @@ class _Look(NamedTuple):
     result: str
 
 
+class FileLooks:
+    """Looks at each file once. So it serves only for as long as no script can change one, bar its `in_outline`.
+
+    That is for the toolchain, which no script can change, and may be taken over from `earlier`.
+    """
+
+    def __init__(self, earlier: "FileLooks | None" = None) -> None:
+        self.in_full = cache(_in_full)
+        self.in_outline: Callable[[str], str] = earlier.in_outline if earlier else cache(_in_outline)
+        self.real_path: Callable[[str], str] = cache(os.path.realpath)
+        self.names_in_code = cache(_names_in_file)
+
+
 class CacheInputs:
     """An input is named by the aspect that was looked at and its path, such as `content /app/package.json`."""
 
-    def __init__(self, prepared: PreparedScript, toolchain: Toolchain) -> None:
+    def __init__(self, prepared: PreparedScript, toolchain: Toolchain, files: FileLooks) -> None:
+        self._files = files
         self._prepared = prepared
         self._facts = prepared.facts
         self._on_host = prepared.project.on_host
@@ -60,7 +75,7 @@ class CacheInputs:
         folder = self._on_host(script.folder)
         variables = self._prepared.plan.variables
         known = {
-            "tools": [__version__, *self._toolchain.fingerprint()],
+            "tools": [__version__, *self._toolchain.fingerprint],
             "tarball": [integrity, describe(f"{folder}/package.json")],
             "earlier scripts": {path: describe(self._on_host(path)) for path in changed_earlier},
             "command": [script.event, script.command],
@@ -117,8 +132,11 @@ class CacheInputs:
         """Return how each input looks. None if there are too many, or another script has changed one since `began`."""
         if self._size > _MOST_REMEMBERED:
             return None
+        if not self._prepared.script.is_probe:
+            self._files = FileLooks(self._files)
         made = set(changed)
-        names = self._variables_in(self._prepared.script.command.encode(errors="replace"))
+        command = self._prepared.script.command.encode(errors="replace")
+        names = self._as_inputs(_names_starting(self._settings.variable_prefix, command))
         for look in self._seen:
             area = self._facts.area(os.path.normpath(look.path))
             is_code = look.aspect in ("content", "program") and area in ("own", "modules")
@@ -142,17 +160,11 @@ class CacheInputs:
     def _variables_in_file(self, path: str) -> set[str]:
         if "/node-gyp/" in path:
             return set()  # It reads the manager's log level, and builds the same whatever that is.
-        on_host = self._on_host(path)
-        status = status_of(on_host)
-        if not status or not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_SEARCHED:
-            return set()
-        return self._variables_in(Path(on_host).read_bytes())
+        return self._as_inputs(self._files.names_in_code(self._on_host(path), self._settings.variable_prefix))
 
-    def _variables_in(self, text: bytes) -> set[str]:
-        """Return the inputs for the incidental variables that the text names."""
-        pattern = re.escape(self._settings.variable_prefix.encode()) + rb"\w+"
-        named = {name.decode() for name in re.findall(pattern, text)}
-        return {f"variable {name}" for name in named if self._is_incidental(name)}
+    def _as_inputs(self, variables: Iterable[str]) -> set[str]:
+        """Return the inputs for those of the manager's variables that are incidental."""
+        return {f"variable {name}" for name in variables if self._is_incidental(name)}
 
     def _is_incidental(self, variable: str) -> bool:
         return matches(variable, self._settings.incidental_variables)
@@ -171,15 +183,15 @@ class CacheInputs:
 
     def _look_at(self, aspect: str, path: str) -> str:
         if aspect == "route":
-            return os.path.realpath(self._on_host(path)).removeprefix(self._prepared.project.stage_prefix)
+            return self._files.real_path(self._on_host(path)).removeprefix(self._prepared.project.stage_prefix)
         area = self._facts.area(os.path.normpath(path))
         if area == "modules" or path == f"{self._facts.places.project}/package.json":
-            return _in_full(aspect, self._on_host(path))
+            return self._files.in_full(aspect, self._on_host(path))
         if area == "git" or self._facts.is_granted_to_read(path):
-            return _in_full(aspect, path)
+            return self._files.in_full(aspect, path)
         if area == "project":
-            return _in_full("kind", path)  # The script was shown none of its content.
-        return _in_outline(path)  # The toolchain is too large to hash.
+            return self._files.in_full("kind", path)  # The script was shown none of its content.
+        return self._files.in_outline(path)  # The toolchain is too large to hash.
 
 
 def _every_field(section: Grants | Deny) -> dict[str, object]:
@@ -200,6 +212,17 @@ def _counts(look: _Look, area: str) -> bool:
     if area == "home":
         return look.aspect == "program"
     return area in ("modules", "project", "git")
+
+
+def _names_starting(prefix: str, text: bytes) -> set[str]:
+    return {name.decode() for name in re.findall(re.escape(prefix.encode()) + rb"\w+", text)}
+
+
+def _names_in_file(on_host: str, prefix: str) -> set[str]:
+    status = status_of(on_host)
+    if not status or not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_SEARCHED:
+        return set()
+    return _names_starting(prefix, Path(on_host).read_bytes())
 
 
 def _in_full(aspect: str, on_host: str) -> str:

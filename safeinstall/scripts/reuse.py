@@ -16,7 +16,7 @@ from safeinstall.files import is_within
 from safeinstall.policy.model import Policy
 from safeinstall.scripts.attempt import Judgement
 from safeinstall.scripts.cache import CachedScript, ScriptCache
-from safeinstall.scripts.cache_inputs import CacheInputs
+from safeinstall.scripts.cache_inputs import CacheInputs, FileLooks
 from safeinstall.scripts.planner import PreparedScript
 
 
@@ -37,18 +37,20 @@ class ScriptReuse:
         self._toolchain = toolchain
         self._policy = policy
         self._redactor = redactor
+        self._files = FileLooks()
 
     def slot_for(self, prepared: PreparedScript, changed_so_far: Iterable[str]) -> CacheSlot | None:
         """Return None unless the script starts from a known state: a package just unpacked from a known tarball."""
         script = prepared.script
-        if script.is_probe or not script.is_in_modules or prepared.project.checkout:
+        if not script.is_in_modules or prepared.project.checkout:
             return None
         if script.package.doubt:
             return None
         package = self._packages.planned_at(script.folder)
         if package is None or not package.integrity or not self._packages.is_unpacked(script.folder):
             return None
-        inputs = CacheInputs(prepared, self._toolchain)
+        files = self._files if script.is_probe else FileLooks(self._files)  # Probes run last, and change nothing.
+        inputs = CacheInputs(prepared, self._toolchain, files)
         changed_earlier = [path for path in changed_so_far if is_within(path, script.folder)]
         key = inputs.key(integrity=package.integrity, changed_earlier=changed_earlier, limits=self._policy.limits)
         return CacheSlot(key, inputs, time.time_ns())

@@ -147,7 +147,7 @@ class ScriptRunner:
         if cancel.is_set():
             return ScriptResult(code=1)
         if not cached:
-            self._remove_folders(number)
+            self._workspace.remove_later(map(str, self._folders_for(number)))
         if any(finding.action != "warn" for finding in findings):
             return ScriptResult()  # The manager carries on, so that every hold is found in one run.
         if self._reuse and slot and judgement.is_repeatable:
@@ -201,13 +201,10 @@ class ScriptRunner:
             raise explained(error, prepared.script, prepared.argv) from None
         except NoOverlay:
             sandbox.close()
-        self._remove_folders(number)
+        remove_tree(str(folder))
+        remove_tree(str(scratch))
         self._staging.give_up_overlay(prepared.script)
         return self._confine(attempt, prepared, number, slot, cancel)
-
-    def _remove_folders(self, number: int) -> None:
-        for folder in self._folders_for(number):
-            remove_tree(str(folder))
 
     def _take_over(self, script: Script, judgement: Judgement, arrivals: list[Arrival]) -> None:
         """Keep what a script leaves for later ones, and for the review."""

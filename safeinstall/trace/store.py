@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from json.encoder import encode_basestring_ascii as _quote
 from pathlib import Path
 from typing import Self, get_args
@@ -23,6 +24,11 @@ _LONGEST_STAT_REMEMBERED = 512
 _RECORD_AGAIN = "Run the install again to record a new one."
 # 20200101T000000.000000000Z-4321: when the run started, and its pid.
 _RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{9}Z-\d+")
+# Nearly every line of a trace is like this one, with no escape: {"op":"stat","pid":7,"result":"ok","path":"/usr"}
+_TEXT = r'"([ !#-\[\]-~]+)"'
+_PLAIN_LINE = (
+    rf'\{{"op":"(stat|read)","pid":([1-9]\d{{0,9}}),"result":{_TEXT},"path":{_TEXT}(?:,"target":{_TEXT})?\}}\n'
+)
 _OPS = frozenset(get_args(Op))
 # The type that each field of an event has in JSON.
 _FIELD_TYPES = {name: type(default) for name, default in Event._field_defaults.items()}
@@ -122,9 +128,19 @@ def _is_repeated_stat(line: bytes, seen: set[bytes]) -> bool:
     return False
 
 
+@cache
+def _plain_line() -> re.Pattern[str]:
+    return re.compile(_PLAIN_LINE, re.ASCII)
+
+
 def _decode(line: bytes) -> Event:
     """Return the event on a line. Raise ValueError or TypeError if it is anything else."""
-    fields = json.loads(line.decode())
+    text = line.decode()
+    plain = _plain_line().fullmatch(text)
+    if plain:  # This is five times as quick as the rest.
+        op, pid, result, path, target = plain.groups("")
+        return tuple.__new__(Event, (op, int(pid), result, path, target, *_RARE_DEFAULTS))
+    fields = json.loads(text)
     if not isinstance(fields, dict):
         raise ValueError("not an object")
     if fields.get("op") not in _OPS or "result" not in fields:

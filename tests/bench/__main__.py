@@ -62,10 +62,15 @@ def measure(row: Row, pairs: int) -> tuple[list[Sample], list[Sample]]:
         row.set_up(world)
         world.settle(timeout=600)
         start = world.root / "start"
-        clone(world.project, start)
+        if not row.made:
+            clone(world.project, start)
 
         def sample(command: list, env: dict) -> Sample:
-            clone(start, world.project)
+            if not row.made:
+                clone(start, world.project)
+            for pattern in row.made:
+                for path in list(world.project.glob(pattern)):
+                    remove(path)
             if row.cold:
                 remove(world.path("~/.npm"))
                 remove(world.path("~/.cache"))

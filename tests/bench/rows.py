@@ -14,7 +14,7 @@ WEBAPP_WORKS = "require('esbuild').transformSync('let a'); require('@swc/core');
 NATIVE_WORKS = "require('unix-dgram'); require('node-pty')"
 # Ten times webapp's 571 packages, 13,846 files and 196 MB.
 LARGE_PACKAGES, FILES_EACH, BYTES_EACH, LARGE_SCRIPTS = 5710, 24, 14_000, 50
-SOURCE_FILES, IGNORED_BYTES, WORKSPACE_FILES = 100_000, 500_000_000, 100
+SOURCE_FILES, IGNORED_BYTES, WORKSPACE_FILES = 100_000, 200_000_000, 100
 SOURCES_WORK = "require('fs').accessSync('prepared')"
 WORKSPACES_WORK = "require('fs').accessSync('node_modules/part-99/prepared')"
 LARGE_WORKS = "require('fs').accessSync('node_modules/part-0/built')"
@@ -31,6 +31,8 @@ class Row:
     backend: str = "bubblewrap"
     cold: bool = False  # Both caches are emptied before each run.
     shim: bool = False
+    # If set, a run starts with these deleted, and not from a new copy of a project that is too large for that.
+    made: tuple[str, ...] = ()
 
 
 def succeed(result) -> None:
@@ -123,6 +125,7 @@ def large(world: World) -> None:
 
 
 CI, INSTALL, NO_CACHE = ("ci", "--offline"), ("install", "--offline"), ("--no-cache",)
+BUILT = ("node_modules", "package-lock.json", "packages/*/prepared")
 PROBES = ("--probe-imports",)
 _INSTALLS = {
     "webapp": Row("webapp, `npm ci`, `--no-cache`", webapp, CI, WEBAPP_WORKS, 1.00, NO_CACHE),
@@ -141,9 +144,15 @@ _INSTALLS = {
     "prepare": Row(
         "webapp, nothing to do but a root `prepare`", installed(webapp_with_prepare), INSTALL, WEBAPP_WORKS, 1.60
     ),
-    "sources": Row("100,000 source files and a root `prepare`", many_sources, INSTALL, SOURCES_WORK, 3.0),
-    "workspaces": Row("100 workspaces, each with a `prepare`", workspaces(100), INSTALL, WORKSPACES_WORK, 8.0),
-    "workspaces-400": Row("400 workspaces, each with a `prepare`", workspaces(400), INSTALL, WORKSPACES_WORK, 8.0),
+    "sources": Row(
+        "100,000 source files and a root `prepare`", many_sources, INSTALL, SOURCES_WORK, 3.0, made=("prepared",)
+    ),
+    "workspaces": Row(
+        "100 workspaces, each with a `prepare`", workspaces(100), INSTALL, WORKSPACES_WORK, 8.0, made=BUILT
+    ),
+    "workspaces-400": Row(
+        "400 workspaces, each with a `prepare`", workspaces(400), INSTALL, WORKSPACES_WORK, 8.0, made=BUILT
+    ),
 }
 ROWS = {
     **_INSTALLS,

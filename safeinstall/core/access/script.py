@@ -23,6 +23,7 @@ from safeinstall.core.layout import Layout
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.repository import holds_login
 from safeinstall.core.script import Script
+from safeinstall.files import is_within
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Places
@@ -121,18 +122,18 @@ def _add_throwaways(draft: PlanDraft, layout: Layout) -> None:
 
 def _add_packages(draft: PlanDraft, script: Script, project: ProjectFacts) -> None:
     layout = project.layout
+    own = own_folder(script, layout)
     for folder in sorted(project.module_folders):
         draft.add(PathRule(folder, "readable", project.on_host(folder)))
     if script.is_project:
         for folder in sorted({*layout.outside_folders, *layout.own_folders}):
-            if not Path(folder).is_relative_to(own_folder(script, layout)):
+            if not is_within(folder, own):
                 draft.add(PathRule(folder, "readable", project.on_host(folder)))
     else:
         for manifest in project.own_manifests:
             draft.add_throwaway(os.path.dirname(manifest))
             draft.stand_ins.append(StandIn(manifest, "copy", origin=project.on_host(manifest)))
-    folder = own_folder(script, layout)
-    draft.add(PathRule(folder, "readable" if script.is_probe else "writable", project.on_host(folder)))
+    draft.add(PathRule(own, "readable" if script.is_probe else "writable", project.on_host(own)))
 
 
 def _add_decoys(draft: PlanDraft, grants: Grants, places: Places, decoys: Decoys) -> None:

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from safeinstall.checkout import checkouts_around, first_link_in
@@ -49,6 +49,7 @@ class Survey:
         self._staging = staging
         self._deny = deny
         self._our_folders = our_folders()
+        self._manifests_for_probes = lru_cache(maxsize=16)(read_manifests)  # They run last, and change nothing.
         self._git_by_view: dict[_WorkingTreeView, tuple[GitFacts, tuple[GitFacts, ...]]] = {}
 
     def facts_for(
@@ -74,7 +75,7 @@ class Survey:
             module_folders=modules,
             own_manifests=own_manifests,
             brings_manager=self._brings_manager(script),
-            manifests={} if script.is_project else read_manifests(own_manifests, modules, self._staging.on_host),
+            manifests=self._readable_manifests(script, own_manifests, modules),
             withheld=frozenset(self._staging.stage.withheld),
             git=git,
             submodules=submodules,
@@ -86,6 +87,13 @@ class Survey:
             denied_reads=self._denied_reads() if reads or grants.exec else (),
             our_folders=self._our_folders,
         )
+
+    def _readable_manifests(self, script: Script, own: tuple[str, ...], modules: frozenset[str]) -> dict[str, bytes]:
+        if script.is_project:
+            return {}
+        if script.is_probe:
+            return self._manifests_for_probes(own, modules, self._staging.on_host)
+        return read_manifests(own, modules, self._staging.on_host)
 
     def _brings_manager(self, script: Script) -> bool:
         programs = [f"{folder}/{self._manager_name}" for folder in script.variables.path]

@@ -110,8 +110,9 @@ class Toolchain:
                 patterns += [path, f"{path}/*"]
         return replace(grants, exec=tuple(patterns))
 
+    @cached_property
     def fingerprint(self) -> list[str | None]:
-        """Return something that changes when the toolchain does."""
+        """Something that changes when the toolchain does."""
         return [self._backend.fingerprint(), self.settings.versions, self.settings.shell]
 
     def missed_program(self, path: str) -> str | None:

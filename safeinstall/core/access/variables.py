@@ -42,7 +42,7 @@ def script_variables(
         variables |= certificate_variables(machine.user_variables)
     if project.brings_manager:
         _preload(variables, machine.manager_preload)
-    if _may_start_node(script.command):
+    if _may_start_node(script.command) and not script.is_probe:  # A probe has nothing to move into place.
         _preload(variables, f"{HELPERS_FOLDER}/across-mounts.js")
     if any(_needs_proxy(host) for host in grants.hosts):
         variables |= dict.fromkeys(_PROXY_VARIABLES, PROXY_URL)

@@ -1,15 +1,19 @@
 """The changes by a script that a user must hear of: to manifests, lockfiles, git's hooks and files that git tracks."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from safeinstall.core.delivery.destinations import Destinations
 from safeinstall.core.delivery.guarded import delivery_lists
-from safeinstall.core.delivery.routes import Arrival
 from safeinstall.core.manifest import MANIFEST, read_json, table
 from safeinstall.policy.places import Places
+
+if TYPE_CHECKING:
+    from safeinstall.core.delivery.destinations import Destinations
+    from safeinstall.core.delivery.routes import Arrival
 
 NotableKind = Literal["scripts", "lockfile", "manifest", "tracked", "hook", "hooks-path"]
 GRAVEST_FIRST: tuple[NotableKind, ...] = ("scripts", "lockfile", "manifest", "tracked", "hook", "hooks-path")

@@ -11,7 +11,7 @@ from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
 
 OWN_FILES = "/run/safeinstall/sandbox"  # The sandbox's own files, as seen from inside.
-LAUNCHER_ARGS = ("-ISB", f"{OWN_FILES}/launch.py")
+LAUNCHER_ARGS = ("-ISBc", f"import sys; sys.path.insert(0, '{OWN_FILES}'); import inside.launcher as it; it.main()")
 HOSTNAME = "localhost"
 STANDARD_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
@@ -51,6 +51,8 @@ class Backend(Protocol):
 
     mounts: tuple[Mount, ...]  # The parts of the system that come from the host.
     user: tuple[int, int]  # The caller's uid and gid inside.
+    starts_as_caller: bool  # Otherwise the launcher can read only what anyone may, until it has switched.
+    python: str  # The launcher's, by its path inside.
     python_env: Mapping[str, str]  # The variables without which the launcher's Python does not start.
 
     def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:

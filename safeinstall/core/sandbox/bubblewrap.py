@@ -48,6 +48,8 @@ class Bubblewrap:
     """The Backend whose sandboxes are namespaces made by bubblewrap, and whose system is part of the host's."""
 
     name = "bubblewrap"
+    starts_as_caller = True
+    python = system.PYTHON
 
     def __init__(self, node: Node) -> None:
         self._bwrap = require_program("bwrap", package="bubblewrap")

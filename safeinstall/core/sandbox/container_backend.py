@@ -21,6 +21,7 @@ class ContainerBackend:
     """The Backend whose sandboxes are containers, and whose system is an image."""
 
     mounts: tuple[Mount, ...] = ()
+    starts_as_caller = False
 
     def __init__(self, name: str, node: Node, notice: Callable[[str], None]) -> None:
         self._engine = connect(name)
@@ -31,6 +32,7 @@ class ContainerBackend:
         self.headers = self._image.node.headers
         self.path = self._image.path
         self.tracers = TracerChoice(self._find_strace)
+        self.python = self._image.python
         self.python_env: Mapping[str, str] = self._image.python_env
         self.user = (os.getuid(), os.getgid())
         if self._engine.rootless:

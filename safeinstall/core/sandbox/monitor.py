@@ -1,5 +1,6 @@
 """Follow one command from its start to its end: pass on its output and events, and hold it to its limits."""
 
+import contextlib
 import fcntl
 import os
 import select
@@ -7,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from safeinstall.cancel import Cancel
-from safeinstall.core.sandbox.backend import Backend
+from safeinstall.core.sandbox.backend import LAUNCHER_ARGS, Backend
 from safeinstall.core.sandbox.channel import RETRY, LauncherNews, LauncherOrder, sandbox_failure
 from safeinstall.core.sandbox.meters import DiskMeter, UsageMeter
 from safeinstall.core.sandbox.pause import Pause
@@ -23,8 +24,8 @@ _STDOUT = 1
 _STDERR = 2
 _TICK_MS = 25
 # A tracer writes call by call. Waking for each one would take a core from the script.
-_GATHER_SECONDS = 0.002
-_GATHER_BELOW_BYTES = 8192
+_GATHER_MS = 10
+_TRACE_PIPE_BYTES = 1 << 18
 _NOTES_KEPT = 2000
 
 
@@ -72,11 +73,12 @@ class CommandMonitor:
         poller = select.poll()
         for fd in (launcher.fileno(), *pipes):
             poller.register(fd, select.POLLIN)
-        tracer = self._sandbox.tracer
+        launcher_alone = select.poll()
+        launcher_alone.register(launcher.fileno(), select.POLLIN)
         with as_sandbox_error():
-            # The tracer's command is the dropper, which runs on the launcher's Python.
-            launcher.send_go(tracer.command_prefix(self._backend.python_env) if tracer else None)
+            launcher.send_go(self._tracer_command())
         started = time.monotonic()
+        gather_below = _widen(pipes.trace) // 4
 
         while not self._ended_by_itself and not self._must_stop():
             ready = dict(poller.poll(_TICK_MS))
@@ -94,8 +96,8 @@ class CommandMonitor:
                 self.limit = self._time_limit_met(started)
             if self.limit is None and usage:
                 self.limit = usage.limit_met()
-            if 0 < trace_bytes < _GATHER_BELOW_BYTES:
-                time.sleep(_GATHER_SECONDS)
+            if 0 < trace_bytes < gather_below:
+                launcher_alone.poll(_GATHER_MS)
 
     def finish(self) -> None:
         """Take in what the dead sandbox left behind. If it ended by itself, raise unless its trace is whole."""
@@ -117,6 +119,14 @@ class CommandMonitor:
         if self._reader and not self._ended_by_itself:
             return self._reader.return_code
         return self._child_return_code
+
+    def _tracer_command(self) -> list[str] | None:
+        """Return what starts the tracer, if that is a program. It starts the dropper, on the launcher's Python."""
+        tracer = self._sandbox.tracer
+        prefix = tracer.command_prefix(self._backend.python_env) if tracer else None
+        if prefix is None:
+            return None
+        return [*prefix, self._backend.python, *LAUNCHER_ARGS]
 
     def _must_stop(self) -> bool:
         return self.limit is not None or self._cancel.is_set()
@@ -260,6 +270,13 @@ class CommandMonitor:
         # A tracer ends as its command did. Any other end is its own, and it may have missed something.
         if self._child_return_code is None or self._child_return_code != reader.return_code:
             raise TraceError(f"The {tracer} ended before its work was done. {notes}".strip(), RETRY)
+
+
+def _widen(pipe: int) -> int:
+    """Make room in a pipe for all that a tracer writes while we wait, and return how many bytes it holds."""
+    with contextlib.suppress(PermissionError):  # The user's pipes hold too much already.
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _TRACE_PIPE_BYTES)
+    return fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)
 
 
 def _refuse_deep_folders(events: list[Event]) -> None:

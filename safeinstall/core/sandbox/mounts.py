@@ -16,16 +16,10 @@ from safeinstall.trace.builtin.tracer import CODE_FOLDER
 from safeinstall.trace.links import ReadLink
 
 _LAYERS = "/run/safeinstall/layers"
-_LAUNCH = f"""\
-import sys
-sys.path.insert(0, "{OWN_FILES}")
-from inside.launcher import main
-main()
-"""
 
 
 def launcher_folder(spec: Spec) -> Path:
-    """Return the host folder that holds the launcher and its control socket."""
+    """Return the host folder that holds the launcher's control socket."""
     return spec.scratch / "own"
 
 
@@ -103,8 +97,9 @@ def _mount_above(path: str, mounts: Mapping[str, Mount]) -> Mount | None:
 def _make_own_files(backend: Backend, spec: Spec) -> list[Mount]:
     """Make the launcher's folder, the private folders and the files of /etc. Return their mounts."""
     own = launcher_folder(spec)
-    _copy_launcher(own)
-    mounts = [Mount(own, OWN_FILES)]
+    own.mkdir()
+    own.chmod(0o755)
+    mounts = [Mount(own, OWN_FILES), Mount(_launcher_code(backend, spec.scratch), f"{OWN_FILES}/inside")]
     if spec.traced:
         mounts.append(Mount(CODE_FOLDER, f"{OWN_FILES}/tracer"))
 
@@ -123,12 +118,16 @@ def _make_own_files(backend: Backend, spec: Spec) -> list[Mount]:
     return mounts
 
 
-def _copy_launcher(own: Path) -> None:
-    """Put the launcher's code, and its bytecode, where anyone may read them: a container starts as another user."""
-    shutil.copytree(os.path.dirname(launcher.__file__), own / "inside")
-    (own / "launch.py").write_text(_LAUNCH)
-    for path in (own, *own.rglob("*")):
+def _launcher_code(backend: Backend, scratch: Path) -> Path:
+    """Return the folder of the launcher's code, which our import of it has given its bytecode too."""
+    original = Path(launcher.__file__).parent
+    if backend.starts_as_caller:
+        return original
+    copy = scratch / "inside"
+    shutil.copytree(original, copy)
+    for path in (copy, *copy.rglob("*")):
         path.chmod(0o755)
+    return copy
 
 
 def _etc_files(uid: int, gid: int, home: str) -> dict[str, str]:

@@ -28,6 +28,7 @@ class MountedView:
         self._throwaways = Mount(Path(self._base), "")  # All of them at once, to be watched like one mount.
         self._mounts: dict[str, Mount] = {}
         self._moved: list[PathRule] = []  # Granted paths that are in a throwaway folder until the sandbox ends.
+        self._plain_folders: set[str] = set()  # Those that we have made since anything else had a say there.
         self._made_folders: list[Path] = []
         self._before: dict[Mount, Snapshot] = {}
         self._changes = FileChanges()
@@ -68,8 +69,10 @@ class MountedView:
     def _make_folder(self, path: str) -> str:
         """Make the folder that the sandbox is to see at `path`, and return where it is."""
         folder = self._base + path
-        _require_plain_path(folder, shown_as=path)
-        os.makedirs(folder, exist_ok=True)
+        if folder not in self._plain_folders:
+            _require_plain_path(folder, shown_as=path)
+            os.makedirs(folder, exist_ok=True)
+            self._plain_folders.add(folder)
         return folder
 
     def _place_for(self, path: str) -> str:
@@ -106,7 +109,9 @@ class MountedView:
     def _move_in(self, rule: PathRule) -> None:
         """Unlike a mount, moving it lets it be a file, a folder or not there yet, and lets the script replace it."""
         assert rule.source
+        self._plain_folders.clear()
         place = self._place_for(rule.path)
+        self._plain_folders.clear()
         if rule.granted and rule.granted.is_new_entry:
             self._make_mountable(Path(rule.source).parent)  # Its scope may be new too.
         if is_folder(place):

@@ -9,8 +9,10 @@ import contextlib
 import errno
 import hashlib
 import os
+import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from safeinstall.core.stage import commit
@@ -54,6 +56,17 @@ class Workspace:
         self.scratch = scratch  # For sandboxes' own files. Never inside the project.
         self.committed = False
         self._root = root
+        self._removals: list[threading.Thread] = []
+
+    def remove_later(self, folders: Iterable[str]) -> None:
+        """Remove a script's folders while the next script starts."""
+        removal = threading.Thread(target=_try_to_remove, args=[list(folders)], name="removal")
+        removal.start()
+        self._removals.append(removal)
+
+    def wait_for_removals(self) -> None:
+        while self._removals:
+            self._removals.pop().join()
 
     def commit(self, changes: Sequence[Change]) -> None:
         """Make all of `changes` in the real folders, or else raise and make none."""
@@ -75,6 +88,13 @@ class Workspace:
             if status is not None:
                 times[folder] = status
         return times
+
+
+def _try_to_remove(folders: Iterable[str]) -> None:
+    """They hold little as a rule, so starting `rm` would take longer than the work. What stays goes with the stage."""
+    for folder in folders:
+        with contextlib.suppress(RecursionError):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _journal_for(root: str, scratch: str) -> Path:
@@ -167,6 +187,8 @@ def open_workspace(root: str) -> Iterator[Workspace]:
             workspace = Workspace(stage, scratch, root)
             yield workspace
         finally:
+            if workspace is not None:
+                workspace.wait_for_removals()
             # A journal that is still there could not be undone, and needs the stage.
             if not _journal_for(root, scratch).exists():
                 _remove_inner_stages(root)

@@ -180,18 +180,18 @@ def builtin_tracer(module: str) -> Any:
 def become_tracer(prefix: list[str] | None, trace: int, dropper_fds: list[int]) -> NoReturn:
     """Become the tracer, with the trace's pipe as its standard output and the dropper as its command.
 
-    `prefix` starts a tracer that is a program. Without one, it is the built-in tracer.
+    `prefix` starts a tracer that is a program, and has that start this one. Without it, the built-in tracer is used.
     """
     os.dup2(trace, 1)
     if prefix is None:
         builtin_tracer("start").trace(lambda: become_command(*dropper_fds), 1)
     assert prefix
-    dropper = [sys.executable, "-ISB", os.path.join(OWN_FILES, "launch.py")]
+    argv = list(prefix)
     for fd in dropper_fds:
         os.set_inheritable(fd, True)
-        dropper.append(str(fd))
+        argv.append(str(fd))
     # No environment, since our interpreter may need a library path that would mislead the tracer.
-    os.execve(prefix[0], [*prefix, *dropper], {})
+    os.execve(prefix[0], argv, {})
 
 
 def become_command(control: int, job_fd: int, stdout: int, stderr: int) -> NoReturn:

@@ -37,6 +37,8 @@ class OverlayWatch:
 
     def changed(self) -> list[str]:
         changed, _ = self._merge(is_in_use=False)
+        with contextlib.suppress(FileNotFoundError):
+            os.chmod(f"{self.layers.changes}/work/work", 0o700)  # The kernel closes it, which slows its removal.
         return changed
 
     @contextlib.contextmanager

@@ -1,6 +1,6 @@
 'use strict'
-// On two cores npm runs one script at a time, and a traced script spends half of its time waiting for its
-// tracer. So a second may run beside it, as on more cores, unless their order could show in the result.
+// On two cores npm runs one script at a time, and most scripts keep one core busy at best. So a second may run beside
+// it, as on more cores, unless their order could show in the result.
 //
 // On any number of cores, npm hears of a failure only once the scripts beside it have ended. It would remove their
 // files under them, and they would be judged for that.
@@ -8,8 +8,13 @@ const os = require('node:os')
 const { tuneModule } = require('../patch.js')
 
 const LEAST_MEMORY = 4 * 2 ** 30
+const MOST_RUNNING = 2
+const MOST_STARTED = 8 // The rest of these wait, so that one which must wait for another keeps no core idle.
 
-const running = new Set()
+const started = new Set()
+const waitingForCore = []
+let running = 0
+let hasFailed = false
 let isBuilding = false
 let selfContained = null // While scripts may overlap: by folder, the packages whose scripts can write nowhere else.
 
@@ -18,7 +23,7 @@ tuneModule('promise-call-limit/dist/commonjs/index.js', (original) => {
     if (!isBuilding) {
       return original.callLimit(queue, options)
     }
-    const chosen = selfContained ? { ...options, limit: options?.limit ?? 2 } : options
+    const chosen = selfContained ? { ...options, limit: options?.limit ?? MOST_STARTED } : options
     return failingLate(queue, (steps) => original.callLimit(steps, chosen))
   }
   return { callLimit }
@@ -32,6 +37,7 @@ async function failingLate (steps, runAll) {
       return failures.length === 0 ? await step() : undefined
     } catch (error) {
       failures.push(error)
+      hasFailed = true
     }
   }))
   if (failures.length > 0) {
@@ -51,6 +57,7 @@ async function withOverlap (nodes, alone, build) {
     }
   }
   isBuilding = true
+  hasFailed = false
   try {
     return await build()
   } finally {
@@ -66,17 +73,34 @@ async function inTurn (folder, run) {
   }
   const node = selfContained.get(folder)
   const earlier = []
-  for (const other of running) {
+  for (const other of started) {
     if (!areIndependent(node, other.node)) {
       earlier.push(other.done)
     }
   }
-  const script = { node, done: Promise.allSettled(earlier).then(run) }
-  running.add(script)
+  const script = { node, done: Promise.allSettled(earlier).then(() => onFreeCore(run)) }
+  started.add(script)
   try {
     return await script.done
   } finally {
-    running.delete(script)
+    started.delete(script)
+  }
+}
+
+async function onFreeCore (run) {
+  while (running >= MOST_RUNNING) {
+    await new Promise((resolve) => waitingForCore.push(resolve))
+  }
+  running++
+  try {
+    await new Promise(setImmediate) // By then npm has heard how the script before has ended.
+    if (hasFailed) {
+      throw new Error('an earlier script has failed')
+    }
+    return await run()
+  } finally {
+    running--
+    waitingForCore.shift()?.()
   }
 }
 

@@ -3,6 +3,7 @@
 // pool costs more than the call. Here they are made at once. Results and errors still arrive as they would.
 const fs = require('node:fs')
 const { wrap } = require('../patch.js')
+const { withoutStacks } = require('./stacks.js')
 
 const CALLS = [
   'open', 'close', 'write', 'writev', 'stat', 'lstat', 'futimes', 'fchown', 'fchmod', 'chmod', 'mkdir', 'unlink',
@@ -16,7 +17,7 @@ function callAtOnce (name, original, args) {
   }
   let result
   try {
-    result = fs[`${name}Sync`](...args.slice(0, -1))
+    result = withoutStacks(() => fs[`${name}Sync`](...args.slice(0, -1)))
   } catch (error) {
     if (!error.syscall) {
       return original(...args) // The arguments are wrong, which Node reports in its own way.
