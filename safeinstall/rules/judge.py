@@ -80,6 +80,8 @@ class Judge:
     def see(self, events: Iterable[Event]) -> None:
         """Judge the next events of the trace."""
         for event in events:
+            if event.op == "stat" and not self._is_new((event.result, event.path, event.target)):
+                continue  # Half of a compile's events end here.
             process = self._processes.get(event.pid)
             self._handlers[event.op](event, process)
             self._losses.see(event, process.program)

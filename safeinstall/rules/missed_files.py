@@ -34,9 +34,10 @@ class MissedFileWatch:
     def see_missing(self, path: str, program: Program | None) -> None:
         """Take a path that was not found."""
         facts = self._facts
-        if facts.area(path) == "own":
+        area = facts.area(path)
+        if area == "own":
             self._note_if_package(path)
-        elif self._missed.get(path) or len(self._missed) > _MOST_REMEMBERED:
+        elif area in ("system", "modules") or self._missed.get(path) or len(self._missed) > _MOST_REMEMBERED:
             return
         elif self._is_users_name_for_git(path, program):
             self._missed[path] = True
@@ -78,7 +79,7 @@ class MissedFileWatch:
         """Whether it is a path of the checkout's of which `read_rules` may have said nothing."""
         facts = self._facts
         is_beside_project = facts.places.is_beside_project(path)
-        if facts.area(path) == "modules" or path.endswith("/.git"):
+        if path.endswith("/.git"):
             return False
         if path in facts.quiet_reads:
             return is_beside_project or facts.area(path) == "project"

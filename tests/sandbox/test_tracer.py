@@ -10,6 +10,7 @@ import pyseccomp
 import pytest
 
 from safeinstall.core.sandbox.run import SandboxResult
+from safeinstall.core.sandbox.spec import Mount
 from safeinstall.dirs import shipped
 from safeinstall.errors import SandboxError, TraceError, UsageError
 from safeinstall.trace.builtin.inside import calls, kernel
@@ -164,3 +165,10 @@ for number, name in enumerate(["environ", "mem", "maps", "fd/1", "cwd/etc/passwd
         os.chdir("/work")
 """
     assert set(each.run(script, python=True).stdout.split()) == {"own"}
+
+
+def test_what_is_mounted_in_usr_is_looked_at_anew_each_time(bubblewrap):
+    mount = Mount(bubblewrap.work, "/usr/src/app", writable=True)
+    ran = bubblewrap.run("cat /usr/src/app/new; echo made > new; cat /usr/src/app/new", mounts=[mount])
+    assert ran.stdout == "made\n"
+    assert [event.result for event in ran.events if event.path == "/usr/src/app/new"] == ["ENOENT", "ok"]

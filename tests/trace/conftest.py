@@ -20,7 +20,7 @@ def become_command():
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     os.execv(sys.argv[1], sys.argv[1:])
 ctypes.CDLL(None).prctl(38, 1, 0, 0, 0)  # No new privileges.
-trace(become_command, 1)
+trace(become_command, 1, ())
 """
 
 

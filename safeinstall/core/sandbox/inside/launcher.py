@@ -43,6 +43,7 @@ class LauncherJob:
         self.rlimits: dict[str, int] = fields["rlimits"]  # By name, such as RLIMIT_CORE.
         self.filters: tuple[bytes, ...] = fields["filters"]  # BPF programs, in the order to load them.
         self.overlay: dict[str, Any] | None = fields["overlay"]
+        self.not_the_systems: tuple[bytes, ...] = fields["not_the_systems"]  # Where the caller has mounted something.
         self.is_traced: bool = fields["is_traced"]
         self.tests_tracer: bool = fields["tests_tracer"]  # The host does not know yet whether the built-in one works.
         self.tcp_ports: tuple[int, ...] = fields["tcp_ports"]
@@ -81,7 +82,7 @@ def launch() -> None:
         if child == 0:
             dropper_fds = [control.fileno(), job_fd, stdout, stderr]
             if job.is_traced:
-                become_tracer(marshal.loads(go), trace, dropper_fds)
+                become_tracer(job, marshal.loads(go), trace, dropper_fds)
             become_command(*dropper_fds)
         supervise(control.fileno(), child)
     except BaseException as error:  # In the child too, until its exec.
@@ -177,14 +178,14 @@ def builtin_tracer(module: str) -> Any:
     return __import__(f"tracer.{module}", fromlist=[module])
 
 
-def become_tracer(prefix: list[str] | None, trace: int, dropper_fds: list[int]) -> NoReturn:
+def become_tracer(job: LauncherJob, prefix: list[str] | None, trace: int, dropper_fds: list[int]) -> NoReturn:
     """Become the tracer, with the trace's pipe as its standard output and the dropper as its command.
 
     `prefix` starts a tracer that is a program, and has that start this one. Without it, the built-in tracer is used.
     """
     os.dup2(trace, 1)
     if prefix is None:
-        builtin_tracer("start").trace(lambda: become_command(*dropper_fds), 1)
+        builtin_tracer("start").trace(lambda: become_command(*dropper_fds), 1, job.not_the_systems)
     assert prefix
     argv = list(prefix)
     for fd in dropper_fds:

@@ -8,6 +8,8 @@ mounts, uid and groups as the task:
 - Any other lookup is let through, and is recorded with the result of ours.
 
 We hold CAP_SYS_PTRACE, and /proc/self is not the task's. So nothing in or by way of /proc is answered here.
+
+A compiler asks the same of /usr again and again. No script can change that, so there we look once.
 """
 
 from __future__ import annotations
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
 _PLAIN_FAILURES = (-errno.ENOENT, -errno.ENOTDIR)  # Any other may have to do with who asked.
 _FLAGS_OF_A_SEARCH = os.O_DIRECTORY | os.O_NOFOLLOW
+_MOST_REMEMBERED = 20_000
+_LONGEST_REMEMBERED = 256
 
 
 class NeedsTheKernel(Exception):
@@ -34,7 +38,11 @@ class NeedsTheKernel(Exception):
 
 
 class Lookups:
-    def __init__(self, listener: Listener, records: RecordWriter) -> None:
+    """`changeable` are the beginnings of all paths in /usr at which the task may find something new."""
+
+    def __init__(self, listener: Listener, records: RecordWriter, changeable: tuple[bytes, ...]) -> None:
+        self._changeable = changeable
+        self._remembered: dict[tuple[object, ...], tuple[Touch, int]] = {}  # By the call, with the errno.
         self._listener = listener
         self._records = records
         self._proc_device = os.stat("/proc").st_dev
@@ -51,6 +59,33 @@ class Lookups:
             self._listener.let_through(notification)  # It asks about a file that is open already.
             return
 
+        question = (number, flags, None if watched.mode is None else args[watched.mode], name)
+        remembered = self._remembered.get(question)
+        if remembered is None:
+            touch, error = self._look_and_answer(notification, tracee, number, args, name)
+            if self._stays_so(name, touch, error):
+                self._remembered[question] = (touch, error)
+        else:
+            touch, error = remembered
+            if touch.op == b"stat":
+                self._listener.let_through(notification)
+            else:
+                self._listener.refuse(notification, error)
+        self._records.write(touch, tracee.pid, error)
+
+    def _stays_so(self, name: bytes, touch: Touch, error: int) -> bool:
+        """Whether the same call would get the same answer, which is no descriptor, for as long as the script runs."""
+        if name != touch.path or (touch.op != b"stat" and not error):
+            return False
+        is_fixed = (name + b"/").startswith(b"/usr/") and not name.startswith(self._changeable)
+        return is_fixed and len(name) < _LONGEST_REMEMBERED and len(self._remembered) < _MOST_REMEMBERED
+
+    def _look_and_answer(
+        self, notification: int, tracee: Tracee, number: int, args: Sequence[int], name: bytes
+    ) -> tuple[Touch, int]:
+        """Return what is to be recorded of the call, and its errno or 0."""
+        watched = calls.LOOKUPS[number]
+        flags = watched.flags_in(args)
         search = 0 if watched.follows_with(flags) else os.O_NOFOLLOW
         touch = Touch(b"stat")
         if watched.op == b"open":
@@ -68,7 +103,7 @@ class Lookups:
         finally:
             if found >= 0:
                 os.close(found)
-        self._records.write(touch, tracee.pid, error)
+        return touch, error
 
     def _open_for_task(self, notification: int, found: int, flags: int) -> int:
         """End the task's open with the file that we have found, or as our search ended. Return its errno, or 0."""

@@ -45,7 +45,7 @@ def problem() -> str:
 def _run_test(pipe: int) -> None:
     try:
         _signal.alarm(_PATIENCE_SECONDS)
-        if supervise(_make_known_calls, pipe, from_exec=False):
+        if supervise(_make_known_calls, pipe, (), from_exec=False):
             raise OSError("the calls of its self-test gave the wrong results")
         os._exit(0)
     except BaseException as error:

@@ -9,6 +9,7 @@ import sys
 
 from . import filters, kernel
 from .listener import Listener
+from .lookups import Lookups
 from .records import RecordWriter
 from .supervisor import Supervisor
 
@@ -23,9 +24,12 @@ _DESCRIPTOR_SIZE = 4
 _PTRACE_OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
 
 
-def trace(become_command: Callable[[], object], pipe: int) -> NoReturn:
-    """Run `become_command` in a child, and write the records of the program that it starts to the pipe."""
-    status = supervise(become_command, pipe, from_exec=True)
+def trace(become_command: Callable[[], object], pipe: int, changeable: tuple[bytes, ...]) -> NoReturn:
+    """Run `become_command` in a child, and write the records of the program that it starts to the pipe.
+
+    See `Lookups` for `changeable`.
+    """
+    status = supervise(become_command, pipe, changeable, from_exec=True)
     if os.WIFEXITED(status):
         os._exit(os.WEXITSTATUS(status))
     signal = os.WTERMSIG(status)
@@ -36,7 +40,7 @@ def trace(become_command: Callable[[], object], pipe: int) -> NoReturn:
     os._exit(1)
 
 
-def supervise(in_child: Callable[[], object], pipe: int, *, from_exec: bool) -> int:
+def supervise(in_child: Callable[[], object], pipe: int, changeable: tuple[bytes, ...], *, from_exec: bool) -> int:
     """Run a function in a traced child, and return that one's wait status once all that it has started has ended."""
     ours, theirs = _socket.socketpair()
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
@@ -49,7 +53,9 @@ def supervise(in_child: Callable[[], object], pipe: int, *, from_exec: bool) -> 
     kernel.ptrace(kernel.PTRACE_SEIZE, child, _PTRACE_OPTIONS)
     ours.send(b"attached")
     ours.close()
-    return Supervisor(child, listener, RecordWriter(pipe), from_exec=from_exec).run()
+    writer = RecordWriter(pipe)
+    lookups = Lookups(listener, writer, changeable)
+    return Supervisor(child, listener, lookups, writer, from_exec=from_exec).run()
 
 
 def _be_traced(tracer: _socket.socket, then: Callable[[], object]) -> NoReturn:

@@ -41,11 +41,13 @@ class Supervisor:
     With `from_exec`, nothing is recorded before its exec.
     """
 
-    def __init__(self, first: int, listener: Listener, writer: RecordWriter, *, from_exec: bool) -> None:
+    def __init__(
+        self, first: int, listener: Listener, lookups: Lookups, writer: RecordWriter, *, from_exec: bool
+    ) -> None:
         self._first = first
         self._first_status: int | None = None
         self._listener = listener
-        self._lookups = Lookups(listener, writer)
+        self._lookups = lookups
         self._writer = writer
         self._is_recording = not from_exec
         self._tracees: dict[int, Tracee] = {}
