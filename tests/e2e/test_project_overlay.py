@@ -194,3 +194,14 @@ def test_files_of_another_owner_or_group_can_be_changed(world):
 
     assert result.code == 0, result
     assert world.read("src/a.js") + world.read("node_modules/ash/lib/j.js") == "src/a.jsmore\njmore\n"
+
+
+@pytest.mark.parametrize("before", ["true", "rm -r client/node_modules", "touch client/node_modules/birch/touched"])
+def test_a_nested_project_that_is_installed_already_can_be_installed_again(world, before):
+    world.publish("birch", files={"test/key.pem": "-----BEGIN PRIVATE KEY-----\npublished\n"})
+    world.write("client/package.json", {"dependencies": {"birch": "1.0.0"}})
+    world.manifest(scripts={"prepare": "cd client && npm install"})
+    assert world.safeinstall("npm", "install").code == 0
+    world.manifest(scripts={"prepare": f"{before} && cd client && npm ci && cat node_modules/birch/test/key.pem"})
+
+    assert "published" in world.same_as_npm("install").stdout

@@ -206,7 +206,7 @@ class Stage:
             self._add_file(real, status, treatment)
         elif not stat.S_ISDIR(status.st_mode) or not _may_copy(real, treatment):
             self.withheld.add(real)
-        elif not self._try_copy_modules(real):
+        elif not self.try_add_modules(real):
             self.add_folder(real)
             with keeping_times(self.path(real)):
                 for name in os.listdir(real):
@@ -233,14 +233,14 @@ class Stage:
         else:
             self.withheld.add(real)
 
-    def _try_copy_modules(self, real: str) -> bool:
-        """Stage `real` as private copies if it is a node_modules that is not staged yet. Return whether it was."""
-        if not real.endswith("/node_modules"):
+    def try_add_modules(self, real: str, *, empty: bool = False) -> bool:
+        """Stage `real`, as copies or `empty`, if it is a node_modules that is not staged yet. Return whether it was."""
+        if not real.endswith("/node_modules") or not is_folder(real):
             return False
         modules = self.add_modules(real)
         if modules is None:
             return False
-        modules.fill(empty=False, private=True)
+        modules.fill(empty=empty, private=True)
         return True
 
     def _remember(self, real: str) -> None:
@@ -302,15 +302,27 @@ class Stage:
             if self.answers_for(real) or not os.path.lexists(real):
                 return []
             paths = [real]
-            if is_folder(real) and real not in self._modules:
+            if is_folder(real):
                 paths += [entry.path for entry in walk_live(real, lambda entry: not self.answers_for(entry.path))]
             shown = [path for path in paths if path not in self._entries and not os.path.lexists(self.path(path))]
             for path in shown:
-                status = os.lstat(path)
-                real_outline = outline(status) if status.st_ctime_ns <= unedited_until_ns else _MATCHES_NOTHING
-                self._entries[path] = StagedEntry(_MATCHES_NOTHING, real_outline, stat.S_ISDIR(status.st_mode))
+                if not self.answers_for(path):
+                    self.try_add_modules(path, empty=True)  # It finds its own removals.
+            for path in shown:
+                if path not in self._entries and not self.answers_for(path):
+                    self._remember_without_twin(path, unedited_until_ns)
             self._whole.add(real)
             return shown
+
+    def _remember_without_twin(self, real: str, unedited_until_ns: int) -> None:
+        status = os.lstat(real)
+        real_outline = outline(status) if status.st_ctime_ns <= unedited_until_ns else _MATCHES_NOTHING
+        self._entries[real] = StagedEntry(_MATCHES_NOTHING, real_outline, stat.S_ISDIR(status.st_mode))
+
+    def leave_out(self, real: str) -> None:
+        """Answer for one of our own files, which is never staged."""
+        with self._lock:
+            self._whole.add(real)
 
     # Keeping scripts away from the user's inodes.
 

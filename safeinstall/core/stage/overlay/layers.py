@@ -9,6 +9,7 @@ from safeinstall.core.stage.overlay.mask import Mask
 from safeinstall.core.stage.overlay.survey import SourceSurvey
 from safeinstall.core.stage.stage import Stage, Treatment
 from safeinstall.core.tree import file_system_of, is_ours, is_plain_folder
+from safeinstall.dirs import OUR_PREFIX
 
 # A mask hides a file by its one name. Elsewhere a server may also give it out under another, as in other letter case.
 _FILE_SYSTEMS = ("ext4", "ext3", "ext2", "xfs", "btrfs", "f2fs", "tmpfs")
@@ -59,7 +60,9 @@ class ProjectLayers:
             if time.monotonic() >= self._next_look_due:
                 self._look()
             for path in self._survey.take_found():
-                if not self.stage.answers_for(path):
+                if os.path.basename(path).startswith(OUR_PREFIX):
+                    self.stage.leave_out(path)
+                elif not self.stage.answers_for(path):
                     self.stage.add(path, self._treat)
         self.stage.ready_for_overlay(self.project)
 

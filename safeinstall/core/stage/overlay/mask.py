@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Set
 
-from safeinstall.core.tree import is_folder
+from safeinstall.core.tree import is_folder, status_of
 from safeinstall.files import is_within
 
 
@@ -30,7 +30,7 @@ class Mask:
         """Hide each of these that lies in the project, with all below it."""
         for path in sorted(paths - self._seen):
             if path != self._project and is_within(path, self._project) and not self._hides(path):
-                self._put_whiteout(self.layer + path.removeprefix(self._project))
+                self._put_whiteout(path)
                 self._hidden.add(path)
             self._seen.add(path)
 
@@ -39,8 +39,23 @@ class Mask:
             path = path.rpartition("/")[0]
         return bool(path)
 
-    def _put_whiteout(self, place: str) -> None:
-        os.makedirs(os.path.dirname(place), exist_ok=True)
+    def _place_of(self, path: str) -> str:
+        return self.layer + path.removeprefix(self._project)
+
+    def _make_folder(self, path: str) -> None:
+        """Where the stage has no twin of a folder, a script sees the mode of this one."""
+        place = self._place_of(path)
+        if is_folder(place):
+            return
+        self._make_folder(os.path.dirname(path))
+        os.mkdir(place)
+        status = status_of(path)
+        if status:
+            os.chmod(place, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+
+    def _put_whiteout(self, path: str) -> None:
+        self._make_folder(os.path.dirname(path))
+        place = self._place_of(path)
         if is_folder(place):
             # A paused script's overlay may hold on to this folder, so the whiteouts in it must stay.
             os.rename(place, f"{self._folder}/{next(self._numbers)}")

@@ -41,7 +41,7 @@ class UpperMerge:
         if stat.S_ISDIR(status.st_mode) and is_folder(self._stage.locate(real)) and not _is_opaque(upper):
             if self._stage.is_sketched(real):
                 self._stage.complete(real)
-            if not os.path.lexists(twin):
+            if not os.path.lexists(twin) and not self._stage.try_add_modules(real):
                 self._stage.add_folder(real)
                 os.chmod(twin, stat.S_IMODE(os.lstat(real).st_mode))
             self._merge_folder(upper, real)
