@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from safeinstall.trace.events import Event
+
 
 @dataclass
 class FileChanges:
@@ -45,8 +47,8 @@ class ProjectWatch(Protocol):
     def start(self) -> None:
         """Count changes from now on."""
 
-    def note_hard_link(self) -> None:
-        """Hear that the script has tried to give some file a second name."""
+    def see(self, events: list[Event]) -> None:
+        """Hear what the script does, as it does it. Raise if it has reached a file that it was not to be shown."""
 
     def changed(self) -> list[str]:
         """Once the script has ended, return the real paths that it added, changed or removed. The stage has them so."""

@@ -169,6 +169,29 @@ def test_a_secret_that_is_saved_while_npm_works_is_blanked_too(world):
     assert "0 src/.env" in running.wait().stdout
 
 
+@pytest.mark.parametrize(
+    ("saved", "command", "code"),
+    [
+        ("src/.env", "cat src/.env > made.txt", ERROR),
+        ("src/.env", "mv src moved && cat moved/.env > made.txt", ERROR),
+        ("src/.env", "ln src/.env made.txt", ERROR),
+        ("src/.env", "cat src/a.js > made.txt", 0),
+        ("src/new.js", "cat src/new.js > made.txt", 0),
+    ],
+)
+def test_a_script_that_reaches_a_secret_saved_while_it_runs_delivers_nothing(world, saved, command, code):
+    furnish(world, prepare=f": > started; until grep -q go g.js; do sleep 0.05; done; {command}")
+    running = world.start("npm", "install")
+    wait_until(lambda: list(world.path("~/.cache").rglob("started")))
+    world.write(saved, SECRET)
+    world.path("g.js").write_text("go")
+
+    result = running.wait()
+
+    assert (result.code, world.path("made.txt").exists()) == (code, code == 0), result
+    assert ("src/.env was saved while the install ran" in result.stderr) == (code == ERROR)
+
+
 @pytest.mark.parametrize("command", ["echo theirs >> src/a.js", "rm -r src"])
 def test_an_edit_to_a_file_that_a_running_script_changes_is_kept(world, command):
     furnish(world, prepare=f"{command}; : > started; sleep 1")

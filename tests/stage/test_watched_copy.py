@@ -11,6 +11,7 @@ import pytest
 from safeinstall.core import tree
 from safeinstall.core.stage import notices, watched_copy
 from safeinstall.core.stage.watched_copy import WatchedCopy
+from safeinstall.trace.events import Event
 from tests.stage.installs import let_the_clock_tick, write
 
 PLACES = ["a", "b", "a/c", "a/d", "b/e", "a/c/f", "b/e/g"]
@@ -22,7 +23,7 @@ def through_memory(path):
 
 
 def through_a_passing_link(path, watch):
-    watch.note_hard_link()
+    watch.see([Event("link", pid=1)])
     os.link(path, path.with_name("passing"))
     path.with_name("passing").write_text("through the link")
     path.with_name("passing").unlink()
@@ -38,7 +39,7 @@ def change_something(random, top, watch):
         lambda: path.rename(other),
         lambda: path.chmod(0o750),
         lambda: path.symlink_to("nowhere"),
-        lambda: watch.note_hard_link() or os.link(path, other, follow_symlinks=False),
+        lambda: watch.see([Event("link", pid=1)]) or os.link(path, other, follow_symlinks=False),
         lambda: through_memory(path),
         lambda: through_a_passing_link(path, watch),
     ]

@@ -71,8 +71,8 @@ class Sandbox:
         with Gateway(self._plan.hosts, stream.from_gateway) as gateway, ScriptQuestions(answer) as questions:
 
             def from_tracer(events: list[Event]) -> None:
-                if watch and any(event.op == "link" for event in events):
-                    watch.note_hard_link()
+                if watch:
+                    watch.see(events)
                 on_events(_with_host_names(events, gateway) if self._plan.hosts.allow else events)
 
             result = run(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from safeinstall.core.stage.notices import ChangeNotices
 from safeinstall.core.tree import MOST_ENTRIES, MOST_LEVELS, disk_cost, stamp, status_of, too_deep, too_many
+from safeinstall.trace.events import Event
 
 
 class _Seen(NamedTuple):
@@ -45,8 +46,9 @@ class WatchedCopy:
         self._catch_up()
         self._changed = set()
 
-    def note_hard_link(self) -> None:
-        self._needs_walk = True
+    def see(self, events: list[Event]) -> None:
+        if any(event.op == "link" for event in events):
+            self._needs_walk = True  # A change to a file is announced under only one of its names.
 
     def changed(self) -> list[str]:
         self._catch_up()

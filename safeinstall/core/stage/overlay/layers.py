@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from safeinstall.core.stage.overlay.late_secrets import LateSecrets
 from safeinstall.core.stage.overlay.mask import Mask
 from safeinstall.core.stage.overlay.survey import SourceSurvey
 from safeinstall.core.stage.stage import Stage, Treatment
@@ -41,6 +42,7 @@ class ProjectLayers:
         self._treat = treat
         self._survey = SourceSurvey(project, treat, is_plain_source)
         self._mask = Mask(project, f"{stage.folder}/layers")
+        self.late_secrets = LateSecrets(project, self._mask, treat)
         self._surveying = threading.Lock()
         self._next_look_due = 0.0
         self._first_shown_ns: int | None = None

@@ -29,12 +29,12 @@ class Mask:
     def hide(self, paths: Set[str]) -> None:
         """Hide each of these that lies in the project, with all below it."""
         for path in sorted(paths - self._seen):
-            if path != self._project and is_within(path, self._project) and not self._hides(path):
+            if path != self._project and is_within(path, self._project) and not self.hides(path):
                 self._put_whiteout(path)
                 self._hidden.add(path)
             self._seen.add(path)
 
-    def _hides(self, path: str) -> bool:
+    def hides(self, path: str) -> bool:
         while path and path not in self._hidden:
             path = path.rpartition("/")[0]
         return bool(path)

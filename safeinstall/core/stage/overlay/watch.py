@@ -8,6 +8,7 @@ from safeinstall.core.file_changes import Layers
 from safeinstall.core.stage.overlay.layers import ProjectLayers
 from safeinstall.core.stage.overlay.upper import UpperMerge
 from safeinstall.core.tree import Snapshot, set_times, snapshot
+from safeinstall.trace.events import Event
 
 
 class OverlayWatch:
@@ -32,8 +33,8 @@ class OverlayWatch:
     def start(self) -> None:
         self._since_pause = snapshot(self._upper)
 
-    def note_hard_link(self) -> None:
-        """Do nothing: every name of a file that the script can write is in the upper layer."""
+    def see(self, events: list[Event]) -> None:
+        self._project_layers.late_secrets.refuse_any(events)
 
     def changed(self) -> list[str]:
         changed, _ = self._merge(is_in_use=False)
