@@ -70,3 +70,27 @@ def test_a_dependency_answers_for_its_own_import_and_its_exception_covers_its_de
     world.policy({"packages": {"zealous": {"trust": ["imports"]}}})
     result = world.safeinstall("--probe-imports", "npm", "install", "above")
     assert (result.code, result.findings) == (0, []), result
+
+
+@pytest.mark.bubblewrap
+def test_a_cached_probe_is_judged_again_and_runs_again_when_what_it_loads_has_changed(world):
+    world.publish("below", **CALLS_HOME)
+    world.publish("above", manifest={"dependencies": {"below": "*"}}, files={"index.js": "require('below')"})
+    world.manifest({"above": "1.0.0"})
+    world.policy({"packages": {"below": {"trust": ["imports"]}}})
+
+    def cached(*args):
+        result = world.safeinstall("--probe-imports", "npm", *args)
+        assert result.code == 0, result
+        return {script["package"]: script["cached"] for script in result.scripts}
+
+    assert cached("install") == {"above": False, "below": False}
+    assert cached("ci") == {"above": True, "below": True}
+
+    world.policy({})
+    untrusted = world.safeinstall("--probe-imports", "npm", "ci")
+    assert (untrusted.code, accused(untrusted)) == (75, {"below"}), untrusted
+
+    world.publish("below", "1.0.1", files={"index.js": "module.exports = 1"})
+    assert cached("update") == {"below": False}
+    assert cached("ci") == {"above": False, "below": True}

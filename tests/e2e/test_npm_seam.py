@@ -297,6 +297,7 @@ def test_an_install_that_ends_before_its_script_does_is_not_committed(world, npm
     ])"""
     npm.edit("lib/commands/install.js", "require('@npmcli/run-script')", impatient)
     world.manifest(scripts={"postprepare": "touch started; sleep 600"})
+    world.env["SAFEINSTALL_TRACER"] = "strace"  # With no overlay, npm sees the script's file while that runs.
     assert_refused(world, ("npm", "install"), "while a script was still running")
     world.manifest(scripts={"postprepare": "touch ended"})
     assert world.safeinstall("npm", "install").code == 0

@@ -134,6 +134,13 @@ def test_a_folder_can_be_renamed(world, rename):
     assert [event["result"] for event in result.events("app") if event["op"] == "rename"] == ["ok"]
 
 
+def test_a_move_to_another_mount_is_left_to_the_program(world):
+    furnish(world, prepare="mv src g.js /tmp/. && cd lib && mv /tmp/src /tmp/g.js .")
+    assert world.safeinstall("npm", "install").code == 0
+    assert [world.read(path) for path in ("lib/src/a.js", "lib/g.js")] == ["src/a.js", "g.js"]
+    assert not world.path("src").exists()
+
+
 @pytest.mark.parametrize("ordinary", [False, True])
 def test_no_secret_shows_through_and_neither_does_a_layer(world, ordinary):
     if ordinary:

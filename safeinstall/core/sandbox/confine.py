@@ -67,6 +67,9 @@ class Sandbox:
         watch = self._watch
         if watch:
             spec = replace(spec, layers=watch.layers, known_sizes={Path(watch.growing_folder): watch.known_size})
+        if spec.layers:
+            # An overlay is a device of its own, and git would not look above it for the repository.
+            spec = replace(spec, env={**spec.env, "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"})
         stream = _EventStream(on_events)
         with Gateway(self._plan.hosts, stream.from_gateway) as gateway, ScriptQuestions(answer) as questions:
 

@@ -47,7 +47,7 @@ def outline_at(path: str) -> int | None:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class StageComparison:
     """One look at a stage, once every sandbox has ended. All is by real path."""
 
     stage_folder: str

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from safeinstall.core.stage.changes import Change, Comparison, StagedEntry, outline, outline_at
+from safeinstall.core.stage.changes import Change, StageComparison, StagedEntry, outline, outline_at
 from safeinstall.core.stage.modules import Modules
 from safeinstall.core.tree import (
     check_size,
@@ -375,7 +375,9 @@ class Stage:
 
     def changes(self) -> list[Change]:
         """Return what was added, changed or removed at or below the roots. Call it once every sandbox has ended."""
-        comparison = Comparison(self.folder, self._roots, self._entries, self._modules, self.path, self._destination)
+        comparison = StageComparison(
+            self.folder, self._roots, self._entries, self._modules, self.path, self._destination
+        )
         return comparison.changes()
 
 

@@ -21,7 +21,7 @@ def rename_again(old: bytes, new: bytes, flags: int) -> int:
     old_parent, old_name = _open_parent(old)
     new_parent, new_name = _open_parent(new)
     try:
-        if min(old_parent, new_parent) < 0 or _mount_of(old_parent) != _mount_of(new_parent):
+        if min(old_parent, new_parent) < 0 or not _is_overlays_refusal(old, new):
             return -errno.EXDEV
         _make_movable(old_parent, old_name)
         if flags & kernel.RENAME_EXCHANGE:
@@ -38,9 +38,29 @@ def _open_parent(path: bytes) -> tuple[int, bytes]:
     return kernel.find_file(kernel.AT_FDCWD, parent, os.O_DIRECTORY, kernel.RESOLVE_NO_SYMLINKS), name
 
 
-def _mount_of(descriptor: int) -> list[bytes]:
-    with open(b"/proc/self/fdinfo/%d" % descriptor, "rb") as info:
-        return [line for line in info if line.startswith(b"mnt_id")]
+def _is_overlays_refusal(old: bytes, new: bytes) -> bool:
+    """Whether all of a rename lies in one writable overlay. A name such as `.` can be a mount point."""
+    mounts = {_mount_of(path) for path in (old, new, os.path.dirname(old), os.path.dirname(new))} - {None}
+    if len(mounts) != 1:
+        return False
+    with open("/proc/self/mountinfo", "rb") as lines:
+        for line in lines:
+            fields = line.split()
+            if fields[0] in mounts:
+                return fields[5].startswith(b"rw") and b" - overlay " in line
+    return False
+
+
+def _mount_of(path: bytes) -> bytes | None:
+    """Return the number of the mount that a path is on, or None if there is no such path."""
+    descriptor = kernel.find_file(kernel.AT_FDCWD, path, os.O_NOFOLLOW, kernel.RESOLVE_NO_SYMLINKS)
+    if descriptor < 0:
+        return None
+    try:
+        with open(b"/proc/self/fdinfo/%d" % descriptor, "rb") as info:
+            return info.read().partition(b"mnt_id:")[2].split()[0]
+    finally:
+        os.close(descriptor)
 
 
 def _make_movable(parent: int, name: bytes) -> None:
