@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, find, given, settings
@@ -11,7 +12,9 @@ from safeinstall.core.access.survey import Survey
 from safeinstall.core.protected import ProtectedPaths
 from safeinstall.core.stage.staging import Staging
 from safeinstall.errors import ManagerError, PolicyError, SafeinstallError
-from safeinstall.policy.model import Grants
+from safeinstall.policy.load import load_policy
+from safeinstall.policy.model import Deny, Grants
+from safeinstall.policy.places import Places
 from tests.core.linked_trees import MANIFESTS, ORDINARY, PROTECTED, SECRET, linked_tree
 
 FILES = (*PROTECTED, *ORDINARY, ".git/config", "../other/.git/config")
@@ -62,6 +65,27 @@ def _by_own_name_alone(self, path):
 @given(checkouts)
 def test_no_plan_exposes_a_protected_file(choices):
     assert exposed(choices) == []
+
+
+@pytest.mark.parametrize("project", ["app", "."], ids=["below the home", "the home itself"])
+def test_the_short_cut_for_sources_passes_nothing_that_is_protected(tmp_path, project):
+    folder = tmp_path / project
+    policy = replace(load_policy(None), deny=Deny(read=("denied.js", "*.gen.ts")))
+    links = {f"{folder}/.env": f"{folder}/linked.js"}
+    protected = ProtectedPaths(
+        Places(str(folder), str(tmp_path)),
+        policy,
+        chosen=[str(folder)],
+        local_grants={},
+        links=links,
+        with_tokens=frozenset({f"{folder}/tokens.js"}),
+    )
+    names = ["plain.js", "denied.js", "a.gen.ts", "linked.js", "tokens.js", ".env.js", ".safeinstall-a.js", "id_rsa"]
+
+    passed = [name for name in names if protected.is_plain_source(f"{folder}/{name}", name)]
+
+    assert passed == ["plain.js"]
+    assert protected.protection_of(f"{folder}/plain.js") is None
 
 
 def test_the_generated_trees_do_expose_one_without_the_guard(remove_guard):

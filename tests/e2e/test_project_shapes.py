@@ -266,12 +266,18 @@ def test_under_strict_the_user_can_name_a_folder_outside(world):
     assert world.safeinstall("--profile", "strict", "npm", "install", "../home/other").code == 0
 
 
+def wait_for(path):
+    return f"for i in $(seq 100); do test -e {path} && exit; sleep 0.1; done; false"
+
+
+def install_on_two_cores(world):
+    two_cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    return world.run("taskset", "-c", two_cores, SAFEINSTALL, "npm", "install")
+
+
 @local
 @every_npm
 def test_on_two_cores_scripts_overlap_only_where_their_order_cannot_show(world):
-    def wait_for(path):
-        return f"for i in $(seq 100); do test -e {path} && exit; sleep 0.1; done; false"
-
     world.publish("a-first", scripts={"install": f"touch begun; {wait_for('../b-stranger/begun')}"})
     world.publish("b-stranger", scripts={"install": f"touch begun; {wait_for('../a-first/begun')}"})
     world.publish("c-slow", scripts={"postinstall": "sleep 1; touch built"})
@@ -279,11 +285,33 @@ def test_on_two_cores_scripts_overlap_only_where_their_order_cannot_show(world):
     needs = {"dependencies": {"between": "1"}}
     world.publish("d-user", scripts={"postinstall": "cp ../c-slow/built ."}, manifest=needs)
     world.manifest(dict.fromkeys(["a-first", "b-stranger", "d-user"], "1"))
-    two_cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
 
-    result = world.run("taskset", "-c", two_cores, SAFEINSTALL, "npm", "install")
+    result = install_on_two_cores(world)
 
     assert (result.code, len(result.scripts)) == (0, 4), result
+
+
+@local
+def test_a_script_that_waits_for_its_dependency_keeps_no_core_idle(world):
+    world.publish("a-base", scripts={"install": wait_for("../c-free/begun")})
+    world.publish("b-user", scripts={"install": "true"}, manifest={"dependencies": {"a-base": "1"}})
+    world.publish("c-free", scripts={"install": "touch begun"})
+    world.manifest(dict.fromkeys(["a-base", "b-user", "c-free"], "1"))
+
+    result = install_on_two_cores(world)
+
+    assert (result.code, len(result.scripts)) == (0, 3), result
+
+
+@local
+def test_a_waiting_script_does_not_start_after_a_failure(world):
+    world.publish("a-base", scripts={"install": "exit 3"})
+    world.publish("b-user", scripts={"install": "true"}, manifest={"dependencies": {"a-base": "1"}})
+    world.manifest(dict.fromkeys(["a-base", "b-user"], "1"))
+
+    result = install_on_two_cores(world)
+
+    assert (result.code, [script["package"] for script in result.scripts]) == (3, ["a-base"]), result
 
 
 @local

@@ -1,5 +1,6 @@
 """The `npm` and `npx` shims, and `safeinstall doctor`."""
 
+import re
 import json
 import os
 import pty
@@ -158,6 +159,15 @@ def test_doctor_proves_the_gate_and_finds_a_shadowed_shim(world):
     assert shadowed.code == 69
     assert f"is shadowed by {world.toolchain.npm}" in shadowed.stdout
     assert f"export PATH={world.path('~/shims')}:" in shadowed.stdout
+
+
+@pytest.mark.bubblewrap
+@pytest.mark.parametrize(("wish", "tracer"), [("auto", "builtin"), ("strace", "strace")])
+def test_doctor_and_the_report_name_the_tracer(world, wish, tracer):
+    world.env["SAFEINSTALL_TRACER"] = wish
+    world.manifest(scripts={"prepare": "true"})
+    assert re.search(rf"tracer +{tracer}", world.safeinstall("doctor").stdout)
+    assert world.safeinstall("npm", "install").report["tracer"] == tracer
 
 
 def test_doctor_says_what_to_do_without_npm(world):
