@@ -68,6 +68,6 @@ def incomplete(problem: str) -> TraceError:
 def hidden_call() -> TraceError:
     """Return the error for a call whose arguments the kernel could read, and the tracer could not."""
     return TraceError(
-        "A process hid its memory from the tracer, so the script cannot be judged.",
+        "The tracer could not read what a call named, so the script cannot be judged.",
         "Skip the script with `safeinstall allow PACKAGE --skip`.",
     )

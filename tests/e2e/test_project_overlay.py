@@ -212,6 +212,20 @@ def test_an_edit_to_a_file_that_a_running_script_changes_is_kept(world, command)
     assert "changed while the install ran" in result.stderr
 
 
+def test_a_folder_that_is_swapped_under_a_running_script_is_kept(world):
+    furnish(world, prepare="echo theirs >> src/a.js; : > started; until grep -q go g.js; do sleep 0.05; done")
+    world.write("other/a.js", "mine")
+    running = world.start("npm", "install")
+    wait_until(lambda: list(world.path("~/.cache").rglob("started")))
+    world.path("src").rename(world.path("old"))
+    world.path("other").rename(world.path("src"))
+    world.path("g.js").write_text("go")
+
+    result = running.wait()
+
+    assert (result.code, world.read("src/a.js")) == (ERROR, "mine"), result
+
+
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
 def test_files_of_another_owner_or_group_can_be_changed(world):
     change = "echo more >> src/a.js && rm lib/d.js && mv g.js h.js && echo more >> node_modules/ash/lib/j.js"

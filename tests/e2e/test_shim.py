@@ -1,9 +1,9 @@
 """The `npm` and `npx` shims, and `safeinstall doctor`."""
 
-import re
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import sys

@@ -312,9 +312,43 @@ int main(void) {
     try:
         events = traced(compiled(tmp_path, source, "-DPROTECTION=PROT_WRITE"))
     except TraceError as error:
-        assert "hid its memory" in error.cause
+        assert "could not read" in error.cause
     else:
         assert any(event.path.endswith("/hidden") for event in events)
+
+
+def test_a_link_that_lies_deeper_than_a_path_can_spell_is_followed(traced, work):
+    script = """
+import os
+half = "/".join(["n" * 250] * 10)
+os.makedirs(half); os.symlink(half, "half")
+os.makedirs(f"half/{half}"); os.symlink(os.getcwd(), f"half/{half}/top")
+open("file", "w").close()
+os.unlink(f"half/{half}/top/file")
+"""
+    try:
+        found = inside(traced(*PYTHON, script), work)
+    finally:
+        subprocess.run(["rm", "-r", work / ("n" * 250)], check=True)
+    assert ("delete", "ok", "file", "") in found
+
+
+@pytest.mark.parametrize("tracer", ["builtin"], indirect=True)
+def test_a_change_whose_name_is_filled_in_late_is_recorded_or_is_an_error(traced, work, tmp_path):
+    source = """
+char name[] = "d";
+void *flip(void *unused) { for (;;) { *(volatile char *)name ^= 'd'; } }
+int main(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, flip, NULL);
+    for (int made = 0; made < 20;) { if (mkdir(name, 0700) == 0) { made++; rmdir("d"); } }
+}"""
+    try:
+        found = inside(traced(compiled(tmp_path, source)), work)
+    except TraceError as error:
+        assert "could not read" in error.cause
+    else:
+        assert found.count(("mkdir", "ok", "d", "")) == 20
 
 
 def test_an_open_keeps_its_flags_and_its_limits(traced, work):

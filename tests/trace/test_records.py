@@ -83,7 +83,7 @@ def test_a_damaged_trace_is_refused_or_gives_absolute_paths():
 @pytest.mark.parametrize(
     ("story", "cause"),
     [
-        ([*STORY[:2], (Touch(records.UNREADABLE), 6, 0)], "hid its memory"),
+        ([*STORY[:2], (Touch(records.UNREADABLE), 6, 0)], "could not read"),
         ([*STORY, STORY[3]], "out of place"),
         ([STORY[0], (Touch(b"read", b"relative"), 5, 0)], "makes no sense"),
     ],

@@ -40,7 +40,7 @@ class ProjectForScripts:
     def bring_in(self) -> None:
         """Stage all of the project, or else just what an overlay must not show as it is."""
         if self._layers and self.is_overlaid:
-            self._layers.add_exceptions()
+            self._layers.stage_what_must_not_show()
             return
         self._stage.complete()
         if not self._stage.answers_for(self._project):

@@ -16,7 +16,8 @@ MAX_RECORD = 32 << 20  # The longest list of arguments that is recorded fits.
 
 _FILE_OPS = frozenset({"stat", "read", "list", "write", "create", "mkdir", "delete", "symlink", "link", "rename"})
 _DEFAULTS_AFTER_TARGET = Event("stat", 0)[Event._fields.index("target") + 1 :]
-_RESULTS = {str(number): name for number, name in errno.errorcode.items()}
+_LAST_ERRNO = 531  # From 512 they are the kernel's own, which a network file system can let slip.
+_RESULTS = {str(number): errno.errorcode.get(number, f"E{number}") for number in range(_LAST_ERRNO + 1)}
 _RESULTS.update({"0": "ok", str(errno.EOPNOTSUPP): "EOPNOTSUPP"})
 # Where the host lies in each family's address.
 _HOSTS = {socket.AF_INET: slice(4, 8), socket.AF_INET6: slice(8, 24)}

@@ -43,7 +43,7 @@ class LauncherJob:
         self.rlimits: dict[str, int] = fields["rlimits"]  # By name, such as RLIMIT_CORE.
         self.filters: tuple[bytes, ...] = fields["filters"]  # BPF programs, in the order to load them.
         self.overlay: dict[str, Any] | None = fields["overlay"]
-        self.not_the_systems: tuple[bytes, ...] = fields["not_the_systems"]  # Where the caller has mounted something.
+        self.mount_targets: tuple[bytes, ...] = fields["mount_targets"]  # Where the caller has mounted something.
         self.is_traced: bool = fields["is_traced"]
         self.tests_tracer: bool = fields["tests_tracer"]  # The host does not know yet whether the built-in one works.
         self.tcp_ports: tuple[int, ...] = fields["tcp_ports"]
@@ -185,7 +185,7 @@ def become_tracer(job: LauncherJob, prefix: list[str] | None, trace: int, droppe
     """
     os.dup2(trace, 1)
     if prefix is None:
-        builtin_tracer("start").trace(lambda: become_command(*dropper_fds), 1, job.not_the_systems)
+        builtin_tracer("start").trace(lambda: become_command(*dropper_fds), 1, job.mount_targets)
     assert prefix
     argv = list(prefix)
     for fd in dropper_fds:

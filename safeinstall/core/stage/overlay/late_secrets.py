@@ -11,6 +11,7 @@ from safeinstall.files import is_within
 from safeinstall.trace.events import Event
 
 _REACH_CONTENT = frozenset({"read", "write", "create", "exec", "rename", "link"})
+_MAY_HAVE_WORKED = ("ok", "EINTR")  # The second is also the result of a call whose process was killed in it.
 
 
 class LateSecrets:
@@ -25,7 +26,7 @@ class LateSecrets:
         """Raise if the script has reached one."""
         reached: set[str] = set()
         for event in events:
-            if event.op in _REACH_CONTENT and event.result == "ok":
+            if event.op in _REACH_CONTENT and event.result in _MAY_HAVE_WORKED:
                 reached.update(self._sources_reached_by(event))
         for path in reached:
             if os.path.isfile(path) and not os.path.islink(path) and self._treat(path) != "copy":

@@ -56,7 +56,7 @@ class ProjectLayers:
         with self._surveying:
             self._survey.look()
 
-    def add_exceptions(self) -> None:
+    def stage_what_must_not_show(self) -> None:
         """Before a script is planned, stage all that must not show through, as a copy of the project would have it."""
         with self._surveying:
             if time.monotonic() >= self._next_look_due:
@@ -86,4 +86,5 @@ class ProjectLayers:
     def take_over(self, real: str) -> list[str]:
         """Have the stage answer for a path that a script has changed. See `Stage.take_over`."""
         assert self._first_shown_ns is not None
-        return self.stage.take_over(real, unedited_until_ns=self._first_shown_ns)
+        unedited_until_ns = 0 if self._survey.is_in_swapped_folder(real) else self._first_shown_ns
+        return self.stage.take_over(real, unedited_until_ns=unedited_until_ns)

@@ -24,6 +24,7 @@ class SourceSurvey:
     is_plain_source: Callable[[str, str], bool]
     newest_change_ns: int = 0  # Of all that the first look met.
     _change_times: dict[str, int] = field(default_factory=dict)  # Of each folder, from before it was listed.
+    _inodes: dict[str, int] = field(default_factory=dict)  # Of each folder, as it was first met.
     _found: list[str] = field(default_factory=list)
     _count: int = 0
 
@@ -46,6 +47,17 @@ class SourceSurvey:
         self._found = []
         return found
 
+    def is_in_swapped_folder(self, path: str) -> bool:
+        """Whether another folder has come to lie above `path`. Its files then have change times that say nothing."""
+        while path != self.project:
+            path = os.path.dirname(path)
+            if "/node_modules/" in path.removeprefix(self.project):
+                continue  # We do not look in there.
+            status = status_of(path)
+            if status is None or status.st_ino != self._inodes.get(path):
+                return True
+        return False
+
     def _survey(self, pending: list[str]) -> int:
         """Look at these folders and at each new one below them. Return the newest change time among their entries."""
         newest = 0
@@ -54,7 +66,9 @@ class SourceSurvey:
             if folder.count("/") - self.project.count("/") > MOST_LEVELS:
                 raise too_deep(folder)
             try:
-                self._change_times[folder] = os.lstat(folder).st_ctime_ns
+                status = os.lstat(folder)
+                self._change_times[folder] = status.st_ctime_ns
+                self._inodes.setdefault(folder, status.st_ino)
                 descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             except (FileNotFoundError, NotADirectoryError):
                 continue  # Some tool has just deleted it.

@@ -22,7 +22,10 @@ class UpperMerge:
         self._layers = layers
         self._stage = layers.stage
         self._is_in_use = is_in_use
-        self._merge_folder(upper, layers.project)
+        self._upper = upper
+
+    def run(self) -> None:
+        self._merge_folder(self._upper, self._layers.project)
 
     def _merge_folder(self, upper: str, real: str) -> None:
         """Merge a folder that the script only found, and changed something in."""

@@ -14,18 +14,18 @@ from safeinstall.trace.events import Event
 class OverlayWatch:
     """A ProjectWatch. `folder` is new, and beside the stage, so that files can be moved from one to the other."""
 
-    def __init__(self, layers: ProjectLayers, folder: str) -> None:
-        self.project = layers.project
-        self.layers = Layers(layers.project, layers.lower, changes=folder)
+    def __init__(self, project_layers: ProjectLayers, folder: str) -> None:
+        self.project = project_layers.project
+        self.layers = Layers(self.project, project_layers.lower, changes=folder)
         self.growing_folder = self._upper = f"{folder}/upper"
-        self._project_layers = layers
+        self._project_layers = project_layers
         self._since_pause: Snapshot = {}  # What the upper layer held when the script last went on.
         os.makedirs(self._upper)
         os.mkdir(f"{folder}/work")
-        status = os.lstat(layers.lower[0])
+        status = os.lstat(project_layers.lower[0])
         os.chmod(self._upper, status.st_mode)
         set_times(self._upper, status)
-        layers.update_mask()
+        project_layers.update_mask()
 
     def known_size(self) -> None:
         return None
@@ -62,4 +62,5 @@ class OverlayWatch:
             elif now[name] == stamp:
                 earlier.add(f"{self.project}/{name}")
         merge = UpperMerge(self._project_layers, self._upper, is_in_use=is_in_use)
+        merge.run()
         return sorted((merge.changed - earlier) | vanished), merge.placed

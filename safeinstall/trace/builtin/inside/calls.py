@@ -87,6 +87,7 @@ class EnteredCall:
         self.flags = watched.flags_in(args)
         self.touches: list[Touch] = []
         self.is_unreadable = False
+        self.must_fail = False  # It names nothing. If it works, another thread has filled the name in since.
         self.on_success: Callable[[int], None] | None = None  # Completes `touches`, given what the call returned.
         try:
             watched.read(self)
@@ -95,7 +96,7 @@ class EnteredCall:
 
     @property
     def needs_result(self) -> bool:
-        return bool(self.touches or self.is_unreadable or self.on_success)
+        return bool(self.touches or self.is_unreadable or self.must_fail or self.on_success)
 
     def asked_path(self, file: FileArgument, *, needs_name: bool = False) -> bytes | None:
         """Return the absolute path that the arguments spell, links and all, or None if they name nothing."""
@@ -108,6 +109,7 @@ class EnteredCall:
         if name:
             return names.joined(self.tracee.path_of(descriptor), name)
         if needs_name or (descriptor == AT_FDCWD and not self.flags & _AT_EMPTY_PATH):
+            self.must_fail = self.watched.op not in (b"stat", b"open")
             return None
         return self.tracee.path_of(descriptor)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .tracee import Tracee, path_behind
+from .tracee import PATH_MAX, Tracee, path_behind
 
 _MOST_LINKS = 40  # The kernel gives ELOOP after as many.
 
@@ -81,7 +81,7 @@ def _link_at(path: bytes, tracee: Tracee) -> bytes | None:
     try:
         process, _ = _split_process(path)
         if process is None:
-            return os.readlink(path)
+            return _read_link(path)
         if path.endswith(b"/root"):
             return b"/"
         if process not in tracee.peers:
@@ -89,6 +89,20 @@ def _link_at(path: bytes, tracee: Tracee) -> bytes | None:
         return path_behind(path)
     except OSError:
         return None
+
+
+def _read_link(path: bytes, folder: int | None = None) -> bytes:
+    """Read a link, however long its path. Other links can lead further than one call can spell."""
+    if len(path) < PATH_MAX:
+        return os.readlink(path, dir_fd=folder)
+    cut = path.rfind(b"/", 0, PATH_MAX)
+    if cut <= 0:
+        raise FileNotFoundError  # No name is as long as that.
+    nearer = os.open(path[:cut], os.O_PATH | os.O_DIRECTORY, dir_fd=folder)
+    try:
+        return _read_link(path[cut + 1 :], nearer)
+    finally:
+        os.close(nearer)
 
 
 def respell_proc(path: bytes, tracee: Tracee) -> bytes:

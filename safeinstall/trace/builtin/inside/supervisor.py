@@ -235,7 +235,7 @@ class Supervisor:
                 call.on_success(result)
             except UnreadableArgument:
                 call.is_unreadable |= not call.touches
-        if call.is_unreadable and error not in _NEVER_LOOKED:
+        if (call.is_unreadable and error not in _NEVER_LOOKED) or (call.must_fail and not error):
             self._writer.write(Touch(records.UNREADABLE), call.tracee.pid)
         for touch in call.touches:
             self._writer.write(touch, call.tracee.pid, error)
