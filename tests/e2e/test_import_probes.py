@@ -94,3 +94,25 @@ def test_a_cached_probe_is_judged_again_and_runs_again_when_what_it_loads_has_ch
     world.publish("below", "1.0.1", files={"index.js": "module.exports = 1"})
     assert cached("update") == {"below": False}
     assert cached("ci") == {"above": False, "below": True}
+
+
+@pytest.mark.bubblewrap
+def test_a_new_dependency_leaves_the_probes_of_the_others_cached(world):
+    world.publish("plain", files={"index.js": "exports.one = 1"})
+    world.publish("modern", manifest={"type": "module", "exports": "./index.js"}, files={"index.js": "export {}"})
+    world.publish("added", files={"index.js": ""})
+    assert world.safeinstall("--probe-imports", "npm", "install", "plain", "modern").code == 0
+    assert world.safeinstall("npm", "install", "added").code == 0
+
+    result = world.safeinstall("--probe-imports", "npm", "ci")
+
+    cached = {script["package"]: script["cached"] for script in result.scripts}
+    assert cached == {"plain": True, "modern": True, "added": False}
+
+
+@pytest.mark.bubblewrap
+def test_a_dependency_with_the_name_of_the_project_is_the_one_that_is_probed(world):
+    world.publish("app", **CALLS_HOME)
+    world.manifest({"app": "1.0.0"}, exports="./own.js")
+    result = world.safeinstall("--probe-imports", "npm", "install")
+    assert (result.code, accused(result)) == (75, {"app"}), result

@@ -134,6 +134,13 @@ def test_a_folder_can_be_renamed(world, rename):
     assert [event["result"] for event in result.events("app") if event["op"] == "rename"] == ["ok"]
 
 
+@pytest.mark.parametrize("copy", ["cp g.js copy", "cat g.js > copy", "node -e \"fs.copyFileSync('g.js', 'copy')\""])
+def test_a_file_that_has_grown_through_a_new_hard_link_is_copied_whole(world, copy):
+    furnish(world, prepare=f"ln g.js twin && echo ' and more' >> twin && timeout 20 {copy}")
+    assert world.safeinstall("npm", "install").code == 0
+    assert world.read("copy") == "g.js and more\n"
+
+
 def test_a_move_to_another_mount_is_left_to_the_program(world):
     furnish(world, prepare="mv src g.js /tmp/. && cd lib && mv /tmp/src /tmp/g.js .")
     assert world.safeinstall("npm", "install").code == 0

@@ -7,7 +7,9 @@ const path = require('node:path')
 const PATIENCE_MS = 1500 // How long the package may keep the process alive once it has loaded.
 
 const [name, dependent, entries] = process.argv.splice(2)
-const importer = path.join(dependent, 'index.js')
+// From here Node does not read the dependent's package.json. If it did, it could take the dependent for the package,
+// and every edit of that file would outdate the cached probes.
+const importer = path.join(dependent, 'node_modules/index.js')
 
 // Tells whether the package loaded.
 function tryRequire () {
@@ -21,7 +23,7 @@ function tryRequire () {
 
 async function tryImport () {
   try {
-    // `import()` searches from the file that calls it, so it is compiled as if it stood in the dependent.
+    // `import()` searches from the file that calls it, so it is compiled as if it were the importer.
     await new Module(importer)._compile(`return import(${JSON.stringify(name)})`, importer)
   } catch {
     // Failing to load is no finding.
