@@ -87,10 +87,11 @@ def test_a_full_disk_leaves_a_global_prefix_as_it_was(world):
     assert (result.code, result.report["committed"], "space" in result.stderr) == (69, False, True), result
 
 
-def test_a_full_cache_is_an_error_with_a_remedy(world):
+@pytest.mark.parametrize("save_as", ["--save-prod", "--save-optional"])
+def test_a_full_cache_is_an_error_with_a_remedy(world, save_as):
     world.publish("large", files={"data": random.Random(0).randbytes(600_000)})
     world.path("~/.cache").mkdir()
-    result, before, after = with_mounts(world, on_tmpfs("~/.cache", "400k"), "npm", "install", "large")
+    result, before, after = with_mounts(world, on_tmpfs("~/.cache", "400k"), "npm", "install", "large", save_as)
     assert result.code == 69, result
     assert any(f"The disk at {world.home}/.cache is full" in finding["message"] for finding in result.findings)
     assert after == before

@@ -73,7 +73,7 @@ class Broker:
                 cause = f"npm tried to start {message.program}, which is no lifecycle script."
                 raise ManagerError(cause, "Please report this.")
             case messages.Unwritten():
-                cause = f"npm could not unpack a package ({message.reason})."
+                cause = f"npm could not write a file ({message.reason})."
                 raise StorageError(cause, "Free some disk space, then run the command again.")
             case _:
                 assert_never(message)

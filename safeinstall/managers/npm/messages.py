@@ -115,7 +115,7 @@ class StraySpawn(NamedTuple):
 
 
 class Unwritten(NamedTuple):
-    """npm could not write a package's file, and would have gone on to report success."""
+    """npm could not write a file, and might have gone on to report success."""
 
     reason: str
 

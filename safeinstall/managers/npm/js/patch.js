@@ -36,6 +36,12 @@ function wrap (owner, name, wrapper) {
   owner[name] = function (...args) {
     return wrapper.call(this, original.bind(this), ...args)
   }
+  // `util.promisify` learns from this how to name a call's results.
+  for (const symbol of Object.getOwnPropertySymbols(original)) {
+    if (symbol.description === 'customPromisifyArgs') {
+      Object.defineProperty(owner[name], symbol, { value: original[symbol] })
+    }
+  }
 }
 
 function expectFunction (value, name) {

@@ -32,10 +32,5 @@ function callAtOnce (name, original, args) {
 }
 
 for (const name of CALLS) {
-  const pooled = fs[name]
   wrap(fs, name, (original, ...args) => callAtOnce(name, original, args))
-  // `util.promisify` learns from these how to name a call's results.
-  for (const symbol of Object.getOwnPropertySymbols(pooled)) {
-    Object.defineProperty(fs[name], symbol, Object.getOwnPropertyDescriptor(pooled, symbol))
-  }
 }

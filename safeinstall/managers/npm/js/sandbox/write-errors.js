@@ -1,8 +1,11 @@
 'use strict'
-// Fails the install when npm cannot write a package's file. npm itself only warns, and goes on to report success.
+// Fails the install when npm cannot write a file. npm itself may only warn, or leave out an optional package, and go
+// on to report success.
+const fs = require('node:fs')
+const { wrap } = require('../patch.js')
 const { reportFailure } = require('./broker.js')
 
-// The warning carries the error's code only as the first word of its message.
+// A warning carries the error's code only as the first word of its message.
 const STORAGE_ERROR = /^(ENOSPC|EDQUOT|EIO)\b/
 
 function onLog (_level, topic, ...words) {
@@ -16,4 +19,21 @@ function onLog (_level, topic, ...words) {
   }
 }
 
+// npm never hears of such an error. It would delete the file, and safeinstall could not tell which disk was full.
+function writeOrReport (original, ...args) {
+  const callback = args.at(-1)
+  if (typeof callback !== 'function') {
+    return original(...args)
+  }
+  return original(...args.slice(0, -1), (error, ...results) => {
+    if (error && STORAGE_ERROR.test(error.code)) {
+      reportFailure('unwritten', { message: error.message })
+    } else {
+      callback(error, ...results)
+    }
+  })
+}
+
 process.on('log', onLog)
+wrap(fs, 'write', writeOrReport)
+wrap(fs, 'writev', writeOrReport)
