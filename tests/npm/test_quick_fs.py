@@ -35,6 +35,14 @@ const main = async () => {
   await call('stat', 'a/file')
   await call('chmod', 'a/file', 0o600)
   for (const path of ['a/file', 'a/file/below', 'missing']) await call('lstat', path)
+  fs.symlinkSync('file', 'a/link')
+  const describe = (result) => (result instanceof fs.Stats ? [result.mode, result.size] : result)
+  for (const name of ['stat', 'lstat', 'readdir', 'readlink']) {
+    for (const path of ['a', 'a/link', 'missing', 42]) {
+      seen.push(await fs.promises[name](path).then(describe, (error) => [error.code, error.syscall, error.path]))
+    }
+  }
+  seen.push((await fs.promises.readdir('a', { withFileTypes: true })).map((entry) => [entry.name, entry.isFile()]))
   seen.push(fs.readFileSync('a/file', 'utf8'), fs.statSync('a/file').mtimeMs)
   for (const path of ['a/file', 'a/file', 'a']) await call('unlink', path)
   try { fs.open(42, () => {}) } catch (error) { seen.push(error.code) }

@@ -6,6 +6,7 @@ const { EXIT_ERROR, exitQuietly } = require('./exit.js')
 const { job } = require('./sandbox/job.js')
 
 require('./sandbox/quick-fs.js')
+require('./sandbox/late-load.js')
 require('./sandbox/hard-links.js')
 require('./sandbox/settings.js')
 require('./sandbox/addresses.js')

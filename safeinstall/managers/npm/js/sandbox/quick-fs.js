@@ -8,6 +8,8 @@ const { withoutStacks } = require('./stacks.js')
 const CALLS = [
   'open', 'close', 'write', 'writev', 'stat', 'lstat', 'futimes', 'fchown', 'fchmod', 'chmod', 'mkdir', 'unlink',
 ]
+// With these it reads the installed tree.
+const PROMISED_CALLS = ['stat', 'lstat', 'readdir', 'readlink']
 
 // Makes the call `fs[name](...args)` with its synchronous twin, and calls back on the next tick.
 function callAtOnce (name, original, args) {
@@ -33,4 +35,8 @@ function callAtOnce (name, original, args) {
 
 for (const name of CALLS) {
   wrap(fs, name, (original, ...args) => callAtOnce(name, original, args))
+}
+
+for (const name of PROMISED_CALLS) {
+  wrap(fs.promises, name, async (_original, ...args) => withoutStacks(() => fs[`${name}Sync`](...args)))
 }
