@@ -47,7 +47,9 @@ const main = async () => {
   for (const path of ['a/file', 'a/file', 'a']) await call('unlink', path)
   try { fs.open(42, () => {}) } catch (error) { seen.push(error.code) }
   fs.mkdir('late', () => {})
-  console.log(JSON.stringify({ seen, pooled: process.getActiveResourcesInfo().includes('FSReqCallback') }))
+  fs.promises.stat('a')
+  const pooled = process.getActiveResourcesInfo().filter((name) => name.startsWith('FS'))
+  console.log(JSON.stringify({ seen, pooled }))
 }
 main()
 """
@@ -63,4 +65,4 @@ def test_results_and_errors_are_nodes_own(tmp_path, npm):
     plain, ours = run("plain"), run("ours", "--require", f"{JS_DIR}/sandbox/quick-fs.js")
 
     assert ours["seen"] == plain["seen"]
-    assert (plain["pooled"], ours["pooled"]) == (True, False)
+    assert (set(plain["pooled"]), ours["pooled"]) == ({"FSReqCallback", "FSReqPromise"}, [])

@@ -61,6 +61,7 @@ def test_forbidden_calls_are_trapped_and_traced(every):
         "call('syscall', 437, -1, 0, 0, 0)": "ENOSYS",  # openat2
         "call('syscall', 426, -1, 0, 0, 0, 0, 0)": "ENOSYS",  # io_uring_enter
         "call('shmdt', 0)": "ENOSYS",
+        "call('copy_file_range', -1, 0, -1, 0, 0, 0)": "EXDEV",
         "socket.socket(socket.AF_PACKET, socket.SOCK_RAW)": "ENOSYS",
         "socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15)": "ENOSYS",
         "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, sibling)": "EPERM",

@@ -7,8 +7,9 @@ const path = require('node:path')
 const PATIENCE_MS = 1500 // How long the package may keep the process alive once it has loaded.
 
 const [name, dependent, entries] = process.argv.splice(2)
-// From here Node does not read the dependent's package.json. If it did, it could take the dependent for the package,
-// and every edit of that file would outdate the cached probes.
+// This file need not exist. Node's search for its package.json stops at `node_modules`, short of the dependent's. With
+// that one, Node could take the dependent for the package, and every edit of it would outdate the cached probes.
+// `import` looks in node_modules/node_modules first, which only the dependent could have made.
 const importer = path.join(dependent, 'node_modules/index.js')
 
 // Tells whether the package loaded.

@@ -5,7 +5,7 @@ const fs = require('node:fs')
 const { EXIT_ERROR, exitQuietly } = require('./exit.js')
 const { job } = require('./sandbox/job.js')
 
-require('./sandbox/quick-fs.js')
+require('./sandbox/quick-fs.js') // First, since it replaces calls of `fs` that later files wrap.
 require('./sandbox/late-load.js')
 require('./sandbox/hard-links.js')
 require('./sandbox/settings.js')

@@ -36,7 +36,8 @@ function wrap (owner, name, wrapper) {
   owner[name] = function (...args) {
     return wrapper.call(this, original.bind(this), ...args)
   }
-  // `util.promisify` learns from this how to name a call's results.
+  // `util.promisify` learns from this symbol of Node's how to name a call's results. Others are not copied, since
+  // `promisify.custom` would lead past the wrapper.
   for (const symbol of Object.getOwnPropertySymbols(original)) {
     if (symbol.description === 'customPromisifyArgs') {
       Object.defineProperty(owner[name], symbol, { value: original[symbol] })

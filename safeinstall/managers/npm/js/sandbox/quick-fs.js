@@ -1,6 +1,6 @@
 'use strict'
 // npm makes several small file calls for each file that it unpacks, and each one's trip through Node's thread
-// pool costs more than the call. Here they are made at once. Results and errors still arrive as they would.
+// pool costs more than the call. Here they are made at once. Results and errors stay the same.
 const fs = require('node:fs')
 const { wrap } = require('../patch.js')
 const { withoutStacks } = require('./stacks.js')
@@ -8,7 +8,7 @@ const { withoutStacks } = require('./stacks.js')
 const CALLS = [
   'open', 'close', 'write', 'writev', 'stat', 'lstat', 'futimes', 'fchown', 'fchmod', 'chmod', 'mkdir', 'unlink',
 ]
-// With these it reads the installed tree.
+// With these, from `fs.promises`, npm reads the installed tree.
 const PROMISED_CALLS = ['stat', 'lstat', 'readdir', 'readlink']
 
 // Makes the call `fs[name](...args)` with its synchronous twin, and calls back on the next tick.

@@ -2,8 +2,8 @@
 // Fails the install when npm cannot write a file. npm itself may only warn, or leave out an optional package, and go
 // on to report success.
 const fs = require('node:fs')
-const { wrap } = require('../patch.js')
-const { reportFailure } = require('./broker.js')
+const { patchModule, wrap } = require('../patch.js')
+const { ask, reportFailure } = require('./broker.js')
 
 // A warning carries the error's code only as the first word of its message.
 const STORAGE_ERROR = /^(ENOSPC|EDQUOT|EIO)\b/
@@ -19,7 +19,7 @@ function onLog (_level, topic, ...words) {
   }
 }
 
-// npm never hears of such an error. It would delete the file, and safeinstall could not tell which disk was full.
+// Keeps the error from npm, which would delete the file before safeinstall sees which disk is full.
 function writeOrReport (original, ...args) {
   const callback = args.at(-1)
   if (typeof callback !== 'function') {
@@ -34,6 +34,21 @@ function writeOrReport (original, ...args) {
   })
 }
 
+// This covers any other call that fails while a package is fetched and unpacked, such as a `mkdir`.
+async function extractOrReport (original, ...args) {
+  try {
+    return await original(...args)
+  } catch (error) {
+    if (STORAGE_ERROR.test(error?.code)) {
+      await ask('unwritten', { message: error.message })
+    }
+    throw error
+  }
+}
+
 process.on('log', onLog)
+patchModule('pacote/lib/index.js', (pacote) => {
+  wrap(pacote, 'extract', extractOrReport)
+})
 wrap(fs, 'write', writeOrReport)
 wrap(fs, 'writev', writeOrReport)
