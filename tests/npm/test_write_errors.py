@@ -12,7 +12,7 @@ FAILING_PACOTE = "exports.extract = async (code) => { throw Object.assign(new Er
 PRELUDE = f"""
 const heard = []
 const tell = async (op) => {{ heard.push(op) }}
-require.cache['{JS_DIR}/sandbox/broker.js'] = {{ loaded: true, exports: {{ ask: tell, reportFailure: tell }} }}
+require.cache['{JS_DIR}/sandbox/broker.js'] = {{ loaded: true, exports: {{ reportFailure: tell }} }}
 require('{JS_DIR}/sandbox/quick-fs.js')
 require('{JS_DIR}/sandbox/write-errors.js')
 process.on('exit', () => console.log(JSON.stringify(heard)))
@@ -35,3 +35,15 @@ def test_only_a_storage_error_goes_to_the_broker(tmp_path, step, who_hears):
     (tmp_path / "pacote/lib/index.js").write_text(FAILING_PACOTE)
     output = subprocess.check_output([toolchain(11).node, "-e", PRELUDE + step], cwd=tmp_path)
     assert json.loads(output) == who_hears
+
+
+@pytest.mark.parametrize(
+    ("exchange", "code"), [("throw new Error('EMFILE')", 69), ("return ''", 0)], ids=["unreachable", "told"]
+)
+def test_npm_ends_if_the_broker_cannot_be_told_of_a_failure(exchange, code):
+    program = f"""
+        require.cache['{JS_DIR}/sandbox/job.js'] = {{ loaded: true, exports: {{ job: {{}} }} }}
+        require('{JS_DIR}/exchange.js').exchange = async () => {{ {exchange} }}
+        require('{JS_DIR}/sandbox/broker.js').reportFailure('unwritten', {{}})
+    """
+    assert subprocess.run([toolchain(11).node, "-e", program], check=False).returncode == code

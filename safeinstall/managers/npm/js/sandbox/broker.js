@@ -1,7 +1,10 @@
 'use strict'
 // The hook's line to the broker: one connection for each question, and a line of JSON each way.
 const { exchange } = require('../exchange.js')
+const { EXIT_ERROR, exitQuietly } = require('../exit.js')
 const { job } = require('./job.js')
+
+const REFUSED = 'ESAFEINSTALL'
 
 // Resolves to the broker's answer, or rejects if it refuses.
 async function ask (op, request) {
@@ -16,14 +19,20 @@ async function ask (op, request) {
   return answer
 }
 
-// Tells the broker of something that ends the install, so there is no answer to wait for.
-function reportFailure (op, request) {
-  ask(op, request).catch(() => {})
+// Tells the broker of something that ends the install. If it cannot be told, npm ends here, or the install could pass.
+async function reportFailure (op, request) {
+  try {
+    await ask(op, request)
+  } catch (error) {
+    if (error.code !== REFUSED) {
+      exitQuietly(EXIT_ERROR)
+    }
+  }
 }
 
 function refusal (message) {
   const error = new Error(message)
-  error.code = 'ESAFEINSTALL'
+  error.code = REFUSED
   return error
 }
 

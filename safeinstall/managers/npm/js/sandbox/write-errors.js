@@ -3,7 +3,7 @@
 // on to report success.
 const fs = require('node:fs')
 const { patchModule, wrap } = require('../patch.js')
-const { ask, reportFailure } = require('./broker.js')
+const { reportFailure } = require('./broker.js')
 
 // A warning carries the error's code only as the first word of its message.
 const STORAGE_ERROR = /^(ENOSPC|EDQUOT|EIO)\b/
@@ -40,7 +40,7 @@ async function extractOrReport (original, ...args) {
     return await original(...args)
   } catch (error) {
     if (STORAGE_ERROR.test(error?.code)) {
-      await ask('unwritten', { message: error.message })
+      await reportFailure('unwritten', { message: error.message })
     }
     throw error
   }
