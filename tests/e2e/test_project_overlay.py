@@ -233,7 +233,7 @@ def test_a_folder_that_is_swapped_under_a_running_script_is_kept(world):
     assert (result.code, world.read("src/a.js")) == (ERROR, "mine"), result
 
 
-@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
+@pytest.mark.full_setup  # Only root can give a file away.
 def test_files_of_another_owner_or_group_can_be_changed(world):
     change = "echo more >> src/a.js && rm lib/d.js && mv g.js h.js && echo more >> node_modules/ash/lib/j.js"
     furnish(world, prepare=f"{IS_OVERLAID} && {change}")
