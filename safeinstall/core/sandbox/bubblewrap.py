@@ -1,11 +1,8 @@
 """The default backend. It needs no daemon, image or root."""
 
-import contextlib
-import glob
-import hashlib
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from safeinstall.core.access.plan import AccessPlan
@@ -13,6 +10,7 @@ from safeinstall.core.file_changes import ProjectWatch
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
 from safeinstall.core.sandbox.host import not_installed, program_on_path, require_program
+from safeinstall.core.sandbox.host_system import HostSystemBackend
 from safeinstall.core.sandbox.spec import Mount, Node, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
@@ -29,75 +27,26 @@ _PROC = ("--proc", "/proc", "--remount-ro", "/proc")
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _NEEDED_BY_TRUE = {"/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"}
 _BIND_A_LOW_PORT = "import _socket; _socket.socket().bind(('', 53))"
-_TOOLS = ("cc", "c++", "ld", "make", "python3")
-# Files that change when a library or a system package does.
-_TOOLCHAIN_STATE = (
-    "/etc/ld.so.cache",
-    "/lib*/libc.so.6",
-    "/lib/*-linux-*/libc.so.6",
-    "/lib/ld-musl-*",
-    "/var/lib/dpkg/status",
-    "/var/lib/rpm/rpmdb.sqlite",
-    "/var/lib/rpm/Packages*",
-    "/var/lib/pacman/local",
-    "/lib/apk/db/installed",
-)
 
 
-class Bubblewrap:
+class Bubblewrap(HostSystemBackend):
     """The Backend whose sandboxes are namespaces made by bubblewrap, and whose system is part of the host's."""
 
     name = "bubblewrap"
-    starts_as_caller = True
     python = system.PYTHON
 
     def __init__(self, node: Node) -> None:
         self._bwrap = require_program("bwrap", package="bubblewrap")
         self._strace = program_on_path("strace")
-        self._system = system.survey(node, self._strace)
-        self.node = node.path
-        self.headers = node.headers
-        self.path = ":".join(self._system.search_path)
-        self.mounts = self._system.mounts
+        super().__init__(node, self._strace)
         self.tracers = TracerChoice(self._find_strace)
-        self.user = (os.getuid(), os.getgid())
-        self.python_env: Mapping[str, str] = self._system.python_env
         self._require_namespaces()
 
     def may_overlay(self) -> bool:
         return self.tracers.chosen is None or self.tracers.chosen.moves_folders
 
-    def fingerprint(self) -> str:
-        paths = [self.node, self._system.python]
-        for tool in _TOOLS:
-            program = system.find_program(tool)
-            if program:
-                paths.append(program)
-        for pattern in _TOOLCHAIN_STATE:
-            paths += sorted(glob.glob(pattern))
-        identities = []
-        for path in paths:
-            with contextlib.suppress(OSError):
-                status = os.stat(path)
-                identities.append((path, status.st_size, status.st_mtime_ns))
-        description = ascii((self.name, self.path, identities))
-        return hashlib.sha256(description.encode()).hexdigest()
-
-    def shown_paths(self) -> list[str]:
-        return [mount.target for mount in self.mounts if str(mount.source) == mount.target]
-
     def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:
         return MountedView(plan, folder, watch)
-
-    def readlink(self, path: str) -> str | None:
-        if path in self._system.links:
-            return self._system.links[path]
-        if not any(path.startswith(f"{mount.target}/") for mount in self.mounts):
-            return None
-        try:
-            return os.readlink(path)
-        except (OSError, ValueError):
-            return None
 
     def start(self, mounts: Sequence[Mount], spec: Spec) -> "BubblewrapBox":
         capabilities = _FOR_AN_OVERLAY if spec.layers else ()
