@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
 AT_SYMLINK_NOFOLLOW = 0x100
-_AT_SYMLINK_FOLLOW = 0x400
-_AT_EMPTY_PATH = 0x1000
-_O_NAMELESS = os.O_TMPFILE & ~os.O_DIRECTORY
-CHANGING_OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | _O_NAMELESS
+AT_SYMLINK_FOLLOW = 0x400
+AT_EMPTY_PATH = 0x1000
+O_NAMELESS = os.O_TMPFILE & ~os.O_DIRECTORY
+CHANGING_OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | O_NAMELESS
 
 _POINTER_SIZE = 8
 _MOST_ARGUMENTS = 4096
@@ -108,7 +108,7 @@ class EnteredCall:
             return name
         if name:
             return names.joined(self.tracee.path_of(descriptor), name)
-        if needs_name or (descriptor == AT_FDCWD and not self.flags & _AT_EMPTY_PATH):
+        if needs_name or (descriptor == AT_FDCWD and not self.flags & AT_EMPTY_PATH):
             self.must_fail = self.watched.op not in (b"stat", b"open")
             return None
         return self.tracee.path_of(descriptor)
@@ -132,7 +132,7 @@ def open_op(flags: int) -> bytes:
     """Return what an open with these flags does to its file."""
     if flags & os.O_PATH:
         return b"stat"
-    if flags & (os.O_CREAT | _O_NAMELESS):
+    if flags & (os.O_CREAT | O_NAMELESS):
         return b"create"
     if flags & CHANGING_OPEN_FLAGS:
         return b"write"
@@ -190,7 +190,7 @@ def _symlink(call: EnteredCall) -> None:
 def _link(call: EnteredCall) -> None:
     """Read a new hard link. With no usable new name, the call still shows whether the file exists."""
     assert call.watched.other
-    existing = call.path(call.watched.file, follow=bool(call.flags & _AT_SYMLINK_FOLLOW))
+    existing = call.path(call.watched.file, follow=bool(call.flags & AT_SYMLINK_FOLLOW))
     if existing is None:
         return
     call.touches = [Touch(b"stat", existing)]
@@ -219,11 +219,12 @@ def _exec(call: EnteredCall) -> None:
         return
     assert file.name is not None
     path = names.resolve(asked, call.tracee, follow=call.watched.follows_with(call.flags))
-    argv = _program_arguments(call.tracee, call.args[file.name + 1])
+    argv = program_arguments(call.tracee, call.args[file.name + 1])
     call.touches.append(Touch(b"exec", path, names.tidy(asked), (call.tracee.path_of(AT_FDCWD), *argv)))
 
 
-def _program_arguments(tracee: Tracee, address: int) -> list[bytes]:
+def program_arguments(tracee: Tracee, address: int) -> list[bytes]:
+    """Return the arguments of an exec, as far as they are recorded."""
     argv: list[bytes] = []
     if not address:
         return argv

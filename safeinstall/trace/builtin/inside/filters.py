@@ -14,9 +14,9 @@ _IF_ANY_BIT = 0x45
 _RETURN = 0x06
 
 _TRAP = 0x00030000
-_NOTIFY = 0x7FC00000
-_TRACE = 0x7FF00000
-_ALLOW = 0x7FFF0000
+NOTIFY = 0x7FC00000
+TRACE = 0x7FF00000
+ALLOW = 0x7FFF0000
 
 # Where a filter finds the call's number, its ABI and the lower half of its first argument.
 _NUMBER = 0
@@ -28,53 +28,60 @@ _SENDTO_ADDRESS_SIZE = 5
 
 def notifying() -> bytes:
     """Return the filter that notifies the tracer of lookups, and of opens that change nothing."""
-    program = _only_our_abi()
+    program = only_our_abi()
     for number, watched in calls.LOOKUPS.items():
-        answer = _return(_NOTIFY)
+        answer = ending(NOTIFY)
         if watched.op == b"open":
             assert watched.flags is not None
-            answer = _by_bits(watched.flags, calls.CHANGING_OPEN_FLAGS, if_any=_ALLOW, if_none=_NOTIFY)
-        program += _for_call(number, answer)
-    return program + _return(_ALLOW)
+            answer = by_bits(watched.flags, calls.CHANGING_OPEN_FLAGS, if_any=ALLOW, if_none=NOTIFY)
+        program += for_call(number, answer)
+    return program + ending(ALLOW)
 
 
 def stopping() -> bytes:
     """Return the filter that stops a task, for ptrace, at every other call that is watched."""
-    program = _only_our_abi()
+    program = only_our_abi()
     for number in calls.WATCHED:
-        answer = _return(_TRACE)
+        answer = ending(TRACE)
         if number == calls.SENDTO:  # With no address, it only writes to a connection that is recorded already.
-            answer = _by_bits(_SENDTO_ADDRESS_SIZE, 0xFFFFFFFF, if_any=_TRACE, if_none=_ALLOW)
-        program += _for_call(number, answer)
-    return program + _return(_ALLOW)
+            answer = by_bits(_SENDTO_ADDRESS_SIZE, 0xFFFFFFFF, if_any=TRACE, if_none=ALLOW)
+        program += for_call(number, answer)
+    return program + ending(ALLOW)
 
 
-def _only_our_abi() -> bytes:
+def only_our_abi() -> bytes:
     """Return instructions that trap a call through another ABI, where numbers differ, and load the call's number."""
     steps = (
         _INSTRUCTION.pack(_LOAD, 0, 0, _ABI),
         _INSTRUCTION.pack(_IF_EQUAL, 1, 0, AUDIT_ARCH_X86_64),
-        _return(_TRAP),
+        ending(_TRAP),
         _INSTRUCTION.pack(_LOAD, 0, 0, _NUMBER),
         _INSTRUCTION.pack(_IF_ANY_BIT, 0, 1, _X32_CALL),
-        _return(_TRAP),
+        ending(_TRAP),
     )
     return b"".join(steps)
 
 
-def _for_call(number: int, answer: bytes) -> bytes:
+def for_call(number: int, answer: bytes) -> bytes:
     return _INSTRUCTION.pack(_IF_EQUAL, 0, len(answer) // _INSTRUCTION.size, number) + answer
 
 
-def _by_bits(argument: int, bits: int, *, if_any: int, if_none: int) -> bytes:
+def by_bits(argument: int, bits: int, *, if_any: int, if_none: int) -> bytes:
     steps = (
         _INSTRUCTION.pack(_LOAD, 0, 0, _ARGUMENTS + 8 * argument),
         _INSTRUCTION.pack(_IF_ANY_BIT, 0, 1, bits),
-        _return(if_any),
-        _return(if_none),
+        ending(if_any),
+        ending(if_none),
     )
     return b"".join(steps)
 
 
-def _return(action: int) -> bytes:
+def by_value(argument: int, values: tuple[int, ...], *, if_among: int, otherwise: int) -> bytes:
+    program = _INSTRUCTION.pack(_LOAD, 0, 0, _ARGUMENTS + 8 * argument)
+    for value in values:
+        program += _INSTRUCTION.pack(_IF_EQUAL, 0, 1, value) + ending(if_among)
+    return program + ending(otherwise)
+
+
+def ending(action: int) -> bytes:
     return _INSTRUCTION.pack(_RETURN, 0, 0, action)

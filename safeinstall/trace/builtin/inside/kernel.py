@@ -63,13 +63,13 @@ class CLong(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "l"
 
 
-def _function(name: str) -> KernelFunction:
+def libc_function(name: str) -> KernelFunction:
     return KernelFunction(_ctypes.dlsym(_ctypes.dlopen(None), name))  # type: ignore[arg-type]
 
 
-_ptrace = _function("ptrace")
-_syscall = _function("syscall")
-_process_vm_readv = _function("process_vm_readv")
+_ptrace = libc_function("ptrace")
+syscall = libc_function("syscall")
+_process_vm_readv = libc_function("process_vm_readv")
 
 # The kernel puts each answer here. The tracer has one thread.
 _buffer = (CByte * PAGE_SIZE)()
@@ -77,7 +77,7 @@ _answer = memoryview(_buffer).cast("B")
 _WHOLE_BUFFER = _IOVEC.pack(_ctypes.addressof(_buffer), PAGE_SIZE)
 
 
-def _checked(result: int) -> int:
+def checked(result: int) -> int:
     if result < 0:
         errno = _ctypes.get_errno()
         raise OSError(errno, os.strerror(errno))
@@ -88,24 +88,24 @@ def _checked(result: int) -> int:
 
 
 def ptrace(request: int, tid: int, data: int = 0) -> None:
-    _checked(_ptrace(request, tid, 0, data))
+    checked(_ptrace(request, tid, 0, data))
 
 
 def event_message(tid: int) -> int:
     """Return the id that comes with a stop: a new task's, or the one that a task had before its exec."""
-    _checked(_ptrace(_PTRACE_GETEVENTMSG, tid, 0, _buffer))
+    checked(_ptrace(_PTRACE_GETEVENTMSG, tid, 0, _buffer))
     return int(_EVENT_MESSAGE.unpack_from(_answer)[0])
 
 
 def call_being_entered(tid: int) -> tuple[int, ...]:
     """Return the number and the arguments of the call at which the filter has stopped a task."""
-    _checked(_ptrace(_PTRACE_GET_SYSCALL_INFO, tid, PAGE_SIZE, _buffer))
+    checked(_ptrace(_PTRACE_GET_SYSCALL_INFO, tid, PAGE_SIZE, _buffer))
     return _STOP_AT_ENTRY.unpack_from(_answer)
 
 
 def result_if_leaving(tid: int) -> int | None:
     """Return the result of the call that a stopped task is leaving, or None if it is entering one."""
-    _checked(_ptrace(_PTRACE_GET_SYSCALL_INFO, tid, PAGE_SIZE, _buffer))
+    checked(_ptrace(_PTRACE_GET_SYSCALL_INFO, tid, PAGE_SIZE, _buffer))
     if _STOP_KIND.unpack_from(_answer)[0] != _STOP_KIND_EXIT:
         return None
     return int(_STOP_AT_EXIT.unpack_from(_answer)[0])
@@ -113,17 +113,17 @@ def result_if_leaving(tid: int) -> int | None:
 
 def result_and_number(tid: int) -> tuple[int, ...]:
     """Return the result and the number of the call that a signal has stopped a task in."""
-    _checked(_ptrace(_PTRACE_GETREGS, tid, 0, _buffer))
+    checked(_ptrace(_PTRACE_GETREGS, tid, 0, _buffer))
     return _RESULT_AND_NUMBER.unpack_from(_answer)
 
 
 def set_result(tid: int, result: int) -> None:
-    _checked(_ptrace(_PTRACE_POKEUSER, tid, _RAX_OFFSET, CLong(result)))
+    checked(_ptrace(_PTRACE_POKEUSER, tid, _RAX_OFFSET, CLong(result)))
 
 
 def trapped_call(tid: int) -> tuple[int, int] | None:
     """Return the ABI and the number of the call behind a SIGSYS, or None if no filter sent that."""
-    _checked(_ptrace(_PTRACE_GETSIGINFO, tid, 0, _buffer))
+    checked(_ptrace(_PTRACE_GETSIGINFO, tid, 0, _buffer))
     code, number, abi = _TRAP.unpack_from(_answer)
     if code != _CODE_OF_A_TRAP:
         return None
@@ -144,7 +144,7 @@ def read_within_page(tid: int, address: int, most: int) -> bytes:
 def find_file(folder: int, name: bytes, flags: int, resolve: int) -> int:
     """Return an O_PATH descriptor, which names a file without opening it."""
     how = _OPEN_HOW.pack(flags | os.O_PATH | os.O_CLOEXEC, 0, resolve)
-    descriptor: int = _syscall(_SYS_OPENAT2, folder, name, how, _OPEN_HOW.size)
+    descriptor: int = syscall(_SYS_OPENAT2, folder, name, how, _OPEN_HOW.size)
     if descriptor < 0:
         return -_ctypes.get_errno()
     return descriptor
@@ -152,13 +152,13 @@ def find_file(folder: int, name: bytes, flags: int, resolve: int) -> int:
 
 def check_access(descriptor: int, mode: int) -> int:
     """Return what `access` would for the file behind a descriptor."""
-    if _syscall(_SYS_FACCESSAT2, descriptor, b"", mode, _AT_EMPTY_PATH) < 0:
+    if syscall(_SYS_FACCESSAT2, descriptor, b"", mode, _AT_EMPTY_PATH) < 0:
         return -_ctypes.get_errno()
     return 0
 
 
 def rename(old_folder: int, old_name: bytes, new_folder: int, new_name: bytes, flags: int) -> int:
-    if _syscall(_SYS_RENAMEAT2, old_folder, old_name, new_folder, new_name, flags & 0x7FFFFFFF) < 0:
+    if syscall(_SYS_RENAMEAT2, old_folder, old_name, new_folder, new_name, flags & 0x7FFFFFFF) < 0:
         return -_ctypes.get_errno()
     return 0
 
@@ -170,15 +170,15 @@ def add_filter(program: bytes, flags: int = 0) -> int:
     """Add a seccomp filter, and return its listener if the flags ask for one."""
     instructions = (CByte * len(program)).from_buffer_copy(program)
     header = _FILTER_PROGRAM.pack(len(program) // _BPF_INSTRUCTION_SIZE, _ctypes.addressof(instructions))
-    return _checked(_syscall(_SYS_SECCOMP, _SECCOMP_SET_MODE_FILTER, flags, header))
+    return checked(syscall(_SYS_SECCOMP, _SECCOMP_SET_MODE_FILTER, flags, header))
 
 
 def signal_descriptor(signal: int) -> int:
     """Return a descriptor that is readable while the signal, which must be blocked, is pending."""
     signals = (1 << (signal - 1)).to_bytes(_SIGNAL_SET_SIZE, "little")
-    return _checked(_function("signalfd")(-1, signals, os.O_CLOEXEC | os.O_NONBLOCK))
+    return checked(libc_function("signalfd")(-1, signals, os.O_CLOEXEC | os.O_NONBLOCK))
 
 
 def become_dumpable() -> None:
     """Open our folder in /proc to our own user, as an exec would after a change of uid."""
-    _checked(_function("prctl")(_PR_SET_DUMPABLE, 1, 0, 0, 0))
+    checked(libc_function("prctl")(_PR_SET_DUMPABLE, 1, 0, 0, 0))

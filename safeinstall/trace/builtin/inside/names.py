@@ -79,7 +79,7 @@ def _link_at(path: bytes, tracee: Tracee) -> bytes | None:
     if path == b"/proc/thread-self":
         return b"%d/task/%d" % (tracee.pid, tracee.tid)
     try:
-        process, _ = _split_process(path)
+        process, _ = split_process(path)
         if process is None:
             return _read_link(path)
         if path.endswith(b"/root"):
@@ -107,7 +107,7 @@ def _read_link(path: bytes, folder: int | None = None) -> bytes:
 
 def respell_proc(path: bytes, tracee: Tracee) -> bytes:
     """Return `path` with a thread's folder in /proc written as its process's, and the tracee's own as /proc/self."""
-    process, below = _split_process(path)
+    process, below = split_process(path)
     if process is None:
         return path
     if process in tracee.peers:
@@ -117,7 +117,7 @@ def respell_proc(path: bytes, tracee: Tracee) -> bytes:
     return b"/proc/%d%s" % (process, below)
 
 
-def _split_process(path: bytes) -> tuple[int | None, bytes]:
+def split_process(path: bytes) -> tuple[int | None, bytes]:
     """Split /proc/7/maps, or /proc/7/task/8/maps, into 7 and /maps. Any other path has no number."""
     if not path.startswith(b"/proc/"):
         return None, path

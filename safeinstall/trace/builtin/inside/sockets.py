@@ -44,16 +44,16 @@ def touches(op: bytes, addresses: list[bytes], tracee: Tracee) -> list[Touch]:
     """Return an event for each distinct address that has a peer."""
     found = []
     for address in dict.fromkeys(addresses):
-        if len(address) < _FAMILY_SIZE or _family_of(address) in _FAMILIES_WITHOUT_PEER:
+        if len(address) < _FAMILY_SIZE or family_of(address) in _FAMILIES_WITHOUT_PEER:
             continue
         path = b""
-        if _family_of(address) == _AF_UNIX:
+        if family_of(address) == _AF_UNIX:
             path = _socket_file(address, tracee, follow=op == b"connect")
         found.append(Touch(op, path, details=(address.hex().encode(),)))
     return found
 
 
-def _family_of(address: bytes) -> int:
+def family_of(address: bytes) -> int:
     return int.from_bytes(address[:_FAMILY_SIZE], "little")
 
 
@@ -69,11 +69,11 @@ def _socket_file(address: bytes, tracee: Tracee, *, follow: bool) -> bytes:
 
 def leaves_port_open(address: bytes) -> bool:
     """Whether binding to this address has the kernel choose a port."""
-    return _family_of(address) in _INTERNET_FAMILIES and address[2:4] == b"\0\0"
+    return family_of(address) in _INTERNET_FAMILIES and address[2:4] == b"\0\0"
 
 
 def await_port(tracee: Tracee, descriptor: int) -> None:
-    _awaiting_port.append(_socket_name(tracee, descriptor))
+    _awaiting_port.append(socket_name(tracee, descriptor))
     del _awaiting_port[:-_MOST_AWAITING]
 
 
@@ -81,14 +81,14 @@ def stop_awaiting_port(tracee: Tracee, descriptor: int) -> bool:
     """Return whether the socket's port was still unknown."""
     if not _awaiting_port:
         return False
-    name = _socket_name(tracee, descriptor)
+    name = socket_name(tracee, descriptor)
     if name not in _awaiting_port:
         return False
     _awaiting_port.remove(name)
     return True
 
 
-def _socket_name(tracee: Tracee, descriptor: int) -> bytes:
+def socket_name(tracee: Tracee, descriptor: int) -> bytes:
     try:
         return os.readlink(tracee.link_to(descriptor))
     except OSError:

@@ -29,7 +29,11 @@ def trace(become_command: Callable[[], object], pipe: int, changeable: tuple[byt
 
     See `Lookups` for `changeable`.
     """
-    status = supervise(become_command, pipe, changeable, from_exec=True)
+    end_with(supervise(become_command, pipe, changeable, from_exec=True))
+
+
+def end_with(status: int) -> NoReturn:
+    """End this process as the one with this wait status did."""
     if os.WIFEXITED(status):
         os._exit(os.WEXITSTATUS(status))
     signal = os.WTERMSIG(status)
@@ -42,32 +46,38 @@ def trace(become_command: Callable[[], object], pipe: int, changeable: tuple[byt
 
 def supervise(in_child: Callable[[], object], pipe: int, changeable: tuple[bytes, ...], *, from_exec: bool) -> int:
     """Run a function in a traced child, and return that one's wait status once all that it has started has ended."""
-    ours, theirs = _socket.socketpair()
-    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
-    child = os.fork()
-    if child == 0:
-        ours.close()
-        _be_traced(theirs, in_child)
-    theirs.close()
-    listener = Listener(_receive_listener(ours))
-    kernel.ptrace(kernel.PTRACE_SEIZE, child, _PTRACE_OPTIONS)
-    ours.send(b"attached")
-    ours.close()
+    child, listener = start_child(in_child, filters.notifying(), filters.stopping())
     writer = RecordWriter(pipe)
     lookups = Lookups(listener, writer, changeable)
     return Supervisor(child, listener, lookups, writer, from_exec=from_exec).run()
 
 
-def _be_traced(tracer: _socket.socket, then: Callable[[], object]) -> NoReturn:
+def start_child(in_child: Callable[[], object], notifying: bytes, stopping: bytes) -> tuple[int, Listener]:
+    """Run a function in a child that we are attached to, under these two filters. Return its pid and its listener."""
+    ours, theirs = _socket.socketpair()
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
+    child = os.fork()
+    if child == 0:
+        ours.close()
+        _be_traced(theirs, in_child, notifying, stopping)
+    theirs.close()
+    listener = Listener(_receive_listener(ours))
+    kernel.ptrace(kernel.PTRACE_SEIZE, child, _PTRACE_OPTIONS)
+    ours.send(b"attached")
+    ours.close()
+    return child, listener
+
+
+def _be_traced(tracer: _socket.socket, then: Callable[[], object], notifying: bytes, stopping: bytes) -> NoReturn:
     """Load the filters and call `then`. The listener goes to the tracer, and none stays here to answer with."""
     try:
         kernel.become_dumpable()
-        listener = kernel.add_filter(filters.notifying(), _NEW_LISTENER)
+        listener = kernel.add_filter(notifying, _NEW_LISTENER)
         packed = listener.to_bytes(_DESCRIPTOR_SIZE, sys.byteorder)
         tracer.sendmsg([b"listener"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
         os.close(listener)
         if tracer.recv(16):
-            kernel.add_filter(filters.stopping())
+            kernel.add_filter(stopping)
             then()
             os._exit(0)
     except OSError as error:
