@@ -8,7 +8,7 @@ from tests.support.network import loopback_only
 
 pytest.register_assert_rewrite("tests.support.world", "tests.support.processes")
 
-BACKENDS = ("bubblewrap", "docker", "podman")
+BACKENDS = ("bubblewrap", "docker", "podman", "landlock")
 MARKERS = (
     "promise: guards a promise of the threat model, so it runs on podman as well as bubblewrap and docker",
     "every_npm: runs on npm 10, 11 and 12; where docker is tested, it takes npm 11",

@@ -33,6 +33,8 @@ def settings_for(markers, backends, everywhere):
             settings.append(("docker", None))
     if "promise" in markers and "bubblewrap" not in markers:
         settings.append(("podman", None))
+    if "bubblewrap" not in markers:
+        settings.append(("landlock", NPM_ON_DOCKER if "every_npm" in markers else None))
     return settings
 
 

@@ -51,7 +51,7 @@ events_logger = "file"
 
 def engine_env(name: str) -> dict[str, str]:
     """The variables that make safeinstall use this backend, whatever HOME is."""
-    return {} if name == "bubblewrap" else dict(_prepared(name))
+    return {} if name not in HOST_VARIABLES else dict(_prepared(name))
 
 
 def base_image() -> str:

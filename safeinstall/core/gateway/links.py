@@ -17,11 +17,12 @@ _LINGER_FOR_NO_TIME = struct.pack("ii", 1, 0)
 
 
 class TcpLink:
-    """One TCP connection. One task may read from it while another writes."""
+    """One TCP connection, or a unix socket that stands for one. One task may read from it while another writes."""
 
     def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._sock = sock
         self._loop = asyncio.get_running_loop()
         self._put_back = b""

@@ -110,7 +110,7 @@ class GatewayServer:
 
     def _destination_of(self, sock: socket.socket) -> Destination | None:
         """Return where the client believes that it has connected, or None if it came to the proxy."""
-        address, port = sock.getsockname()[:2]
+        address, port = _dialled_address(sock)
         if port == self._proxy_port:
             return None
         name = self._names.host_at(address)
@@ -139,3 +139,12 @@ class GatewayServer:
             self._on_failure(error)
         finally:
             client.close()
+
+
+def _dialled_address(sock: socket.socket) -> tuple[str, int]:
+    """Return the address that a client has connected to. A sandbox with no network names its client after that."""
+    if sock.family == socket.AF_UNIX:
+        _, address, port = sock.getpeername().decode().split()
+        return address, int(port)
+    address, port = sock.getsockname()[:2]
+    return address, port

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.file_changes import ProjectWatch
+from safeinstall.core.sandbox.meters import SandboxProcesses
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
@@ -63,6 +64,9 @@ class Backend(Protocol):
 
     def start(self, mounts: Sequence[Mount], spec: Spec) -> Box:
         """Start the launcher under these mounts, which are in order and have their mount points."""
+
+    def processes(self, proc_fd: int, launcher_pid: int) -> SandboxProcesses:
+        """Return the processes of a started sandbox, given the /proc that its launcher sees."""
 
 
 def runs_as_root(backend: Backend) -> bool:

@@ -13,7 +13,8 @@ from safeinstall.errors import SandboxError, UsageError
 __all__ = ["NAMES", "Backend", "build_image", "choose"]
 
 _ENGINES = ("docker", "podman")
-NAMES = ("bubblewrap", *_ENGINES)
+WEAKEST = "landlock"
+NAMES = ("bubblewrap", *_ENGINES, WEAKEST)
 
 _T = TypeVar("_T")
 
@@ -44,9 +45,22 @@ def _open_backend(name: str, node: Node, notice: Callable[[str], None]) -> Backe
         from safeinstall.core.sandbox.bubblewrap import Bubblewrap
 
         return Bubblewrap(node)
+    if name == WEAKEST:
+        _require_x86_64()
+        from safeinstall.core.sandbox.landlock.backend import Landlock
+
+        return Landlock(node)
     from safeinstall.core.sandbox.container_backend import ContainerBackend
 
     return ContainerBackend(name, node, notice)
+
+
+def _require_x86_64() -> None:
+    from safeinstall.trace.builtin.tracer import why_unsupported
+
+    problem = why_unsupported()
+    if problem:
+        raise SandboxError(f"The {WEAKEST} backend needs the built-in tracer: {problem}.", "Use another --backend.")
 
 
 def _candidates(name: str) -> Sequence[str]:

@@ -5,15 +5,13 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from safeinstall.core.access.plan import AccessPlan
-from safeinstall.core.file_changes import ProjectWatch
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
 from safeinstall.core.sandbox.host import not_installed, program_on_path, require_program
-from safeinstall.core.sandbox.host_system import HostSystemBackend
+from safeinstall.core.sandbox.host_system import DEVICES, HostSystemBackend, ProcessBox
+from safeinstall.core.sandbox.meters import SandboxProcesses
 from safeinstall.core.sandbox.spec import Mount, Node, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
-from safeinstall.core.sandbox.view import MountedView
 from safeinstall.errors import SandboxError
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--hostname", HOSTNAME)
@@ -23,8 +21,6 @@ _CAPABILITIES = ("CAP_NET_BIND_SERVICE", "CAP_SETPCAP", "CAP_SYS_PTRACE")
 _FOR_AN_OVERLAY = ("CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_CHOWN")
 # A root caller owns the host-wide files in /proc, and needs no capability to write or chmod them.
 _PROC = ("--proc", "/proc", "--remount-ro", "/proc")
-# `--dev` would add a second user namespace, in which the launcher could not bind low ports.
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _NEEDED_BY_TRUE = {"/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"}
 _BIND_A_LOW_PORT = "import _socket; _socket.socket().bind(('', 53))"
 
@@ -45,13 +41,13 @@ class Bubblewrap(HostSystemBackend):
     def may_overlay(self) -> bool:
         return self.tracers.chosen is None or self.tracers.chosen.moves_folders
 
-    def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:
-        return MountedView(plan, folder, watch)
+    def processes(self, proc_fd: int, launcher_pid: int) -> SandboxProcesses:
+        return SandboxProcesses(proc_fd)
 
-    def start(self, mounts: Sequence[Mount], spec: Spec) -> "BubblewrapBox":
+    def start(self, mounts: Sequence[Mount], spec: Spec) -> ProcessBox:
         capabilities = _FOR_AN_OVERLAY if spec.layers else ()
         command = self._command(mounts, system.PYTHON, *LAUNCHER_ARGS, capabilities=capabilities)
-        return BubblewrapBox(command, spec.scratch / "bwrap.log")
+        return ProcessBox(command, spec.scratch / "bwrap.log")
 
     def _find_strace(self) -> tuple[str, str]:
         if self._strace is None:
@@ -90,13 +86,13 @@ class Bubblewrap(HostSystemBackend):
             # So the launcher remounts them, and then gives up the capability.
             blanks = [mount.target for mount in mounts if _is_blank(mount)]
             command += ["--cap-add", "CAP_SYS_ADMIN"]
-            command += ["--setenv", "READ_ONLY", "\n".join([*_DEVICES, *blanks])]
+            command += ["--setenv", "READ_ONLY", "\n".join([*DEVICES, *blanks])]
         return [*command, "--remount-ro", "/", "--chdir", "/", *argv]
 
     def _file_options(self, mounts: Sequence[Mount]) -> list[str]:
         """Return the options that fill the empty root with the devices, the system's links and these mounts."""
         options = []
-        for device in _DEVICES:
+        for device in DEVICES:  # `--dev` would add a second user namespace, where the launcher could bind no low port.
             options += ["--dev-bind", device, device]
         targets = {mount.target for mount in mounts}
         for path, text in self._system.links.items():
@@ -116,27 +112,6 @@ class Bubblewrap(HostSystemBackend):
 def _is_blank(mount: Mount) -> bool:
     """Return whether a mount covers a file with /dev/null."""
     return str(mount.source) == os.devnull
-
-
-class BubblewrapBox:
-    """A running bubblewrap, as a Box. What it prints goes to the file `log`."""
-
-    def __init__(self, command: list[str], log: Path) -> None:
-        self._log = log
-        with log.open("wb") as file:
-            self._process = subprocess.Popen(
-                command, env={}, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
-            )
-
-    def running(self) -> bool:
-        return self._process.poll() is None
-
-    def last_words(self) -> str:
-        return self._log.read_text(errors="replace")
-
-    def remove(self) -> None:
-        self._process.kill()
-        self._process.wait()
 
 
 def _apparmor_restricts() -> bool:

@@ -19,6 +19,7 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from safeinstall.core.sandbox.host import socket_peer
 from safeinstall.errors import SandboxError
 
 RETRY = "Run `safeinstall doctor`, or try another --backend."
@@ -83,6 +84,7 @@ class LauncherChannel:
     def __init__(self, connection: socket.socket, backend_name: str) -> None:
         self._connection = connection
         self._backend_name = backend_name
+        self.pid = socket_peer(connection).pid  # The launcher's, on the host.
 
     def fileno(self) -> int:
         return self._connection.fileno()

@@ -10,6 +10,7 @@ from safeinstall.core.sandbox import images
 from safeinstall.core.sandbox.backend import LAUNCHER_ARGS
 from safeinstall.core.sandbox.containers import Container, ContainerRequest, remove_abandoned
 from safeinstall.core.sandbox.engine import connect
+from safeinstall.core.sandbox.meters import SandboxProcesses
 from safeinstall.core.sandbox.spec import Mount, Node, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
@@ -52,6 +53,9 @@ class ContainerBackend:
 
     def readlink(self, path: str) -> str | None:
         return self._image.links.get(path)
+
+    def processes(self, proc_fd: int, launcher_pid: int) -> SandboxProcesses:
+        return SandboxProcesses(proc_fd)
 
     def start(self, mounts: Sequence[Mount], spec: Spec) -> Container:
         self._require_uncovered(self._image.python, mounts)

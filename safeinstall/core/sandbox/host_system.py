@@ -4,11 +4,17 @@ import contextlib
 import glob
 import hashlib
 import os
+import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 
+from safeinstall.core.access.plan import AccessPlan
+from safeinstall.core.file_changes import ProjectWatch
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.spec import Node
+from safeinstall.core.sandbox.view import MountedView
 
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _TOOLS = ("cc", "c++", "ld", "make", "python3")
 # Files that change when a library or a system package does.
 _TOOLCHAIN_STATE = (
@@ -58,6 +64,9 @@ class HostSystemBackend:
     def shown_paths(self) -> list[str]:
         return [mount.target for mount in self.mounts if str(mount.source) == mount.target]
 
+    def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:
+        return MountedView(plan, folder, watch)
+
     def readlink(self, path: str) -> str | None:
         if path in self._system.links:
             return self._system.links[path]
@@ -67,3 +76,24 @@ class HostSystemBackend:
             return os.readlink(path)
         except (OSError, ValueError):
             return None
+
+
+class ProcessBox:
+    """A Box that is one process of ours, whose death ends the rest. What it prints goes to the file `log`."""
+
+    def __init__(self, command: list[str], log: Path) -> None:
+        self._log = log
+        with log.open("wb") as file:
+            self._process = subprocess.Popen(
+                command, env={}, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+            )
+
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def last_words(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def remove(self) -> None:
+        self._process.kill()
+        self._process.wait()

@@ -57,7 +57,7 @@ def overlay_job(spec: Spec, mounts: Mapping[str, Mount]) -> dict[str, object] | 
     if layers is None:
         return None
     changes, *lower = (mount.target for mount in _layer_mounts(spec))
-    inner = [target for target in mounts if _mount_above(target, mounts) is mounts[layers.target]]
+    inner = [target for target in mounts if mount_above(target, mounts) is mounts[layers.target]]
     return {
         "target": os.fsencode(layers.target),
         "lower": [os.fsencode(folder) for folder in lower],
@@ -73,7 +73,7 @@ def link_reader(backend: Backend, mounts: Mapping[str, Mount]) -> ReadLink:
     def readlink(path: str) -> str | None:
         if path in mounts:
             return None
-        mount = _mount_above(path, mounts)
+        mount = mount_above(path, mounts)
         if mount is None:
             return backend.readlink(path)
         try:
@@ -84,7 +84,7 @@ def link_reader(backend: Backend, mounts: Mapping[str, Mount]) -> ReadLink:
     return readlink
 
 
-def _mount_above(path: str, mounts: Mapping[str, Mount]) -> Mount | None:
+def mount_above(path: str, mounts: Mapping[str, Mount]) -> Mount | None:
     """Return the deepest mount that `path` lies below."""
     folder, _, _ = path.rpartition("/")
     while folder:
@@ -156,7 +156,7 @@ def _make_mount_point(mount: Mount, placed: dict[str, Mount], scratch: Path) -> 
     Left to itself, an engine would make a missing mount point as root, and follow links on the way.
     """
     is_folder = stat.S_ISDIR(mount.source.stat().st_mode)
-    parent = _mount_above(mount.target, placed)
+    parent = mount_above(mount.target, placed)
     if parent is None:
         return
     existing = _deepest_existing_part(parent, mount.target)

@@ -23,7 +23,7 @@ from safeinstall.core.sandbox.channel import (
     NoOverlay,
     sandbox_failure,
 )
-from safeinstall.core.sandbox.host import socket_peer, umask
+from safeinstall.core.sandbox.host import umask
 from safeinstall.core.sandbox.meters import SandboxProcesses
 from safeinstall.core.sandbox.mounts import launcher_folder, overlay_job
 from safeinstall.core.sandbox.spec import Mount, Spec
@@ -108,7 +108,7 @@ class SandboxSession:
         self._launcher = LauncherChannel(connection, self._backend.name)
         path.unlink()
         connection.settimeout(_START_TIMEOUT)
-        _volunteer_for_oom(socket_peer(connection).pid)
+        _volunteer_for_oom(self._launcher.pid)
         return self._launcher
 
     def hand_over(self, launcher: LauncherChannel, mounts: Mapping[str, Mount]) -> ReadySandbox:
@@ -116,7 +116,7 @@ class SandboxSession:
         pipes = self._send_job(launcher, mounts)
         proc = launcher.receive_descriptor(LauncherNews.PROC)
         self._closers.callback(os.close, proc)
-        self._processes = SandboxProcesses(proc)
+        self._processes = self._backend.processes(proc, launcher.pid)
         sockets = []
         with contextlib.ExitStack() as closed_on_failure:
             for _port in (*self._spec.tcp_ports, *self._spec.udp_ports):

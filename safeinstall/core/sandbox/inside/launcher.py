@@ -23,6 +23,7 @@ from .libc import pack_words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
 OWN_FILES = os.path.dirname(os.path.dirname(__file__))
@@ -84,7 +85,7 @@ def launch() -> None:
             if job.is_traced:
                 become_tracer(job, marshal.loads(go), trace, dropper_fds)
             become_command(*dropper_fds)
-        supervise(control.fileno(), child)
+        supervise(control.fileno(), child, others_in_namespace)
     except BaseException as error:  # In the child too, until its exec.
         fail(control.fileno(), error)
 
@@ -101,13 +102,17 @@ def try_overlay(control: _socket.socket, arguments: dict[str, Any]) -> bool:
 
 def restrict_sandbox(job: LauncherJob) -> None:
     """Settle the mounts, privileges and limits that the tracer and the command both inherit."""
-    import resource
-
     if os.getsid(0) != 1:
         os.setsid()  # Group 1 cannot be signalled by number: -1 means everyone.
     for path in os.environ.get("READ_ONLY", "").splitlines():
         privileges.make_read_only(path)
     privileges.keep_only_supervisors_rights()
+    set_limits(job)
+
+
+def set_limits(job: LauncherJob) -> None:
+    import resource
+
     for name, wanted in job.rlimits.items():
         kind = getattr(resource, name)
         _, hard = resource.getrlimit(kind)
@@ -129,8 +134,11 @@ def send_proc_and_sockets(control: _socket.socket, job: LauncherJob) -> None:
         send_descriptor(control, b"socket", server.detach())
 
 
-def supervise(control: int, child: int) -> None:
-    """Reap and take orders until the host hangs up, telling it when the child has ended and when everything has."""
+def supervise(control: int, child: int, others: Callable[[], list[str]]) -> None:
+    """Reap and take orders until the host hangs up, telling it when the child has ended and when everything has.
+
+    `others` returns the pids of the sandbox's other processes.
+    """
     import select
 
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -152,17 +160,20 @@ def supervise(control: int, child: int) -> None:
             order = os.read(control, 16)
             if not order:
                 return
-            obey(order, tracer=child)
+            obey(order, {int(pid) for pid in others()}, tracer=child)
             os.write(control, b"obeyed")
         if woken in ready:
             os.read(woken, 4096)
 
 
-def obey(order: bytes, tracer: int) -> None:
+def others_in_namespace() -> list[str]:
+    return [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def obey(order: bytes, everyone: set[int], tracer: int) -> None:
     """Stop the tracer, or stop every other process, or have all of them continue."""
     import contextlib
 
-    everyone = {int(name) for name in os.listdir("/proc") if name.isdigit()} - {1}
     signal, pids = {
         b"stop-command": (_signal.SIGSTOP, everyone - {tracer}),
         b"stop-tracer": (_signal.SIGSTOP, {tracer}),

@@ -49,7 +49,11 @@ class Listener:
 
     def refuse(self, notification: int, error: int) -> None:
         """End the call with this errno. The kernel does not make it."""
-        self._request(_ANSWER, _RESPONSE.pack(notification, 0, -error, 0))
+        self.end_with(notification, -error)
+
+    def end_with(self, notification: int, result: int) -> None:
+        """End the call with this result, or with minus this errno. The kernel does not make it."""
+        self._request(_ANSWER, _RESPONSE.pack(notification, max(result, 0), min(result, 0), 0))
 
     def hand_over(self, notification: int, descriptor: int, open_flags: int) -> None:
         """End an open with a copy of our descriptor as its result."""

@@ -1,0 +1,129 @@
+"""Opening files for the command. It gets a copy of our descriptor, so its own call never reaches the kernel."""
+
+from __future__ import annotations
+
+import _thread
+import errno
+import os
+from _stat import S_ISBLK, S_ISCHR, S_ISDIR, S_ISFIFO, S_ISLNK
+
+from safeinstall.trace.builtin.inside import calls
+from safeinstall.trace.builtin.inside.kernel import AT_FDCWD
+from safeinstall.trace.builtin.inside.listener import Listener, Withdrawn
+
+from . import kernel, proc, umasks
+from .request import Request
+from .view import Found
+
+_FLAGS_OF_CREAT = os.O_CREAT | os.O_WRONLY | os.O_TRUNC
+_FLAGS_OF_O_PATH = os.O_CLOEXEC | os.O_DIRECTORY | os.O_NOFOLLOW
+_PASSED_FLAGS = (
+    os.O_ACCMODE | os.O_APPEND | os.O_TRUNC | os.O_NONBLOCK | os.O_SYNC | os.O_DIRECT | os.O_NOATIME | os.O_TMPFILE
+)
+_WRITING_FLAGS = os.O_ACCMODE | os.O_TRUNC
+_MOST_WAITING = 64
+
+
+class Opens:
+    """Answers `open`, `openat` and `creat`."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._own_descriptors = os.open("/proc/self/fd", os.O_PATH)
+        self._waiting: set[int] = set()  # The notifications of those who wait for the other end of a pipe.
+
+    def answer(self, request: Request, notification: int) -> None:
+        """End the call with a descriptor, or else raise OSError or Withdrawn."""
+        watched = request.watched
+        flags = _FLAGS_OF_CREAT if watched.flags is None else request.flags
+        op = calls.open_op(flags)
+        if flags & os.O_PATH:
+            flags &= _FLAGS_OF_O_PATH  # The kernel hands over no such descriptor, so it gets one that can read.
+        asked = request.asked_path(watched.file)
+        found = request.find_and_touch(op, asked, follow=watched.follows_with(flags), flags=flags & os.O_DIRECTORY)
+        if flags & os.O_CREAT and found.descriptor == -errno.ENOENT:
+            if asked.endswith(b"/"):
+                raise kernel.failure(errno.EISDIR)
+            self._create(request, notification, found, flags)
+        elif flags & calls.O_NAMELESS:
+            found.require_writable()
+            umasks.take_on(request)
+            opened = kernel.open_file(found.require(), b".", flags & (_PASSED_FLAGS | os.O_EXCL), _mode(request))
+            self._hand_over(notification, opened, flags)
+        else:
+            self._open_existing(request, notification, found, flags, only_names_it=op == b"stat")
+
+    def _create(self, request: Request, notification: int, found: Found, flags: int) -> None:
+        if not found.mount.is_writable:
+            request.entry(found.path).folder.require()
+            found.require_writable()
+        on_host = found.mount.on_host(found.path)
+        umasks.take_on(request)
+        opened = kernel.open_file(AT_FDCWD, on_host, flags & _PASSED_FLAGS | os.O_CREAT | os.O_EXCL, _mode(request))
+        try:
+            self._hand_over(notification, opened, flags)
+        except Withdrawn:
+            entry = request.entry(found.path)
+            os.unlink(entry.name, dir_fd=entry.folder.require())  # The task will ask again, maybe for a new file.
+            raise
+
+    def _open_existing(
+        self, request: Request, notification: int, found: Found, flags: int, *, only_names_it: bool
+    ) -> None:
+        kind = os.fstat(found.require()).st_mode
+        if flags & os.O_CREAT and flags & os.O_EXCL:
+            raise kernel.failure(errno.EEXIST)
+        if S_ISLNK(kind):
+            raise kernel.failure(errno.EOPNOTSUPP if only_names_it else errno.ELOOP)
+        if S_ISDIR(kind) and flags & (_WRITING_FLAGS | os.O_CREAT):
+            raise kernel.failure(errno.EISDIR)
+        if (S_ISCHR(kind) or S_ISBLK(kind)) and not found.mount.is_device:
+            raise kernel.failure(errno.EACCES)
+        is_nameless_pipe = S_ISFIFO(kind) and found.path.startswith(b"/proc/")
+        if flags & _WRITING_FLAGS and not found.mount.is_device and not is_nameless_pipe:
+            found.require_writable()
+        if found.path == b"/proc":
+            proc.list_processes_in(found.mount.on_host(found.path), request.tracee)
+        if only_names_it and S_ISFIFO(kind):
+            flags |= os.O_NONBLOCK
+        if S_ISFIFO(kind) and not is_nameless_pipe and not flags & os.O_NONBLOCK:
+            self._wait_for_other_end(notification, os.dup(found.descriptor), flags)
+        else:
+            self._hand_over(notification, self._reopen(found.descriptor, flags), flags)
+
+    def _reopen(self, descriptor: int, flags: int) -> int:
+        return os.open(b"%d" % descriptor, flags & _PASSED_FLAGS | os.O_NOCTTY, dir_fd=self._own_descriptors)
+
+    def _hand_over(self, notification: int, opened: int, flags: int) -> None:
+        try:
+            self._listener.hand_over(notification, opened, flags)
+        finally:
+            os.close(opened)
+
+    def _wait_for_other_end(self, notification: int, pipe: int, flags: int) -> None:
+        """Open a named pipe on a thread of its own. It is recorded as opened at once."""
+
+        def wait() -> None:
+            try:
+                try:
+                    self._hand_over(notification, self._reopen(pipe, flags), flags)
+                except OSError as error:
+                    self._listener.refuse(notification, error.errno or errno.EIO)
+            except Withdrawn:
+                return
+            finally:
+                os.close(pipe)
+                self._waiting.discard(notification)
+
+        if len(self._waiting) >= _MOST_WAITING:
+            os.close(pipe)
+            raise kernel.failure(errno.ENFILE)
+        self._waiting.add(notification)
+        _thread.start_new_thread(wait, ())
+
+
+def _mode(request: Request) -> int:
+    watched = request.watched
+    assert watched.file.name is not None
+    before_mode = watched.file.name if watched.flags is None else watched.flags
+    return request.args[before_mode + 1] & 0o7777
