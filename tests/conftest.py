@@ -15,6 +15,7 @@ MARKERS = (
     "containers: concerns the container backend, so it runs on docker and podman only",
     "local: hardly depends on the backend, so it runs on docker only with --everywhere",
     "bubblewrap: concerns that backend, so it runs on no other",
+    "landlock: concerns that backend, so it runs on no other",
     "full_setup: needs a container engine or a download in .tools, so --fast leaves it out",
 )
 

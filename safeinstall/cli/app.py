@@ -35,7 +35,9 @@ def _show_version(wanted: bool) -> None:
 # These options are here for --help. `front` has read them already.
 @app.callback()
 def describe_options(
-    backend: Annotated[str, typer.Option(metavar="NAME", help="auto, bubblewrap, docker or podman.")] = "auto",
+    backend: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, bubblewrap, docker, podman or landlock.")
+    ] = "auto",
     profile: Annotated[
         str | None, typer.Option(metavar="NAME", help="standard, or strict for a repository that you don't trust.")
     ] = None,

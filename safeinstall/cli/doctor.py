@@ -13,7 +13,7 @@ from safeinstall.cli import shim
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import policy_at
 from safeinstall.cli.trust import manager_for
-from safeinstall.core.sandbox.backends import NAMES, Backend, choose
+from safeinstall.core.sandbox.backends import NAMES, WEAKEST, Backend, choose, refuse_unless_named
 from safeinstall.core.sandbox.confine import try_tracer
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.demo.replay import prove_gate
@@ -61,7 +61,7 @@ def _diagnose(options: GlobalOptions) -> Iterator[Diagnosis]:
         yield from _compiler()
         yield from _projects_own_copy(manager.name, command.root)
         yield _policy(command.root, options)
-        yield from _sandboxes(command.node, options.backend)
+        yield from _sandboxes(command.node, options.backend, is_strict=_is_strict(command.root, options))
     for tool in TOOLS:
         yield _shim(tool)
     yield _path_gap()
@@ -104,7 +104,14 @@ def _policy(root: str, options: GlobalOptions) -> Diagnosis:
     return Diagnosis("note" if policy.notes else "ok", "policy", "; ".join(facts))
 
 
-def _sandboxes(node: Node, wanted: str) -> Iterator[Diagnosis]:
+def _is_strict(root: str, options: GlobalOptions) -> bool:
+    try:
+        return policy_at(root, options).profile == "strict"
+    except SafeinstallError:
+        return False  # The policy's own line says so.
+
+
+def _sandboxes(node: Node, wanted: str, *, is_strict: bool) -> Iterator[Diagnosis]:
     """Try every backend, then prove the gate on the one that installs would use."""
     names = list(NAMES)
     if wanted not in ("auto", *NAMES):
@@ -114,10 +121,12 @@ def _sandboxes(node: Node, wanted: str) -> Iterator[Diagnosis]:
         would_be_used = name == wanted or (wanted == "auto" and in_use is None)
         try:
             backend = choose(name, node, _show_image_build if would_be_used else _refuse_image_build)
+            if would_be_used:
+                refuse_unless_named(name, wanted=wanted, is_strict=is_strict)
         except SafeinstallError as error:
             yield Diagnosis("FAIL" if name == wanted else "note", name, error.cause, error.remedy)
             continue
-        yield Diagnosis("ok", name, "works")
+        yield Diagnosis("ok", name, "works, and is the weakest" if name == WEAKEST else "works")
         if would_be_used:
             in_use = name
             yield _tracer(backend)

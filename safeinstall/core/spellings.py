@@ -4,7 +4,7 @@ import base64
 import json
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from safeinstall.core.secret_values import is_base64_key, is_ordinary_word
@@ -23,6 +23,16 @@ def encoded(text: str) -> bytes:
 
 def decoded(data: bytes) -> str:
     return data.decode(errors="surrogatepass")
+
+
+def overlapping_blocks(path: str, *, overlap: int) -> Iterator[bytes]:
+    """Yield a file's content so that any `overlap` bytes of it stand together in one block."""
+    tail = b""
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(_BLOCK_BYTES):
+            window = tail + block
+            yield window
+            tail = window[-overlap:]
 
 
 def is_plain_word(value: str) -> bool:
@@ -62,15 +72,8 @@ class Spellings:
         """Whether any of them stands in the plain file at `path`."""
         if not self._spellings:
             return False
-        overlap = max(map(len, self._spellings))  # One may lie across two blocks.
-        tail = b""
-        with open(path, "rb", buffering=0) as file:
-            while block := file.read(_BLOCK_BYTES):
-                window = tail + block
-                if self.are_in(window):
-                    return True
-                tail = window[-overlap:]
-        return False
+        longest = max(map(len, self._spellings))
+        return any(self.are_in(block) for block in overlapping_blocks(path, overlap=longest))
 
     def share_a_part_with(self, data: bytes) -> bool:
         """Whether `data` has a stretch of one of them that is too long to be chance."""

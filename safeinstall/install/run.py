@@ -74,7 +74,8 @@ class _Install:
     def _lock_and_install(self) -> None:
         manager, command, progress = self._manager, self._command, self._progress
         inputs = manager.inputs(command)
-        backend = choose(self._options.backend, command.node, progress.notice)
+        is_strict = self._policy.profile == "strict"
+        backend = choose(self._options.backend, command.node, progress.notice, is_strict=is_strict)
         self._outcome = replace(self._outcome, backend=backend.name)
         folders = inputs.layout.install_folders
         with locked(folders, progress.notice) as was_disturbed, open_workspace(inputs.layout.root) as workspace:

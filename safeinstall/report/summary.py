@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from safeinstall.core.delivery.notable import NotableChange
+from safeinstall.core.sandbox.backends import WEAKEST
 from safeinstall.install.outcome import Outcome, SkippedScript
 from safeinstall.policy.findings import Finding
 from safeinstall.report.hooks import HOOK_KINDS, hook_lines, hook_text
@@ -28,6 +29,7 @@ SKIP_REASONS = {
     "allowScripts": "by npm's allowScripts",
     "ignore-scripts": "by npm's ignore-scripts",
 }
+_WEAKER = f"{WEAKEST} is the weakest sandbox: a script can learn which files exist"
 _LONGEST_PATH = 6 * 4096  # No path is longer, even if all of it must be escaped.
 _MOST_SCRIPTS = 30
 _MOST_FILES = 3
@@ -96,6 +98,8 @@ def _changed_files(run: ScriptRun) -> str:
 def _pass_lines(outcome: Outcome) -> Iterator[str]:
     scripts = [run for run in outcome.scripts if run.event != "import"]
     yield from _headline(outcome, len(scripts))
+    if outcome.backend == WEAKEST:
+        yield f"  {paint('note', 'warn')} {_WEAKER}"
     yield from _notable(outcome)
     yield from _scripts(scripts)
     if outcome.nested_projects and outcome.committed:

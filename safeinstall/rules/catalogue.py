@@ -31,6 +31,7 @@ RULES = {
     "limit": "A script met a limit on time, processes, memory, disk, output or trace size.",
     "self-erasing": "A package rewrote its own manifest or deleted its own install script.",
     "escaping-link": "A symbolic link leads out of the project.",
+    "stage-path": "A delivered file names safeinstall's stage, which is gone after the install.",
     "special-file": "A package left a device, pipe, socket or setuid file.",
     "shadowed-program": "A package's bin would take the place of node, npm, git or the shell.",
     "outside-source": "Under strict, the project names a folder or tarball outside itself, or a local repository.",

@@ -105,8 +105,8 @@ class Attempt:
         result = self._result_of(ended, output)
         judgement = self._conclude(ended, result, changes, git_changes)
         is_repeatable = result.code == 0 and not git_changes and self._kept_to_itself(changes)
-        # A probe may pass in spite of these, and a replay could not find them again.
-        is_beyond_trace = any(finding.rule in ("decoy-leak", "limit") for finding in judgement.findings)
+        # A script may pass in spite of these, and a replay could not find them again.
+        is_beyond_trace = any(finding.rule in ("decoy-leak", "limit", "stage-path") for finding in judgement.findings)
         return replace(judgement, is_repeatable=is_repeatable and not is_beyond_trace and not self._held_secret)
 
     def _run_traced(

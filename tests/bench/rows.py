@@ -127,6 +127,7 @@ def large(world: World) -> None:
 CI, INSTALL, NO_CACHE = ("ci", "--offline"), ("install", "--offline"), ("--no-cache",)
 BUILT = ("node_modules", "package-lock.json", "packages/*/prepared")
 PROBES = ("--probe-imports",)
+LANDLOCK = {"webapp": 1.25}  # Its targets.
 _INSTALLS = {
     "webapp": Row("webapp, `npm ci`, `--no-cache`", webapp, CI, WEBAPP_WORKS, 1.00, NO_CACHE),
     "webapp-again": Row("webapp, `npm ci` again", webapp, CI, WEBAPP_WORKS, 1.00),
@@ -171,6 +172,10 @@ ROWS = {
     "large": Row("10x tree, `npm ci`, `--no-cache`", large, CI, LARGE_WORKS, 1.10, NO_CACHE),
     "large-again": Row("10x tree, `npm ci` again", large, CI, LARGE_WORKS, 1.00),
     "large-no-op": Row("10x tree, `npm install` with nothing to do", installed(large), INSTALL, LARGE_WORKS, 1.50),
+    **{
+        f"landlock-{name}": replace(row, title=f"Landlock: {row.title}", backend="landlock", target=LANDLOCK.get(name))
+        for name, row in _INSTALLS.items()
+    },
     **{
         f"docker-{name}": replace(row, title=f"Docker: {row.title}", backend="docker", target=None)
         for name, row in _INSTALLS.items()

@@ -20,6 +20,8 @@ def settings_for(markers, backends, everywhere):
     """Pairs of a backend and an npm. None is the machine's npm."""
     if "containers" in markers:
         return [("docker", None), ("podman", None)]
+    if "landlock" in markers:
+        return [("landlock", None)]
     on_docker = "docker" in backends and "bubblewrap" not in markers
     if "every_npm" in markers and "local" in markers and "promise" not in markers and not everywhere:
         settings = [("bubblewrap", min(NPM_VERSIONS)), ("bubblewrap", max(NPM_VERSIONS))]

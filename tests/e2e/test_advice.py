@@ -49,7 +49,7 @@ NEVER_HOLD = """
     decoy-program process-snooping forbidden-call global-install npm-account metadata-service control-socket home-wipe
     system-write blanked-secret sandbox-obstacle policy-tampering denied special-file shadowed-program old-lock
     cooldown-deferred known-malware modified ignored-setting no-sandbox incomplete-trace unsupported storage
-    unreadable-policy usage interrupted error unchecked-cache
+    unreadable-policy usage interrupted error unchecked-cache stage-path
 """
 
 

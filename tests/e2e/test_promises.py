@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from tests.support.old_kernels import hide_landlock
 from tests.support.processes import processes_under, wait_until
 from tests.support.snapshot import remove
 from tests.support.world import SECRET
@@ -79,7 +80,7 @@ def test_1_with_no_sandbox_nothing_runs(world):
     env = {"PATH": f"{broken.parent}:{world.env['PATH']}", "DOCKER_HOST": nowhere, "CONTAINER_HOST": nowhere}
     before = world.snapshot(ours=True)
 
-    result = world.safeinstall("npm", "install", "probe", env=env)
+    result = world.safeinstall("npm", "install", "probe", env=env, preexec_fn=hide_landlock)
 
     assert (result.code, result.verdict, result.rules) == (69, "error", {"no-sandbox"}), result
     assert result.findings[0]["remedy"].split()[0] in result.stderr

@@ -31,7 +31,10 @@ def boxes_for(*settings):
 
 
 # Confinement differs by backend and user. What the shared code does is tried on fewer pairs, to save time.
-every = boxes_for("bubblewrap", "bubblewrap-ordinary", "docker", "docker-ordinary", "podman", "podman-ordinary")
-each = boxes_for("bubblewrap-ordinary", "docker-ordinary", "podman")
+WITH_NAMESPACES = ("bubblewrap", "bubblewrap-ordinary", "docker", "docker-ordinary", "podman", "podman-ordinary")
+every = boxes_for(*WITH_NAMESPACES, "landlock", "landlock-ordinary")
+namespaced = boxes_for(*WITH_NAMESPACES)
+each = boxes_for("bubblewrap-ordinary", "docker-ordinary", "podman", "landlock-ordinary")
+landlock = boxes_for("landlock", "landlock-ordinary")
 bubblewrap = boxes_for("bubblewrap", "bubblewrap-ordinary")
 container = boxes_for("docker", "podman")

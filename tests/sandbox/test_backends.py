@@ -40,8 +40,10 @@ def test_auto_takes_the_first_that_works(tmp_path, monkeypatch):
     assert chosen("auto") == "podman"
 
     monkeypatch.setenv("CONTAINER_HOST", "ssh://engine.example")
-    with pytest.raises(SandboxError, match=r"uid map.*No docker engine.*by ssh.*user namespaces"):
-        chosen("auto")
+    assert chosen("auto") == "landlock"
+
+    with pytest.raises(SandboxError, match=r"uid map.*No docker engine.*by ssh.*is weaker.*user namespaces"):
+        choose("auto", host_node(), print, is_strict=True)
 
 
 def test_a_missing_program_is_named_and_none_is_taken_from_a_package(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 from safeinstall.core.sandbox import run
 from safeinstall.trace.builtin import reader
-from tests.support.snapshot import remove
+from tests.support.snapshot import remove, snapshot
 
 PRELUDE = """
 import os, socket, subprocess, threading
@@ -126,3 +126,15 @@ def test_the_comparison_notices_a_planted_fault(bubblewrap, monkeypatch):
     monkeypatch.setitem(reader._RESULTS, "20", "ENOENT")
     builtin = events_under(bubblewrap, "builtin", script)
     assert by_process(builtin) != by_process(events_under(bubblewrap, "strace", script))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_landlocks_supervisor_does_what_the_kernel_does(make_boxes, seed):
+    """It makes the calls itself, so their results and the files that they leave are compared too."""
+    script = program(f"landlock {seed}")
+    seen = {}
+    for name in ("bubblewrap", "landlock"):
+        with make_boxes(f"{name}-ordinary") as boxes:
+            events = events_under(boxes, "builtin", script)
+            seen[name] = (by_process(events), snapshot(boxes.work))
+    assert seen["landlock"] == seen["bubblewrap"]

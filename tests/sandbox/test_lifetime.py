@@ -16,7 +16,7 @@ from tests.support.processes import processes_under, wait_until
 STUBBORN = "trap '' TERM HUP; setsid sleep 50 & touch started; echo started; sleep 50"
 
 
-def test_the_caller_serves_the_sandboxes_ports(every):
+def test_the_caller_serves_the_sandboxes_ports(namespaced):
     script = """
 import socket
 print(socket.create_connection(("127.1.2.3", 443)).recv(99).decode())
@@ -35,10 +35,10 @@ socket.socket(type=socket.SOCK_DGRAM).sendto(b"asked", ("127.0.0.1", 53))
             threading.Thread(target=answer, daemon=True).start()
 
         callbacks = {"on_sockets": on_sockets}
-        ran = every.run_here(script, python=True, tcp_ports=(80, 443), udp_ports=(53,), callbacks=callbacks)
+        ran = namespaced.run_here(script, python=True, tcp_ports=(80, 443), udp_ports=(53,), callbacks=callbacks)
         return ran.stdout, sockets[2].recv(99, socket.MSG_DONTWAIT), [s.getsockname()[1] for s in sockets]
 
-    assert every.call(serve) == ("127.1.2.3\n", b"asked", [80, 443, 53])
+    assert namespaced.call(serve) == ("127.1.2.3\n", b"asked", [80, 443, 53])
 
 
 def test_cancelling_kills_everything(each):

@@ -98,10 +98,10 @@ def tracer_used(boxes, before=lambda: None):
     return boxes.call(run)
 
 
-def test_the_builtin_tracer_is_the_default_and_strace_can_be_asked_for(every):
-    assert tracer_used(every) == ("builtin", "", True)
-    every.env["SAFEINSTALL_TRACER"] = "strace"
-    assert tracer_used(every) == ("strace", "SAFEINSTALL_TRACER asks for strace", True)
+def test_the_builtin_tracer_is_the_default_and_strace_can_be_asked_for(namespaced):
+    assert tracer_used(namespaced) == ("builtin", "", True)
+    namespaced.env["SAFEINSTALL_TRACER"] = "strace"
+    assert tracer_used(namespaced) == ("strace", "SAFEINSTALL_TRACER asks for strace", True)
 
 
 def test_strace_takes_over_where_the_listener_is_taken(bubblewrap):

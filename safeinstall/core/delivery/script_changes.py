@@ -18,6 +18,7 @@ from safeinstall.core.delivery.git_settings import GitChanges, GitVerdict, revie
 from safeinstall.core.delivery.gyp_output import may_stay
 from safeinstall.core.delivery.notable import NotableChange, notable_among
 from safeinstall.core.delivery.routes import Arrival
+from safeinstall.core.delivery.stage_paths import first_to_name
 from safeinstall.core.file_changes import FileChanges
 from safeinstall.core.manifest import bins_of, read_manifest, scripts_named_in
 from safeinstall.core.script import Script
@@ -45,6 +46,7 @@ class ScriptReview:
     def check(self, changes: FileChanges) -> list[Finding]:
         findings = [*self._check_granted_links(changes), *self._check_destinations(changes)]
         findings += self._check_build_folders(changes)
+        findings += self._check_stage_paths(changes)
         trusts_contents = "contents" in self.grants.trust
         if not trusts_contents:
             findings += self._check_leaks(changes)
@@ -112,6 +114,13 @@ class ScriptReview:
             subject = self._places.short(folders[0])
             message = f"wrote {self._places.short(path)}, outside its own folder"
             yield Finding("stray-write", "hold", message, subject=subject, grant=grant_for("write", subject))
+
+    def _check_stage_paths(self, changes: FileChanges) -> Iterator[Finding]:
+        path = first_to_name(self.project.stage_prefix, changes.kept)
+        if path is not None:
+            short = self._places.short(path)
+            message = f"wrote the path of safeinstall's stage into {short}, where it will lead nowhere"
+            yield Finding("stage-path", "warn", message, subject=short)
 
     def _is_users(self, path: str) -> bool:
         """Whether a path that the script changed is the user's, as opposed to part of the package that was fetched."""

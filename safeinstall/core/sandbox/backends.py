@@ -1,6 +1,5 @@
 """Pick a backend that works on this machine."""
 
-import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -10,7 +9,7 @@ from safeinstall.core.sandbox.backend import Backend, runs_as_root
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.errors import SandboxError, UsageError
 
-__all__ = ["NAMES", "Backend", "build_image", "choose"]
+__all__ = ["NAMES", "WEAKEST", "Backend", "build_image", "choose", "refuse_unless_named"]
 
 _ENGINES = ("docker", "podman")
 WEAKEST = "landlock"
@@ -19,11 +18,26 @@ NAMES = ("bubblewrap", *_ENGINES, WEAKEST)
 _T = TypeVar("_T")
 
 
-def choose(name: str, node: Node, notice: Callable[[str], None]) -> Backend:
+def choose(name: str, node: Node, notice: Callable[[str], None], *, is_strict: bool = False) -> Backend:
     """Return the named backend, or for "auto" the first that works. `notice` hears of a first image build."""
-    backend = _first_that_works(_candidates(name), functools.partial(_open_backend, node=node, notice=notice))
+
+    def attempt(candidate: str) -> Backend:
+        backend = _open_backend(candidate, node, notice)
+        refuse_unless_named(candidate, wanted=name, is_strict=is_strict)
+        return backend
+
+    backend = _first_that_works(_candidates(name), attempt)
     seccomp.filters(root=runs_as_root(backend))  # So that a missing libseccomp shows before any work.
     return backend
+
+
+def refuse_unless_named(name: str, *, wanted: str, is_strict: bool) -> None:
+    """Raise SandboxError if the strict profile would fall back to the weakest backend."""
+    if is_strict and name == WEAKEST and wanted != WEAKEST:
+        raise SandboxError(
+            f"{WEAKEST} works here, but is weaker, so the strict profile uses it only when it is named.",
+            f"To accept that a script can learn which of your files exist, add `--backend {WEAKEST}`.",
+        )
 
 
 def build_image(name: str, node: Node, base: str | None, notice: Callable[[str], None]) -> tuple[str, str]:

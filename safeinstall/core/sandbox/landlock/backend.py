@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import safeinstall
@@ -48,7 +49,10 @@ class Landlock(HostSystemBackend):
         return False
 
     def start(self, mounts: Sequence[Mount], spec: Spec) -> ProcessBox:
-        by_target = {mount.target: mount for mount in (*_machine_mounts(), *mounts)}
+        by_target = {}
+        for mount in (*_machine_mounts(), *mounts):
+            target = self._past_system_links(mount.target)
+            by_target[target] = replace(mount, target=target)
         _refuse_caseless_folders(by_target)
         root = spec.scratch / "root"
         _make_root(root, by_target, self._system.links | _PROC_LINKS)
@@ -66,6 +70,13 @@ class Landlock(HostSystemBackend):
 
     def processes(self, proc_fd: int, launcher_pid: int) -> SandboxProcesses:
         return _ProcessesOnHost(proc_fd, launcher_pid)
+
+    def _past_system_links(self, target: str) -> str:
+        """Return where a mount lands if its target lies below a link such as /lib."""
+        for link, destination in self._system.links.items():
+            if target.startswith(f"{link}/"):
+                return destination + target.removeprefix(link)
+        return target
 
 
 class _ProcessesOnHost(SandboxProcesses):

@@ -65,6 +65,10 @@ def main() -> NoReturn:
 
 def _give_up_privileges(job: LauncherJob) -> None:
     """A container's root keeps its uid, but no capability, and no exec brings one back."""
+    try:  # noqa: SIM105, since contextlib is slow to load.
+        privileges.empty_bounding_set()
+    except PermissionError:
+        pass  # An ordinary user cannot, and the next two steps make that set void.
     privileges.keep_only_capabilities(())
     prctl(privileges.PR_SET_NO_NEW_PRIVS, 1)
     prctl(_PR_SET_CHILD_SUBREAPER, 1)

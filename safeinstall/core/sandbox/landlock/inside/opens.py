@@ -41,9 +41,9 @@ class Opens:
             flags &= _FLAGS_OF_O_PATH  # The kernel hands over no such descriptor, so it gets one that can read.
         asked = request.asked_path(watched.file)
         found = request.find_and_touch(op, asked, follow=watched.follows_with(flags), flags=flags & os.O_DIRECTORY)
-        if flags & os.O_CREAT and found.descriptor == -errno.ENOENT:
-            if asked.endswith(b"/"):
-                raise kernel.failure(errno.EISDIR)
+        if flags & os.O_CREAT and asked.endswith(b"/"):
+            raise kernel.failure(errno.EISDIR)
+        if flags & os.O_CREAT and found.is_vacant:
             self._create(request, notification, found, flags)
         elif flags & calls.O_NAMELESS:
             found.require_writable()

@@ -7,8 +7,9 @@ import os
 from safeinstall.trace.builtin.inside import names
 from safeinstall.trace.builtin.inside.tracee import Tracee
 
-_SHOWN = frozenset(
-    b"auxv cgroup cmdline comm cwd environ exe fd limits maps root smaps smaps_rollup stat statm status task".split()
+_SHOWN = (
+    *(b"auxv", b"cgroup", b"cmdline", b"comm", b"cwd", b"environ", b"exe", b"fd", b"limits", b"maps", b"oom_score_adj"),
+    *(b"root", b"smaps", b"smaps_rollup", b"stat", b"statm", b"status", b"task"),
 )
 
 

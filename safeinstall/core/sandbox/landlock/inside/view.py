@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 _MOST_LINKS = 40  # The kernel gives ELOOP after as many.
+_ENDINGS_OF_A_FOLDER = (b"/", b"/.")
 _MOST_REMEMBERED = 20_000
 
 
@@ -41,12 +42,13 @@ class ViewMount:
 class Found:
     """The result of a search. Whoever asked must close it."""
 
-    __slots__ = ("descriptor", "mount", "path")
+    __slots__ = ("descriptor", "is_vacant", "mount", "path")
 
     def __init__(self, path: bytes, mount: ViewMount, descriptor: int) -> None:
         self.path = path  # As the command sees it, with links resolved.
         self.mount = mount
         self.descriptor = descriptor  # Opened with O_PATH, or else minus the errno.
+        self.is_vacant = False  # An open that creates a file would make it at `path`, if the folder is there.
 
     def require(self) -> int:
         """Return the descriptor, or raise the error with which the search ended."""
@@ -99,7 +101,7 @@ class View:
 
     def find(self, asked: bytes, tracee: Tracee, *, follow: bool, flags: int = 0) -> Found:
         """Look for the file that an absolute path names. `follow` concerns a link in the last place."""
-        if asked.endswith((b"/", b"/.")):
+        if asked.endswith(_ENDINGS_OF_A_FOLDER):
             follow = True
             flags |= os.O_DIRECTORY
         if not follow:
@@ -164,7 +166,9 @@ class View:
 
     def _find_plain(self, path: bytes, tracee: Tracee, flags: int) -> Found:
         mount = self.mount_for(path, tracee)
-        return Found(path, mount, kernel.find_file(mount.on_host(path), flags))
+        found = Found(path, mount, kernel.find_file(mount.on_host(path), flags))
+        found.is_vacant = found.descriptor == -errno.ENOENT and not flags & os.O_DIRECTORY
+        return found
 
     def _walk(self, path: bytes, tracee: Tracee, *, follow: bool, flags: int) -> Found:
         """Take one name at a time, as the kernel does. After an error, go on only to learn which path was meant."""
@@ -189,6 +193,8 @@ class View:
                 here = step
                 continue
             links_followed += 1
+            if not ahead and text.endswith(_ENDINGS_OF_A_FOLDER):
+                flags |= os.O_DIRECTORY
             ahead += _steps(text)
             if text.startswith(b"/"):
                 here = b""
