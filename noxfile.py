@@ -77,6 +77,13 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session
+def in_docker(session: nox.Session) -> None:
+    """Run the workloads and the replay in default Docker containers and in a build. Arguments: [--pairs N]."""
+    with engines(session):
+        run_module(session, "tests.in_docker", *session.posargs)
+
+
+@nox.session
 def crash(session: nox.Session) -> None:
     """Kill 1,000 installs, a fifth of them in the commit. Arguments: [--kills N] [--seed N] [--workers N]."""
     run_module(session, "tests.kills", *session.posargs)

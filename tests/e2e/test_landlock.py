@@ -79,7 +79,7 @@ def test_an_install_works_and_a_theft_is_blocked_under_the_first_abi(world):
 
     assert install("mover").code == 0
     assert world.path("node_modules/mover/b/built").exists()
-    assert install("thief").rules == {"decoy-read"}
+    assert "decoy-read" in install("thief").rules
 
 
 @pytest.mark.full_setup

@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import zlib
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -29,8 +30,9 @@ SOCKET_GROUP = 64917  # Nobody's. A test gives it to the ordinary user that it r
 PACKAGES = ("docker.io", "podman", "runc", "uidmap")
 IMAGE_PACKAGES = (
     *("bash", "coreutils", "curl", "dash", "diffutils", "findutils", "g++", "git", "grep", "gzip"),
-    *("libc-bin", "make", "mawk", "procps", "python3", "sed", "strace", "tar", "util-linux"),
+    *("libc-bin", "libseccomp2", "make", "mawk", "procps", "python3", "sed", "strace", "tar", "util-linux"),
 )
+PACKAGES_TAG = f"{zlib.crc32(' '.join(IMAGE_PACKAGES).encode()):x}"  # So that an image of another list is not used.
 # Chosen by update-alternatives, so no package lists them.
 ALTERNATIVES = ("awk", "c++", "cc", "which")
 # Manuals, this machine's settings, and npm: the user's own is the one that must run.
@@ -58,7 +60,7 @@ def base_image() -> str:
     """A base that has all that the Containerfile wants. `engine_env` puts it in the engine."""
     if not shutil.which("dpkg-query"):
         return images.default_base(host_node())
-    return f"localhost/safeinstall-test-base:{host_node().version}"
+    return f"localhost/safeinstall-test-base:{host_node().version}-{PACKAGES_TAG}"
 
 
 def connect(name: str) -> engine.Engine:
@@ -74,7 +76,7 @@ def host_node() -> Node:
 
 @functools.cache
 def _prepared(name: str) -> dict[str, str]:
-    image = f"localhost/safeinstall-test:{host_node().version}"
+    image = f"localhost/safeinstall-test:{host_node().version}-{PACKAGES_TAG}"
     with _locked(name):
         path = _working_socket(name) or start_private(name, STATE / name)
         client = engine.connect_to(name, path)

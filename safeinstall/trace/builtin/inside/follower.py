@@ -32,6 +32,8 @@ RESTART_RESULTS = range(-516, -511)
 class Follower:
     """Follows the process `first`, which is attached and has the filters. A subclass deals with the calls."""
 
+    tracee_class = Tracee
+
     def __init__(self, first: int, listener: Listener, writer: RecordWriter) -> None:
         self._first = first
         self._first_status: int | None = None
@@ -39,7 +41,7 @@ class Follower:
         self._writer = writer
         self._poller = select.poll()
         self._tracees: dict[int, Tracee] = {}
-        self._tracees[first] = Tracee(first, first, self._tracees)
+        self._tracees[first] = self.tracee_class(first, first, self._tracees)
 
     def run(self) -> int:
         """Return the wait status of the first process, once no task is left. SIGCHLD must be blocked."""
@@ -187,7 +189,7 @@ class Follower:
         ids = _ids_of(tid)
         if ids.get(b"TracerPid") != os.getpid():
             return None
-        tracee = Tracee(tid, ids[b"Tgid"], self._tracees)
+        tracee = self.tracee_class(tid, ids[b"Tgid"], self._tracees)
         self._tracees[tid] = tracee
         if tracee.pid == tid:
             self._writer.write(Touch(b"spawn", details=(b"%d" % ids[b"PPid"],)), tid)

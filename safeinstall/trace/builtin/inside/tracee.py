@@ -26,10 +26,14 @@ class Tracee:
         self.pid = pid
         self.peers = peers  # All live threads by id, this one included.
 
+    def read_within_page(self, address: int, most: int) -> bytes:
+        """Return up to `most` bytes of its memory, as far as the end of their page. Empty if they cannot be read."""
+        return kernel.read_within_page(self.tid, address, most)
+
     def read(self, address: int, size: int) -> bytes:
         data = b""
         while len(data) < size:
-            part = kernel.read_within_page(self.tid, address + len(data), size - len(data))
+            part = self.read_within_page(address + len(data), size - len(data))
             if not part:
                 raise UnreadableArgument
             data += part
@@ -40,7 +44,7 @@ class Tracee:
         text = b""
         size = _USUAL_LENGTH
         while len(text) < most:
-            part = kernel.read_within_page(self.tid, address + len(text), size)
+            part = self.read_within_page(address + len(text), size)
             if not part:
                 raise UnreadableArgument
             before, zero, _ = part.partition(b"\0")

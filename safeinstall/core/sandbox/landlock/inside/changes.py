@@ -15,7 +15,7 @@ from safeinstall.trace.builtin.inside.kernel import AT_FDCWD, RENAME_EXCHANGE
 from safeinstall.trace.builtin.inside.kernel import rename as rename_at
 from safeinstall.trace.builtin.inside.records import Touch
 
-from . import kernel, umasks
+from . import kernel
 from .request import Entry, Request
 from .view import Found
 
@@ -114,7 +114,7 @@ def folder_for_new(request: Request, entry: Entry) -> int:
     if not entry.folder.mount.is_writable:
         exists = request.find(entry.path, follow=False).descriptor >= 0
         raise kernel.failure(errno.EEXIST if exists else errno.EROFS)
-    umasks.take_on(request)
+    request.tracee.lend_umask()
     return folder
 
 

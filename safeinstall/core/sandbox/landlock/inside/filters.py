@@ -19,7 +19,7 @@ from safeinstall.trace.builtin.inside.filters import (
     only_our_abi,
 )
 
-from . import changes, lookups, processes, programs, umasks
+from . import changes, lookups, processes, programs
 from .network import Network
 
 TYPE_CHECKING = False
@@ -78,7 +78,7 @@ ON_FILES_AND_PROCESSES: dict[int, Callable[[Request], int | None]] = {
     235: changes.set_times,  # utimes
     261: changes.set_times,  # futimesat
     280: changes.set_times,  # utimensat
-    95: umasks.umask,
+    95: processes.umask,
     80: programs.chdir,
     59: programs.execute,  # execve
     322: programs.execute,  # execveat

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import _ctypes
-import errno
 import os
 from _struct import Struct
 
@@ -14,7 +12,6 @@ _PTRACE_GETREGS = 12
 _PTRACE_SETREGS = 13
 _SYS_OPENAT2 = 437
 
-_IOVEC = Struct("QQ")  # An address and a length.
 _OPEN_HOW = Struct("QQQ")  # Flags, mode and how to resolve.
 _REGISTERS = Struct("27q")
 # Places among the registers.
@@ -25,12 +22,10 @@ _ARGUMENTS = (14, 13, 12, 7, 9, 8)
 _NO_CALL = -1
 
 _ptrace = kernel.libc_function("ptrace")
-_process_vm_writev = kernel.libc_function("process_vm_writev")
 
 # The kernel puts each answer here. Only the supervisor's first thread uses it.
 buffer = (CByte * kernel.PAGE_SIZE)()
 _answer = memoryview(buffer).cast("B")
-_BUFFER_ADDRESS = _ctypes.addressof(buffer)
 
 
 def failure(number: int) -> OSError:
@@ -57,17 +52,6 @@ def open_file(folder: int, name: bytes, flags: int, mode: int) -> int:
 def find_file(path: bytes, flags: int) -> int:
     """Return an O_PATH descriptor, or minus the errno. ELOOP means that there is a link on the way."""
     return kernel.find_file(AT_FDCWD, path, flags, kernel.RESOLVE_NO_SYMLINKS)
-
-
-def write_memory(tid: int, address: int, data: bytes) -> None:
-    """Write to a task's memory, or raise EFAULT."""
-    for start in range(0, len(data), kernel.PAGE_SIZE):
-        part = data[start : start + kernel.PAGE_SIZE]
-        _answer[: len(part)] = part
-        ours = _IOVEC.pack(_BUFFER_ADDRESS, len(part))
-        theirs = _IOVEC.pack((address + start) & 0xFFFFFFFFFFFFFFFF, len(part))
-        if _process_vm_writev(tid, ours, 1, theirs, 1, 0) != len(part):
-            raise failure(errno.EFAULT)
 
 
 class Registers:

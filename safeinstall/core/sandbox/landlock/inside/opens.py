@@ -11,7 +11,7 @@ from safeinstall.trace.builtin.inside import calls
 from safeinstall.trace.builtin.inside.kernel import AT_FDCWD
 from safeinstall.trace.builtin.inside.listener import Listener, Withdrawn
 
-from . import kernel, proc, umasks
+from . import kernel, proc
 from .request import Request
 from .view import Found
 
@@ -47,7 +47,7 @@ class Opens:
             self._create(request, notification, found, flags)
         elif flags & calls.O_NAMELESS:
             found.require_writable()
-            umasks.take_on(request)
+            request.tracee.lend_umask()
             opened = kernel.open_file(found.require(), b".", flags & (_PASSED_FLAGS | os.O_EXCL), _mode(request))
             self._hand_over(notification, opened, flags)
         else:
@@ -58,7 +58,7 @@ class Opens:
             request.entry(found.path).folder.require()
             found.require_writable()
         on_host = found.mount.on_host(found.path)
-        umasks.take_on(request)
+        request.tracee.lend_umask()
         opened = kernel.open_file(AT_FDCWD, on_host, flags & _PASSED_FLAGS | os.O_CREAT | os.O_EXCL, _mode(request))
         try:
             self._hand_over(notification, opened, flags)

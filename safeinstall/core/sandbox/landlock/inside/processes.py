@@ -1,4 +1,4 @@
-"""The calls that name another process. They go on only if it is the command's own, which the registers alone say."""
+"""The calls about processes. One that names another goes on only if that is the command's, as its registers say."""
 
 from __future__ import annotations
 
@@ -43,6 +43,10 @@ def on_priority(request: Request) -> None:
 
 def setsid(request: Request) -> None:
     request.touches.append(Touch(b"detach"))
+
+
+def umask(request: Request) -> None:
+    request.on_exit = lambda _: request.tracee.forget_umasks()
 
 
 def _require_process(request: Request, tid: int) -> None:

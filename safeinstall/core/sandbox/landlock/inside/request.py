@@ -14,6 +14,7 @@ from safeinstall.trace.builtin.inside.records import Touch
 from safeinstall.trace.builtin.inside.tracee import PATH_MAX, Tracee, UnreadableArgument, as_descriptor
 
 from . import kernel
+from .task import SupervisedTask
 from .view import Found, View
 
 TYPE_CHECKING = False
@@ -40,6 +41,7 @@ class Request:
     __slots__ = ("_found", "args", "number", "on_exit", "touches", "tracee", "view")
 
     def __init__(self, view: View, tracee: Tracee, number: int, args: Sequence[int]) -> None:
+        assert isinstance(tracee, SupervisedTask)
         self.view = view
         self.tracee = tracee
         self.number = number
@@ -83,7 +85,7 @@ class Request:
         return name
 
     def write(self, address: int, data: bytes) -> None:
-        kernel.write_memory(self.tracee.tid, address, data)
+        self.tracee.write(address, data)
 
     # Files
 

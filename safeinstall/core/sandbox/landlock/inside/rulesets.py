@@ -72,7 +72,7 @@ def confine_supervisor(abi: int, mounts: Iterable[ViewMount], own_folders: Itera
         _allow(ruleset, abi, mount.source, write if mount.is_writable or mount.is_device else _READ)
     for folder in own_folders:
         _allow(ruleset, abi, folder, write)
-    _allow(ruleset, abi, b"/proc", _READ_FILE | _READ_FOLDER)
+    _allow(ruleset, abi, b"/proc", _READ_FILE | _READ_FOLDER | _WRITE_FILE)  # For the memory of the command's tasks.
     enforce(ruleset)
 
 

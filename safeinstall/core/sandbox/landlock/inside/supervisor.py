@@ -21,11 +21,14 @@ from . import filters, kernel, processes, programs
 from .network import Network
 from .opens import Opens
 from .request import Request
+from .task import SupervisedTask
 from .view import View
 
 
 class LandlockSupervisor(Follower):
     """Serves the process `first` and all that it starts. With `is_traced`, it records their calls from its exec on."""
+
+    tracee_class = SupervisedTask
 
     def __init__(
         self,
@@ -127,6 +130,8 @@ class LandlockSupervisor(Follower):
             self._finish(self._in_kernel.pop(tracee.tid), -errno.EINTR if result in RESTART_RESULTS else result)
 
     def _finish_exec(self, tracee: Tracee, former_tid: int) -> None:
+        assert isinstance(tracee, SupervisedTask)
+        tracee.forget_program()
         self._is_recording = self._is_traced
         self._finish(self._in_kernel.pop(former_tid), 0)
 
