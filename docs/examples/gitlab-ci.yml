@@ -1,6 +1,6 @@
 # Set SAFEINSTALL_SOURCE to where you get safeinstall from, such as git+https://git.example/safeinstall@COMMIT.
 # Make SAFEINSTALL_KEY a protected, masked variable, so that unprotected branches don't get it.
-# The runner must let jobs make user namespaces, which Docker's default seccomp profile forbids.
+# An ordinary Docker or Kubernetes runner will do, with no privilege: safeinstall takes the landlock backend there.
 test:
   image: node:22-bookworm
   cache:
@@ -9,7 +9,7 @@ test:
     paths: [node_modules]
   before_script:
     - apt-get update -qq
-    - apt-get install -qq --no-install-recommends bubblewrap strace python3-venv
+    - apt-get install -qq --no-install-recommends libseccomp2 python3-venv
     - python3 -I -m venv /opt/safeinstall
     - /opt/safeinstall/bin/pip install --quiet "$SAFEINSTALL_SOURCE"
     - ln -s /opt/safeinstall/bin/safeinstall /usr/local/bin/safeinstall
