@@ -186,7 +186,8 @@ def test_3_missing_evidence_is_never_a_pass(world):
         return running.wait()
 
     def kill_tracer(started):
-        [tracer] = {tracer_of(pid) for pid in processes_under(world.root)} - {0}
+        scripts = [pid for pid, command in processes_under(world.root).items() if "until [" in command]
+        [tracer] = {tracer_of(pid) for pid in scripts} - {0}
         os.kill(tracer, 9)
 
     result = install(kill_tracer)

@@ -47,7 +47,7 @@ def test_every_kind_of_event_is_recorded_with_its_outcome(world):
         ("list", "e", "", "", "ok"),
         ("read", "missing", "", "", "ENOENT"),
         ("listen", "", "", "127.0.0.1", "ok"),
-        ("connect", "", "", "127.0.0.1", "EINPROGRESS"),
+        ("connect", "", "", "127.0.0.1", "ok" if world.backend == "landlock" else "EINPROGRESS"),
         ("lookup", "", "", "wanted.example", "denied"),
     }
     assert ["echo", "two words", "line\nbreak"] in [each["args"] for each in events if each["op"] == "exec"]
