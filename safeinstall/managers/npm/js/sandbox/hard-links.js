@@ -4,9 +4,10 @@
 const fs = require('node:fs')
 const { randomUUID } = require('node:crypto')
 const { wrap } = require('../patch.js')
+const { CALLS: MADE_AT_ONCE } = require('./quick-fs.js')
 
-const { O_WRONLY, O_RDWR, O_TRUNC, COPYFILE_EXCL } = fs.constants
-const { copyFileSync, realpathSync, renameSync, statSync, utimesSync } = fs
+const { O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC, COPYFILE_EXCL } = fs.constants
+const { copyFileSync, openSync, realpathSync, renameSync, statSync, utimesSync } = fs
 
 const first = (args) => args[0]
 
@@ -64,6 +65,9 @@ for (const [name, changedFile] of Object.entries(CHANGED_FILE)) {
     unshare(changedFile(args))
     return original(...args)
   })
+  if (MADE_AT_ONCE.includes(name)) {
+    continue // It calls its synchronous twin.
+  }
   wrap(fs, name, (original, ...args) => {
     try {
       unshare(changedFile(args))
@@ -73,3 +77,16 @@ for (const [name, changedFile] of Object.entries(CHANGED_FILE)) {
     return original(...args)
   })
 }
+
+// Nearly every file that npm writes is new, and the open itself can tell that.
+wrap(fs, 'openSync', (unsharingOpen, file, flags, mode) => {
+  const wanted = flags === 'w' ? O_WRONLY | O_CREAT | O_TRUNC : flags
+  if (typeof wanted === 'number' && wanted & O_CREAT) {
+    try {
+      return openSync(file, wanted | O_EXCL, mode)
+    } catch {
+      // It is there already, or the next try fails in its own manner.
+    }
+  }
+  return unsharingOpen(file, flags, mode)
+})

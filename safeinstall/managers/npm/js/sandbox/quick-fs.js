@@ -40,3 +40,5 @@ for (const name of CALLS) {
 for (const name of PROMISED_CALLS) {
   wrap(fs.promises, name, async (_original, ...args) => withoutStacks(() => fs[`${name}Sync`](...args)))
 }
+
+module.exports = { CALLS }
