@@ -10,6 +10,7 @@ PROJECT_POLICY = "safeinstall.yaml"
 BEHAVIOUR_LOCK = "safeinstall.lock"
 POLICY_AND_LOCK = (PROJECT_POLICY, "safeinstall.yml", BEHAVIOUR_LOCK)  # A policy by the second name stops an install.
 USER_POLICY = "policy.yaml"
+MACHINE_POLICY = Path("/etc/safeinstall/policy.yaml")  # No option or variable moves it.
 OUR_PREFIX = ".safeinstall"  # Of the record and the stages in a node_modules.
 
 _SET_HOME = "Set HOME to the absolute path of a folder that you can write."
@@ -53,8 +54,11 @@ def data_dir() -> Path:
 
 
 def our_folders() -> tuple[str, ...]:
-    """Return the real path of each of those folders. No script may see or change them, wherever they lie."""
-    return tuple(os.path.realpath(folder) for folder in (cache_dir(), config_dir(), data_dir(), state_dir()))
+    """Return the real path of each of those folders, and of the machine's. No script may see or change them."""
+    folders = [cache_dir(), config_dir(), data_dir(), state_dir()]
+    if os.path.isdir(MACHINE_POLICY.parent):
+        folders.append(MACHINE_POLICY.parent)
+    return tuple(os.path.realpath(folder) for folder in folders)
 
 
 def shipped(name: str) -> Path:

@@ -76,6 +76,10 @@ def _file_for(outcome: Outcome, options: GlobalOptions, *, is_users: bool) -> Gr
     root = Path(outcome.project)
     heeded = root / (outcome.grants_file or FILE_NAME)
     flags = {"profile": options.profile or outcome.profile}
+    if options.policy_ref:
+        flags["policy-ref"] = options.policy_ref
+    elif outcome.policy_ref:
+        flags["policy-ref"] = outcome.policy_ref.name
     if options.policy:
         flags["policy"] = str(options.policy)
     elif heeded == user_policy_path():

@@ -7,6 +7,7 @@ import typer
 from safeinstall import __version__
 from safeinstall.cli import advisories, cache, image, log, shim
 from safeinstall.cli.allow import allow
+from safeinstall.cli.check_sandbox import check_sandbox
 from safeinstall.cli.doctor import doctor
 from safeinstall.cli.explain import explain
 from safeinstall.cli.inspect import inspect
@@ -42,6 +43,9 @@ def describe_options(
     policy: Annotated[
         str | None, typer.Option(metavar="FILE", help="Use this in place of the project's safeinstall.yaml.")
     ] = None,
+    policy_ref: Annotated[
+        str | None, typer.Option(metavar="REF", help="Take the project's policy and behaviour lock from this git ref.")
+    ] = None,
     report: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the outcome as JSON, whatever the verdict.")
     ] = None,
@@ -73,6 +77,7 @@ for tool, summary in TOOLS.items():
     app.command(tool, context_settings=_LOOSE, help=summary)(_reached_only_after_dashes)
 for command in (allow, explain, inspect, review, lock, verify, doctor):
     app.command()(command)
+app.command("check-sandbox", hidden=True)(check_sandbox)
 app.add_typer(shim.app, name="shim")
 app.add_typer(log.app, name="log")
 app.add_typer(cache.app, name="cache")

@@ -17,14 +17,16 @@ from safeinstall.core.sandbox.backends import NAMES, Backend, choose
 from safeinstall.core.sandbox.confine import try_tracer
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.demo.replay import prove_gate
+from safeinstall.dirs import MACHINE_POLICY
 from safeinstall.errors import EXIT_ERROR, SafeinstallError
+from safeinstall.install.in_force import behaviour_lock_of
 from safeinstall.launch import is_shim, on_path
 from safeinstall.managers.interface import Project
 from safeinstall.managers.known import DEFAULT_MANAGER, TOOLS
 from safeinstall.releases.advisories import Advisories
 from safeinstall.releases.cooldown import DAY
 from safeinstall.report import terminal
-from safeinstall.rules.lock import FILE_NAME, read_lock
+from safeinstall.report.policy_use import ref_sentence
 
 
 class Diagnosis(NamedTuple):
@@ -97,11 +99,17 @@ def _projects_own_copy(manager: str, root: str) -> Iterator[Diagnosis]:
 def _policy(root: str, options: GlobalOptions) -> Diagnosis:
     try:
         policy = policy_at(root, options)
-        lock = read_lock(Path(root, FILE_NAME))
+        lock = behaviour_lock_of(root, policy)
     except SafeinstallError as error:
         return _failure("policy", error)
-    facts = [f"profile {policy.profile}", f"behaviour lock: {'enforced' if lock else 'none'}", *policy.notes]
-    return Diagnosis("note" if policy.notes else "ok", "policy", "; ".join(facts))
+    facts = [f"profile {policy.profile}", f"behaviour lock: {'enforced' if lock else 'none'}"]
+    if MACHINE_POLICY.exists():
+        facts.append(f"{MACHINE_POLICY} applies")
+    warnings = [*policy.overruled, *policy.notes]
+    if policy.ref:
+        facts.append(ref_sentence(policy.ref))
+        warnings += policy.ref.problems
+    return Diagnosis("note" if warnings else "ok", "policy", "; ".join([*facts, *warnings]))
 
 
 def _sandboxes(node: Node, wanted: str) -> Iterator[Diagnosis]:

@@ -1,21 +1,22 @@
 """The policy file that `safeinstall allow` edits: adding to it, and saying what was added and what that comes to."""
 
-import os
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import check_policy_link, policy_at
+from safeinstall.cli.policy_ref import is_taken_from_ref
+from safeinstall.dirs import MACHINE_POLICY
 from safeinstall.errors import UsageError
 from safeinstall.policy.amendment import Amendment
 from safeinstall.policy.edit import amend
 from safeinstall.policy.findings import PROJECT_KEY, Grant, Package
 from safeinstall.policy.grantable import problem_with_grant
 from safeinstall.policy.load import FILE_NAME, load_policy, user_policy_path
-from safeinstall.policy.match import host_denied, is_origin, package_denied, split_host, split_selector
-from safeinstall.policy.model import Deny, Policy
+from safeinstall.policy.match import is_origin, package_denied, split_selector
+from safeinstall.policy.model import Policy
 from safeinstall.report.commands import command_for
+from safeinstall.report.policy_use import not_yet_at_ref
 from safeinstall.report.terminal import shown, warn, write_lines
 
 
@@ -24,7 +25,8 @@ class GrantsFile:
 
     def __init__(self, root: Path, options: GlobalOptions, *, is_users: bool) -> None:
         self._root = root
-        self._options = options
+        self._options = options.without_policy_ref()  # It is the working copy that is edited.
+        self._ref = None if is_users else options.policy_ref
         self._is_projects = not is_users and options.policy is None
         self.path = user_policy_path() if is_users else options.policy or root / FILE_NAME
 
@@ -48,11 +50,14 @@ class GrantsFile:
 
         after = self.policy()
         for amendment in amendments:
-            for reason in _reasons_for_no_effect(amendment, after.deny):
+            for reason in _reasons_for_no_effect(amendment, after):
                 warn(reason)
         loosens = any(amendment.loosens for amendment in amendments)
         if loosens and self._is_projects and not after.trust_project:
             warn(f"the {after.profile} profile ignores grants in {FILE_NAME}. Use --user or --policy.")
+            return False
+        if self._ref and is_taken_from_ref(str(self._root), self._options.policy):
+            warn(not_yet_at_ref(self._ref))
             return False
         return True
 
@@ -81,25 +86,13 @@ def package_called(key: str) -> Package:
     return Package(name, versions or "")
 
 
-def _reasons_for_no_effect(amendment: Amendment, deny: Deny) -> Iterator[str]:
+def _reasons_for_no_effect(amendment: Amendment, policy: Policy) -> Iterator[str]:
     package = package_called(amendment.key)
-    for selector in deny.packages:
+    for selector in policy.deny.packages:
         if package_denied(selector, package):
             yield f"`deny` lists {selector}, and no grant has any effect on a denied package."
     for grant in amendment.grants:
-        if _is_denied(grant, deny):
+        if policy.deny.voids(grant.kind, grant.value):
             yield f"the grant of {grant.kind} {grant.value} has no effect, because `deny` covers it."
-
-
-def _is_denied(grant: Grant, deny: Deny) -> bool:
-    if grant.kind in ("host", "fetch-host"):
-        host, port = split_host(grant.value)
-        return host_denied(deny.hosts, host, port or 443)
-    lists = {"read": deny.read, "write": deny.write, "exec": deny.exec, "env": deny.env}
-    names = [os.path.normpath(grant.value)]
-    if grant.kind == "exec":
-        names.append(os.path.basename(names[0]))
-    for pattern in lists.get(grant.kind, ()):
-        if any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for name in names):
-            return True
-    return False
+        elif grant.kind == "trust" and grant.value.lower() in policy.closed_checks:
+            yield f"the grant of trust {grant.value} has no effect, because {MACHINE_POLICY} requires that check."

@@ -67,7 +67,10 @@ def _screen(question: Screen, words: tuple[str, ...], options: GlobalOptions, en
     Whether an advisory is about one of them takes more than its name, so that is left to an install through the gate.
     """
     from safeinstall.cli.outcomes import conclude
+    from safeinstall.install.grant_use import GrantUse
+    from safeinstall.install.in_force import machine_warnings
     from safeinstall.install.outcome import Outcome
+    from safeinstall.install.workable import without_closed_exemption
     from safeinstall.releases.checks import denied
     from safeinstall.releases.cooldown import deferral
     from safeinstall.releases.malware import known_malware
@@ -77,11 +80,15 @@ def _screen(question: Screen, words: tuple[str, ...], options: GlobalOptions, en
     blocks = denied(policy, packages)
     needs_gate = not blocks and bool(known_malware(policy, packages))
     json.dump({"needs_gate": needs_gate}, sys.stdout)
-    findings = (*blocks, *map(deferral, question.picked))
-    if needs_gate or not findings:
+    deferrals = [without_closed_exemption(deferral(choice), policy) for choice in question.picked]
+    findings = (*blocks, *deferrals, *machine_warnings(policy))
+    grant_use = GrantUse(policy)
+    grant_use.note_exemptions(packages, ["advisories"])
+    grants = grant_use.used()
+    if needs_gate or not (findings or grants):
         return 0
-    outcome = Outcome(words, question.folder or question.root, profile=policy.profile)
-    outcome = replace(outcome, findings=findings, grants_file=str(user_policy_path()))
+    outcome = Outcome(words, question.folder or question.root, profile=policy.profile, policy_ref=policy.ref)
+    outcome = replace(outcome, findings=findings, grants=grants, grants_file=str(user_policy_path()))
     conclude(outcome, policy, options, silent=question.is_silent)
     return outcome.exit_code
 

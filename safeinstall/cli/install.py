@@ -15,7 +15,7 @@ from safeinstall.install.outcome import Outcome
 from safeinstall.install.redaction import RedactedProgress, redacted_outcome, redactor_for
 from safeinstall.install.run import install
 from safeinstall.install.withheld import withheld_variables
-from safeinstall.install.workable import with_workable_grant
+from safeinstall.install.workable import with_workable_grant, without_closed_exemption
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager
 from safeinstall.policy.load import FILE_NAME
@@ -61,6 +61,7 @@ def perform(manager: Manager, command: Command, policy: Policy, how: InstallOpti
         outcome = install(manager, command, policy, how, progress, redactor)
     findings = (*outcome.findings, *withheld_variables(outcome, command, policy))
     findings = tuple(with_workable_grant(finding, command.root) for finding in findings)
+    findings = tuple(without_closed_exemption(finding, policy) for finding in findings)
     outcome = replace(outcome, findings=findings, grants_file=grants_file(command, policy, options))
     return redacted_outcome(outcome, redactor)
 
@@ -109,6 +110,8 @@ def _offer(outcome: Outcome, policy: Policy, command: Command) -> bool:
     """Ask about each hold, and return whether the user settled them all."""
     if command.is_silent or not can_ask():
         return False
+    if policy.ref:
+        return False  # The next run would not heed an edit of the working copy.
     from safeinstall.cli.offer import offer
 
     return offer(outcome, policy, Path(outcome.grants_file or f"{command.root}/{FILE_NAME}"))

@@ -17,6 +17,7 @@ from safeinstall.managers.interface import Manager, Project
 from safeinstall.report import terminal
 from safeinstall.report.history import last_run
 from safeinstall.report.locking import held_by_lock, write_lock
+from safeinstall.report.policy_use import not_yet_at_ref
 from safeinstall.rules.lock import FILE_NAME, BehaviourLock, read_lock
 from safeinstall.scripts.results import ScriptRun
 
@@ -39,6 +40,8 @@ def lock(context: typer.Context, accept: Accept = False) -> None:
     state = "written" if changed else "is up to date"
     count = terminal.counted(len(written.packages), "package")
     terminal.write_lines([f"safeinstall: {FILE_NAME} {state}, for {count} with scripts.", *_still_held(written, held)])
+    if changed and context.obj.policy_ref:
+        terminal.warn(not_yet_at_ref(context.obj.policy_ref))
 
 
 def _last_held(root: str) -> list[ScriptRun]:

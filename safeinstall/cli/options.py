@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from pathlib import Path
 
-VALUED = ("backend", "profile", "policy", "report", "sarif")
+VALUED = ("backend", "profile", "policy", "policy-ref", "report", "sarif")
 SWITCHES = ("no-cache", "probe-imports")
 
 _PATHS = ("policy", "report", "sarif")
@@ -41,6 +41,10 @@ class GlobalOptions:
         return self._path("policy")
 
     @property
+    def policy_ref(self) -> str | None:
+        return self._values["policy-ref"] or None
+
+    @property
     def report(self) -> Path | None:
         return self._path("report")
 
@@ -59,6 +63,10 @@ class GlobalOptions:
     @property
     def wants_reports(self) -> bool:
         return bool(self._values["report"] or self._values["sarif"])
+
+    def without_policy_ref(self) -> GlobalOptions:
+        """Return the same options for the working copy's own policy."""
+        return GlobalOptions({**self._values, "policy-ref": ""}, {})
 
     def as_flags(self) -> list[str]:
         """Return them for a second safeinstall, which may start in another folder."""

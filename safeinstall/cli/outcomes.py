@@ -20,7 +20,7 @@ def conclude(outcome: Outcome, policy: Policy, options: GlobalOptions, *, silent
 
 
 def write_reports(outcome: Outcome, policy: Policy, options: GlobalOptions) -> None:
-    publish(outcome, report=options.report, sarif=options.sarif, webhook=policy.webhook)
+    publish(outcome, report=options.report, sarif=options.sarif, webhooks=policy.webhooks)
 
 
 def refuse(words: Sequence[str], error: SafeinstallError, options: GlobalOptions, project: str = "") -> int:
@@ -29,11 +29,11 @@ def refuse(words: Sequence[str], error: SafeinstallError, options: GlobalOptions
     outcome = Outcome(tuple(words), project, failure_exit=own_exit_code, findings=(finding_for(error),))
     outcome = redacted_outcome(outcome, redactor_for_refusal(sys.argv, os.environ))
     print_summary(outcome, silent=False)
-    publish(outcome, report=options.report, sarif=options.sarif, webhook=None)
+    publish(outcome, report=options.report, sarif=options.sarif)
     return outcome.exit_code
 
 
 def report_nothing(tool: str, options: GlobalOptions) -> None:
     """Write the reports of a run that installed nothing. If it does install, that report takes this one's place."""
     check_writable(options.report, options.sarif)
-    publish(Outcome((tool,)), report=options.report, sarif=options.sarif, webhook=None, record=False)
+    publish(Outcome((tool,)), report=options.report, sarif=options.sarif, record=False)

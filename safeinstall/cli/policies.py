@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,9 +24,17 @@ if TYPE_CHECKING:
 def policy_at(project: str, options: GlobalOptions) -> Policy:
     """Return the project's policy. Raises if that, its behaviour lock or a manager's settings are a misleading link."""
     check_policy_link(project, options)
-    policy = load_policy(Path(project), profile=options.profile, policy_file=options.policy)
-    check_settings_links(project, policy)
-    return policy
+    if options.policy_ref is None:
+        policy = load_policy(Path(project), profile=options.profile, policy_file=options.policy)
+        check_settings_links(project, policy)
+        return policy
+
+    from safeinstall.cli.policy_ref import ProjectAtRef
+
+    at_ref = ProjectAtRef(project, options.policy_ref, options.policy)
+    policy = load_policy(Path(project), profile=options.profile, policy_file=options.policy, at_ref=at_ref.layer)
+    check_settings_links(project, policy)  # Before the working copy's lock is read.
+    return replace(policy, ref=at_ref.compared(), lock_at_ref=at_ref.lock_content)
 
 
 def check_settings_links(project: str, policy: Policy) -> None:

@@ -16,6 +16,7 @@ from safeinstall.install.outcome import Outcome
 from safeinstall.managers.interface import ScriptApprovals
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.report import terminal
+from safeinstall.report.policy_use import policy_lines
 from safeinstall.report.summary import activity, print_summary
 from safeinstall.scripts.results import ScriptRun
 
@@ -83,8 +84,10 @@ def review(context: typer.Context, write: Write = False) -> None:
         package_review.show()
     if outcome.verdict != "pass":
         print_summary(outcome, silent=False, suggestions=policy.suggestions_for)
-    elif not reviews and not outcome.manager_exit:
-        print("No script is left to decide.")
+    else:
+        if not reviews and not outcome.manager_exit:
+            print("No script is left to decide.")
+        terminal.write_lines(policy_lines(outcome))
     _offer_to_write(reviews, approvals, write=write)
     require_success(outcome, "some scripts may not have been reached")
     raise typer.Exit(outcome.exit_code)

@@ -10,7 +10,7 @@ import os
 from typing import TYPE_CHECKING
 
 from safeinstall.checkout import checkout_around, checkouts_around, without_programs_of
-from safeinstall.dirs import BEHAVIOUR_LOCK, PROJECT_POLICY, USER_POLICY, config_dir
+from safeinstall.dirs import BEHAVIOUR_LOCK, MACHINE_POLICY, PROJECT_POLICY, USER_POLICY, config_dir
 from safeinstall.errors import PolicyError
 from safeinstall.managers.known import SETTINGS_FILES, folders_named_in, open_manager
 
@@ -60,7 +60,8 @@ def _is_trusted(roots: Sequence[str], options: GlobalOptions) -> bool:
     chosen = options.policy
     if chosen and chosen.exists() and not chosen.is_file():
         return False  # A pipe can be read only once, and the install needs it.
-    if not any(map(_has_linked_settings, roots)):
+    has_other_layers = options.policy_ref is not None or os.path.lexists(MACHINE_POLICY.parent)
+    if not has_other_layers and not any(map(_has_linked_settings, roots)):
         if options.profile == "strict":
             return False
         files = [str(chosen)] if chosen else [f"{root}/{PROJECT_POLICY}" for root in roots]

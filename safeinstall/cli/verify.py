@@ -21,6 +21,7 @@ from safeinstall.errors import ManagerError
 from safeinstall.install.outcome import Outcome
 from safeinstall.managers.interface import Project
 from safeinstall.report import terminal
+from safeinstall.report.policy_use import policy_lines
 from safeinstall.report.remedies import distinct_remedies
 from safeinstall.report.summary import print_summary
 
@@ -57,9 +58,9 @@ def verify(context: typer.Context, exact: Exact = None) -> None:
     checked = _check_all(Verification(manager, root, policy, load_key(), options, is_exact=exact), project)
     outcome = _combined(checked)
     if any(finding.rule == MODIFIED for finding in outcome.findings):
-        terminal.write_lines(_rejection(outcome))
+        terminal.write_lines([*_rejection(outcome), *policy_lines(outcome)])
     elif outcome.ending == "pass":
-        terminal.write_lines(_acceptance(checked, outcome))
+        terminal.write_lines([*_acceptance(checked, outcome), *policy_lines(outcome)])
     elif outcome.ending != "failed":
         print_summary(outcome, silent=False)
     write_reports(outcome, policy, options)
@@ -98,11 +99,12 @@ def _check_nested(verification: Verification, folder: str) -> _Checked:
 
 def _combined(checked: Sequence[_Checked]) -> Outcome:
     """Return the outcome of the user's project with the findings of all. Only the last can have been cut short."""
-    findings = tuple(finding for each in checked for finding in each.outcome.findings)
+    findings = tuple(terminal.distinct(finding for each in checked for finding in each.outcome.findings))
     last = checked[-1].outcome
     outcome = replace(
         checked[0].outcome,
         findings=findings,
+        grants=tuple(terminal.distinct(grant for each in checked for grant in each.outcome.grants)),
         manager_exit=last.manager_exit,
         seconds=sum(each.outcome.seconds for each in checked),
         nested_projects=tuple(each.folder for each in checked[1:]),

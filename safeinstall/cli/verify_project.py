@@ -13,6 +13,7 @@ from safeinstall.core.stage.record import RECORD_PATH, Difference, Record, packa
 from safeinstall.core.stage.workspace import was_interrupted
 from safeinstall.core.tree import is_folder
 from safeinstall.dirs import OUR_PREFIX
+from safeinstall.install.in_force import machine_warnings
 from safeinstall.install.outcome import Outcome
 from safeinstall.install.redaction import redacted_outcome, redactor_for
 from safeinstall.locks import FileLock
@@ -70,7 +71,8 @@ class ProjectCheck:
             record = None
         else:
             outcome = self._compare(command, record)
-        outcome = replace(outcome, findings=tuple(map(self._with_own_remedy, outcome.findings)))
+        findings = (*map(self._with_own_remedy, outcome.findings), *machine_warnings(policy))
+        outcome = replace(outcome, findings=findings, policy_ref=policy.ref)
         return redacted_outcome(outcome, redactor_for(command, policy)), record  # A file may be named after a secret.
 
     def _with_own_remedy(self, finding: Finding) -> Finding:

@@ -1,12 +1,14 @@
 """An honest install that passes, then an attack that does not. Every package is made up and harmless."""
 
 import sys
+from datetime import timedelta
 
 from safeinstall.demo.scratch import DemoProject, demo_project
 from safeinstall.errors import EXIT_BLOCKED
 
 _HELPER = "demo-code-helper"
 _STOWAWAY = "demo-stowaway"
+_AGE = timedelta(days=3650)  # The machine's policy applies here too, and may have a long cooldown.
 _BUILD = "require('fs').writeFileSync('built.txt', 'built');\n"
 _SNOOP = "try { require('fs').readFileSync(require('os').homedir() + '/.aws/credentials'); } catch {}\n"
 
@@ -48,7 +50,9 @@ def prove_gate(backend: str) -> str | None:
 
 
 def _publish_script(demo: DemoProject, version: str, source: str) -> None:
-    demo.registry.publish(_HELPER, version, scripts={"postinstall": "node setup.js"}, files={"setup.js": source})
+    demo.registry.publish(
+        _HELPER, version, scripts={"postinstall": "node setup.js"}, files={"setup.js": source}, age=_AGE
+    )
 
 
 def _check_honest_install(demo: DemoProject, *, show: bool) -> str | None:

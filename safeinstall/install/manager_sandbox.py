@@ -45,6 +45,7 @@ class ManagerSandbox:
         staging: Staging,
         scratch: Path,
         ledger: Ledger,
+        on_reached: Callable[[str, int], None],
         progress: Progress,
         while_idle: Callable[[], object] | None,
         cancel: Cancel,
@@ -63,6 +64,7 @@ class ManagerSandbox:
         self._staging = staging
         self._scratch = scratch
         self._ledger = ledger
+        self._on_reached = on_reached
         self._progress = progress
         self._while_idle = while_idle
         self._is_filled = threading.Event()
@@ -156,6 +158,8 @@ class ManagerSandbox:
     def _check_network(self, event: Event) -> None:
         if event.host and event.result in (DENIED, FORBIDDEN_ADDRESS):
             self._ledger.add([_refused_fetch(self._manager_name, event, self._deny)])
+        elif event.op == "relay":
+            self._on_reached(event.host, event.port)
 
 
 def _refused_fetch(manager: str, event: Event, deny: Deny) -> Finding:

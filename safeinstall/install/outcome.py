@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from safeinstall.core.delivery.notable import GRAVEST_FIRST, NotableChange
 from safeinstall.errors import EXIT_BLOCKED, EXIT_ERROR, EXIT_HELD
 from safeinstall.policy.findings import Finding, Package
+from safeinstall.policy.model import PolicyGrant, PolicyRef
 from safeinstall.scripts.results import ScriptRun
 
 Verdict = Literal["pass", "held", "blocked", "error"]
@@ -41,6 +42,14 @@ class UndecidedScripts:
 
 
 @dataclass(frozen=True, slots=True)
+class UsedGrant:
+    """A grant that bore on a run."""
+
+    written: PolicyGrant
+    users: tuple[str, ...]  # The packages that had it or, for a grant under `fetch`, the hosts or sources.
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """All that there is to report of one run. Its secrets have been redacted."""
 
@@ -61,6 +70,8 @@ class Outcome:
     skipped: tuple[SkippedScript, ...] = ()
     undecided: tuple[UndecidedScripts, ...] = ()
     findings: tuple[Finding, ...] = ()
+    grants: tuple[UsedGrant, ...] = ()
+    policy_ref: PolicyRef | None = None
     stdout: bytes = b""  # The manager's. It waits for the verdict, since "added 5 packages" may not come true.
 
     @property

@@ -19,7 +19,7 @@ from safeinstall.scripts.results import ScriptRun
 # match them. A finding's grant is whole or dropped: see `Redactor.finding`.
 _KEPT_FIELDS = frozenset({
     "rule", "action", "reason", "event", "backend", "profile", "manager",
-    "project", "grants_file", "trace", "grant",
+    "project", "grants_file", "trace", "grant", "layer", "section", "commit",
 })  # fmt: skip
 
 
@@ -30,9 +30,8 @@ def redactor_for(command: Command, policy: Policy) -> Redactor:
     for name, value in command.variables.items():
         if matches(name, granted):
             secrets |= granted_secrets(name, value)
-    own = [os.environ.get(KEY_VARIABLE, "")]
-    if policy.webhook:
-        own.append(policy.webhook.secret)
+    own = [os.environ.get(KEY_VARIABLE)]
+    own += [webhook.secret for webhook in policy.webhooks]
     return Redactor(secrets, own=filter(None, own))
 
 

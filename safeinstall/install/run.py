@@ -3,12 +3,13 @@
 import os
 import time
 from dataclasses import replace
-from pathlib import Path
 
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.sandbox.backends import choose
 from safeinstall.core.stage.workspace import locked, open_workspace
 from safeinstall.errors import EXIT_POLICY, PolicyError
+from safeinstall.install.grant_use import GrantUse
+from safeinstall.install.in_force import behaviour_lock_of, policy_warnings
 from safeinstall.install.interrupts import Interrupts
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.nested import NestedInstalls
@@ -47,6 +48,7 @@ class _Install:
         self._options = options
         self._progress = progress
         self._ledger = Ledger(redactor, progress, keep_going=options.keep_going)
+        self._grant_use = GrantUse(policy)
         self._interrupts = Interrupts()
         self._outcome = Outcome(
             redactor.words(command.words),
@@ -54,6 +56,7 @@ class _Install:
             profile=policy.profile,
             manager=manager.name,
             manager_version=command.version,
+            policy_ref=policy.ref,
         )
 
     def run(self) -> Outcome:
@@ -84,7 +87,14 @@ class _Install:
             try:
                 behaviour_lock = self._read_behaviour_lock(command, inputs.layout.root)
                 transaction = Transaction(
-                    manager, self._policy, behaviour_lock, self._options, backend, workspace, self._ledger
+                    manager,
+                    self._policy,
+                    behaviour_lock,
+                    self._options,
+                    backend,
+                    workspace,
+                    self._ledger,
+                    self._grant_use,
                 )
                 self._install(transaction, command, inputs)
             finally:
@@ -94,7 +104,7 @@ class _Install:
     def _read_behaviour_lock(self, command: Command, root: str) -> lock.BehaviourLock | None:
         if not self._options.enforce_lock or not command.installs_project:
             return None
-        return lock.read_lock(Path(root, lock.FILE_NAME))
+        return behaviour_lock_of(root, self._policy)
 
     def _install(self, transaction: Transaction, command: Command, inputs: Inputs) -> None:
         """The manager, the review and the commit. Every `return` leaves the project as it was."""
@@ -143,7 +153,8 @@ class _Install:
     def _concluded(self, *, seconds: float) -> Outcome:
         findings = self._ledger.findings()
         outcome = replace(self._outcome, scripts=self._ledger.scripts(), findings=findings, seconds=seconds)
-        outcome = replace(outcome, undecided=self._ledger.undecided())
+        self._grant_use.note_scripts(outcome.scripts, outcome.skipped)
+        outcome = replace(outcome, undecided=self._ledger.undecided(), grants=self._grant_use.used())
         if outcome.verdict == "error" and any(finding.rule == PolicyError.rule for finding in findings):
             return replace(outcome, failure_exit=EXIT_POLICY)
         return outcome
@@ -156,7 +167,8 @@ def _other_projects(nested: NestedInstalls, root: str) -> tuple[str, ...]:
 
 
 def _ignored_settings(command: Command, policy: Policy) -> list[Finding]:
-    notes = list(policy.notes)
+    warnings = policy_warnings(policy)
     for file, keys in command.ignored_settings.items():
-        notes.append(f"the {policy.profile} profile ignores these in the project's {file}: {', '.join(keys)}")
-    return [Finding("ignored-setting", "warn", note) for note in notes]
+        message = f"the {policy.profile} profile ignores these in the project's {file}: {', '.join(keys)}"
+        warnings.append(Finding("ignored-setting", "warn", message))
+    return warnings

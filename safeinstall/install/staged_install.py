@@ -17,6 +17,7 @@ from safeinstall.core.stage.nested_staging import NestedStaging
 from safeinstall.core.stage.record import proved_folders, read_record
 from safeinstall.core.stage.staging import Staging
 from safeinstall.install.gate import InstallGate
+from safeinstall.install.grant_use import RELEASE_CHECKS
 from safeinstall.install.manager_sandbox import ManagerSandbox
 from safeinstall.install.outcome import Progress, SkippedScript
 from safeinstall.install.script_gate import ScriptGate
@@ -86,6 +87,7 @@ class StagedInstall:
             staging=self.staging,
             scratch=self._scratch,
             ledger=ledger,
+            on_reached=transaction.grant_use.note_host,
             progress=progress,
             while_idle=None if nesting else self._use_idle_time,
             cancel=self._cancel,
@@ -200,10 +202,20 @@ class StagedInstall:
     def run_manager(self) -> Exit:
         """Run the package manager on the stage, and with it every script."""
         self._progress.step("staging")
-        ended = self.transaction.manager.install(self.command, self._sandbox, self.gate)
+        try:
+            ended = self.transaction.manager.install(self.command, self._sandbox, self.gate)
+        finally:
+            self._note_grant_use()
         if self.transaction.ledger.scripts() and not self._nesting:
             self._script_runner().trim_cache()
         return ended
+
+    def _note_grant_use(self) -> None:
+        grant_use = self.transaction.grant_use
+        if self.transaction.options.screen_packages:
+            grant_use.note_exemptions(self.packages.packages().values(), RELEASE_CHECKS)
+        sources = [planned.source for planned in self.packages.planned().values() if planned.source]
+        grant_use.note_sources([*self.inputs.declared, *sources], self.layout.local_folders - {self.layout.root})
 
     def skipped(self, ended: Exit) -> tuple[SkippedScript, ...]:
         return tuple(self._scripts.skipped(ended))
@@ -216,5 +228,7 @@ class StagedInstall:
         from safeinstall.install.imports import ImportProbes
 
         probes = ImportProbes(self.layout, policy, self.packages, self.staging, self._script_runner())
+        unpacked = filter(None, map(self.packages.at, self.packages.unpacked()))
+        self.transaction.grant_use.note_exemptions(unpacked, ["imports"])
         probes.run(self._progress, self._cancel)
         self._script_runner().trim_cache()

@@ -6,6 +6,7 @@ from functools import cached_property
 from safeinstall.core.key import load_key
 from safeinstall.core.sandbox.backend import Backend
 from safeinstall.core.stage.workspace import Workspace
+from safeinstall.install.grant_use import GrantUse
 from safeinstall.install.ledger import Ledger
 from safeinstall.install.options import InstallOptions
 from safeinstall.managers.interface import Manager
@@ -23,6 +24,7 @@ class Transaction:
     backend: Backend
     workspace: Workspace
     ledger: Ledger
+    grant_use: GrantUse
     effects: ScriptEffects = field(default_factory=ScriptEffects)
 
     @cached_property

@@ -3,9 +3,10 @@
 import os
 from dataclasses import replace
 
-from safeinstall.dirs import OUR_PREFIX, home_dir, our_folders
+from safeinstall.dirs import MACHINE_POLICY, OUR_PREFIX, home_dir, our_folders
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Finding, Grant
+from safeinstall.policy.model import Policy
 from safeinstall.policy.places import Places
 
 
@@ -14,6 +15,15 @@ def with_workable_grant(finding: Finding, project: str) -> Finding:
     if finding.grant is None or _is_workable(finding.grant, project):
         return finding
     return replace(finding, grant=None)
+
+
+def without_closed_exemption(finding: Finding, policy: Policy) -> Finding:
+    """Return the finding, less an exemption that only the machine's policy can make."""
+    grant = finding.grant
+    if grant is None or grant.kind != "trust" or grant.value not in policy.closed_checks:
+        return finding
+    remedy = f"{finding.remedy} Only {MACHINE_POLICY} can exempt a package from this check."
+    return replace(finding, grant=None, remedy=remedy.strip())
 
 
 def _is_workable(grant: Grant, project: str) -> bool:

@@ -30,17 +30,34 @@ _RUN_PROJECTS_CODE = ("run", "run-script", "test", "t", "start", "stop", "restar
 def run_if_everyday(argv: Sequence[str], env: Mapping[str, str], profile: str | None) -> None:
     """Replace this process with the tool, if its first word alone shows that it can never install.
 
-    Reading a policy would slow these, so only the `profile` of the option or the variable counts.
+    Reading a policy would slow these, so only the `profile` of the option or the variable counts, and the machine's.
     """
     tool, *args = argv
     if tool != "npm" or not passthrough.is_everyday(args):
         return
-    is_distrusted = profile == "strict" and args[0] not in _RUN_PROJECTS_CODE
+    is_distrusted = args[0] not in _RUN_PROJECTS_CODE and (profile == "strict" or _machine_may_be_strict())
     if is_distrusted:
         from safeinstall.checkout import checkouts_around, without_programs_of
 
         env = without_programs_of(checkouts_around(".", *folders_named_in(argv)), env)
     passthrough.run_plain(find_npm(env, from_outside=is_distrusted), args)
+
+
+def _machine_may_be_strict() -> bool:
+    """Whether the machine's policy names `strict`, or cannot be read. Without one, little is loaded."""
+    import os
+
+    from safeinstall.dirs import MACHINE_POLICY
+
+    if not os.path.lexists(MACHINE_POLICY.parent):
+        return False
+    from safeinstall.errors import PolicyError
+    from safeinstall.policy.load import read_machine_layer
+
+    try:
+        return read_machine_layer(MACHINE_POLICY, notes=[]).profile == "strict"
+    except PolicyError:
+        return True
 
 
 def open_manager(env: Mapping[str, str], *, from_outside: bool = False) -> Manager:

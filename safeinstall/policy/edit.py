@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from safeinstall.dirs import MACHINE_POLICY
 from safeinstall.errors import PolicyError, StorageError, UsageError
 from safeinstall.files import lasting_attributes, set_attributes, write_atomically
 from safeinstall.locks import FileLock
@@ -50,6 +51,9 @@ def amend(path: Path, amendments: Sequence[Amendment]) -> list[list[str]]:
 
     refuse_misnamed(path)
     real_path = Path(os.path.realpath(path))
+    if str(real_path) == os.path.realpath(MACHINE_POLICY):
+        cause = f"Nothing was added: {MACHINE_POLICY} is the machine's policy, which safeinstall never edits."
+        raise UsageError(cause, "Whoever looks after this machine can change it in an editor.")
     try:
         real_path.parent.mkdir(parents=True, exist_ok=True)
         with _lock_folder(real_path.parent):

@@ -9,7 +9,7 @@ from safeinstall.policy.model import Deny, Fetch, Grants, PackageEntry, merged
 
 @dataclass(frozen=True, slots=True)
 class PolicyLayer:
-    """What one file says: a profile, the user's policy or the project's."""
+    """What one file says: a profile, or the machine's, the user's or the project's policy."""
 
     profile: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # Named as in Policy.
@@ -40,7 +40,7 @@ def without_loosening(layer: PolicyLayer, earlier: PolicyLayer) -> PolicyLayer:
     """Return `layer` without anything that would allow more than `earlier` does."""
     settings = {}
     for key, value in layer.settings.items():
-        if _is_no_looser(key, value, earlier.settings[key]):
+        if is_no_looser(key, value, earlier.settings[key]):
             settings[key] = value
     limits = {}
     for key, value in layer.limits.items():
@@ -77,7 +77,7 @@ def dropped_keys(layer: PolicyLayer, kept: PolicyLayer) -> list[str]:
     return keys
 
 
-def _is_no_looser(setting: str, new: Any, old: Any) -> bool:
+def is_no_looser(setting: str, new: Any, old: Any) -> bool:
     """Whether changing `setting` from `old` to `new` leaves the policy at least as strict."""
     if setting == "cooldown":
         return bool(new >= old)

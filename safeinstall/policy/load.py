@@ -7,13 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from safeinstall.dirs import PROJECT_POLICY, USER_POLICY, config_dir, shipped, state_dir
+from safeinstall.dirs import MACHINE_POLICY, PROJECT_POLICY, USER_POLICY, config_dir, shipped, state_dir
 from safeinstall.errors import PolicyError
 from safeinstall.files import write_atomically
 from safeinstall.policy.climbing import check_climbing, without_stray_grants
+from safeinstall.policy.items import grants_in
 from safeinstall.policy.layers import PolicyLayer, combine, dropped_keys, without_loosening
+from safeinstall.policy.machine import MachineFloor, floor_of
 from safeinstall.policy.match import split_selector
-from safeinstall.policy.model import Limits, PackageEntry, Policy, Webhook
+from safeinstall.policy.model import LayerName, Limits, PackageEntry, Policy, PolicyGrant, Webhook
 from safeinstall.policy.schema import PROFILES, LayerOwner, parse_knowledge, parse_layer, parse_text
 from safeinstall.policy.text import decode, error_at, read_bytes
 from safeinstall.policy.values import InvalidValue, suggest_choice
@@ -32,38 +34,51 @@ def owner_of(path: Path) -> LayerOwner:
     return "project"
 
 
-def load_policy(project: Path | None, *, profile: str | None = None, policy_file: Path | None = None) -> Policy:
-    """Return the policy in force: the profile, then the user's file, then the project's or `policy_file`."""
+def load_policy(
+    project: Path | None,
+    *,
+    profile: str | None = None,
+    policy_file: Path | None = None,
+    at_ref: PolicyLayer | None = None,
+    machine_file: Path = MACHINE_POLICY,
+) -> Policy:
+    """Return the policy in force: the profile, the machine's file, the user's, then the project's or `policy_file`.
+
+    `at_ref` is that last file as a git ref has it, and stands for the one on disk.
+    """
     if profile is not None and profile not in PROFILES:
         raise PolicyError(f"There is no profile named {profile!r}.", suggest_choice(profile, PROFILES))
     notes: list[str] = []
-    user_layer = _read_usual_layer(user_policy_path(), notes)
-    project_layer = _read_project_layer(project, policy_file, notes)
+    machine = read_machine_layer(machine_file, notes)
+    user = _read_usual_layer(user_policy_path(), notes, owner="user")
+    last = at_ref or read_project_layer(project, policy_file, notes)
+    if project is not None and policy_file is None and at_ref is None:
+        _refuse_stray_paths(last, project)
+    last_name: LayerName = "project" if policy_file is None else "chosen"
+    last_file = str(policy_file or FILE_NAME)
 
-    if profile is None:
-        profile = "strict" if "strict" in (user_layer.profile, project_layer.profile) else "standard"
-    if project_layer.profile not in (None, profile):
-        file_name = policy_file or FILE_NAME
-        notes.append(f"{file_name} asks for the {project_layer.profile} profile, but you chose {profile}.")
+    floor = _floor_of(machine)
+    attempts = {
+        "--profile or SAFEINSTALL_PROFILE": list(floor.attempts_in(PolicyLayer(profile=profile), "user")),
+        "your own policy": list(floor.attempts_in(user, "user")),
+        last_file: list(floor.attempts_in(last, last_name)),
+    }
+    user = floor.enforced_on(user)
+    last = floor.enforced_on(last)
 
-    trusted = combine([*_profile_layers(profile), user_layer])
+    if profile is None or machine.profile == "strict":
+        profile = "strict" if "strict" in (machine.profile, user.profile, last.profile) else "standard"
+    if last.profile not in (None, profile):
+        notes.append(f"{last_file} asks for the {last.profile} profile, but you chose {profile}.")
+    trusted = combine([*_profile_and_machine(profile, machine), user])
     if policy_file is None and not trusted.settings["trust_project"]:
-        kept = without_loosening(project_layer, trusted)
-        ignored = dropped_keys(project_layer, kept)
-        if ignored:
-            notes.append(
-                f"The {profile} profile ignores what {FILE_NAME} loosens: {', '.join(ignored)}. "
-                f"If you trust that file, pass it with --policy."
-            )
-        project_layer = kept
+        last = _distrusted(last, trusted, profile, notes)
 
-    whole = combine([trusted, project_layer])
+    whole = combine([trusted, last])
+    written: dict[LayerName, PolicyLayer] = {"machine": machine, "user": user, last_name: last}
     if project is not None:
-        if policy_file is None:
-            _refuse_stray_paths(project_layer, project)
         whole = without_stray_grants(whole, str(project))
-    entries = _index_by_name(_built_in_entries() + whole.packages)
-    webhook = _resolve_webhook(user_layer.webhook, notes)
+        written = {name: without_stray_grants(layer, str(project)) for name, layer in written.items()}
     return Policy(
         profile=profile,
         **whole.settings,
@@ -71,11 +86,61 @@ def load_policy(project: Path | None, *, profile: str | None = None, policy_file
         deny=whole.deny,
         fetch=whole.fetch,
         project=whole.project,
-        entries=entries,
-        webhook=webhook,
+        entries=_index_by_name(_built_in_entries() + whole.packages),
+        written=_index_grants(written),
+        webhook=_users_webhook(user.webhook, notes),
+        machine_webhook=_machines_webhook(machine.webhook, notes),
         notes=tuple(notes),
-        files=_policy_files(project, policy_file),
+        overruled=_overruled(attempts, machine_file),
+        closed_checks=floor.closed_checks,
+        files=_policy_files(machine_file, project, policy_file),
     )
+
+
+def read_machine_layer(path: Path, notes: list[str]) -> PolicyLayer:
+    """Return the machine's layer. It is empty only if there is certainly no such file."""
+    if os.path.lexists(path.parent) and not os.path.isdir(path.parent):
+        remedy = f"Make it a folder that holds {path.name}, or remove it."
+        raise error_at(path.parent, None, "this is not a folder, or a link to one.", remedy)
+    return _read_usual_layer(path, notes, owner="machine")
+
+
+def _floor_of(machine: PolicyLayer) -> MachineFloor:
+    if machine == PolicyLayer():
+        return MachineFloor(machine)
+    strict = _profile_layer("strict") if machine.profile == "strict" else None
+    return floor_of(machine, standard=_profile_layer("standard"), strict=strict)
+
+
+def _profile_and_machine(profile: str, machine: PolicyLayer) -> list[PolicyLayer]:
+    """Return the first layers, in order. `strict` says only how it differs from `standard`."""
+    standard = _profile_layer("standard")
+    if profile == "standard":
+        return [standard, machine]
+    if machine.profile == profile:
+        return [standard, _profile_layer(profile), machine]
+    return [standard, machine, _profile_layer(profile)]  # A later layer chose it, and may tighten the machine's.
+
+
+def _distrusted(layer: PolicyLayer, trusted: PolicyLayer, profile: str, notes: list[str]) -> PolicyLayer:
+    """Return the project's layer with only what it tightens."""
+    kept = without_loosening(layer, trusted)
+    ignored = dropped_keys(layer, kept)
+    if ignored:
+        notes.append(
+            f"The {profile} profile ignores what {FILE_NAME} loosens: {', '.join(ignored)}. "
+            f"If you trust that file, pass it with --policy."
+        )
+    return kept
+
+
+def _overruled(attempts: Mapping[str, Sequence[str]], machine_file: Path) -> tuple[str, ...]:
+    """Return a sentence for each attempt to loosen the machine's policy. They are given by who made them."""
+    sentences = []
+    for author, its_attempts in attempts.items():
+        for attempt in its_attempts:
+            sentences.append(f"{machine_file} overrules {author}: {attempt}")
+    return tuple(sentences)
 
 
 def _refuse_stray_paths(layer: PolicyLayer, project: Path) -> None:
@@ -90,8 +155,8 @@ def _refuse_stray_paths(layer: PolicyLayer, project: Path) -> None:
         raise error_at(path, document.line_at(error.where), error.cause, error.remedy) from None
 
 
-def _policy_files(project: Path | None, policy_file: Path | None) -> tuple[str, ...]:
-    files = [user_policy_path()]
+def _policy_files(machine_file: Path, project: Path | None, policy_file: Path | None) -> tuple[str, ...]:
+    files = [machine_file, user_policy_path()]
     if policy_file is not None:
         files.append(policy_file)
     if project is not None:
@@ -103,7 +168,11 @@ def refuse_misnamed(path: Path) -> None:
     """Raise if the policy was saved as `.yml`. Going on without it would drop its `deny` lists."""
     misnamed = path.with_suffix(".yml")
     if not os.path.lexists(path) and os.path.lexists(misnamed):
-        raise error_at(misnamed, None, "a policy by this name is not read.", f"Rename it to {path.name}.")
+        raise misnamed_error(misnamed, path.name)
+
+
+def misnamed_error(misnamed: Path, right_name: str) -> PolicyError:
+    return error_at(misnamed, None, "a policy by this name is not read.", f"Rename it to {right_name}.")
 
 
 def load_profile_data(name: str) -> Any:
@@ -148,16 +217,9 @@ def _save_profile_copy(copy: Path, text: str, data: object) -> None:
             write_atomically(copy, encoded.encode(), mode=0o600)
 
 
-def _profile_layers(profile: str) -> list[PolicyLayer]:
-    """Return the layers of a profile. Every other profile says only how it differs from `standard`."""
-    names = ["standard"]
-    if profile != "standard":
-        names.append(profile)
-    layers = []
-    for name in names:
-        with _blaming_profile(name):
-            layers.append(parse_layer(load_profile_data(name), "profile"))
-    return layers
+def _profile_layer(name: str) -> PolicyLayer:
+    with _blaming_profile(name):
+        return parse_layer(load_profile_data(name), "profile")
 
 
 def _built_in_entries() -> tuple[PackageEntry, ...]:
@@ -175,32 +237,32 @@ def _blaming_profile(name: str) -> Iterator[None]:
         raise PolicyError(f"profiles/{name}.yaml, at {where}: {error.cause}", error.remedy) from None
 
 
-def _read_project_layer(project: Path | None, policy_file: Path | None, notes: list[str]) -> PolicyLayer:
+def read_project_layer(project: Path | None, policy_file: Path | None, notes: list[str]) -> PolicyLayer:
     """Return the last layer: `policy_file` if one is given, or else the project's own file."""
     if policy_file is not None:
-        layer = _read_layer(policy_file, chosen=True)
+        layer = _read_layer(policy_file, owner_of(policy_file), chosen=True)
         if layer is None:
             raise PolicyError(f"The policy {policy_file} does not exist.", "Check --policy or SAFEINSTALL_POLICY.")
         return layer
     if project is None:
         return PolicyLayer()
-    return _read_usual_layer(project / FILE_NAME, notes)
+    return _read_usual_layer(project / FILE_NAME, notes, owner="project")
 
 
-def _read_usual_layer(path: Path, notes: list[str]) -> PolicyLayer:
+def _read_usual_layer(path: Path, notes: list[str], *, owner: LayerOwner) -> PolicyLayer:
     """Return the layer at one of the places where we always look. It is empty if no file is there."""
     refuse_misnamed(path)
     misnamed = path.with_suffix(".yml")
     if os.path.lexists(misnamed):
         notes.append(f"{misnamed} is not read: only {path.name} is.")
-    return _read_layer(path) or PolicyLayer()
+    return _read_layer(path, owner) or PolicyLayer()
 
 
-def _read_layer(path: Path, *, chosen: bool = False) -> PolicyLayer | None:
+def _read_layer(path: Path, owner: LayerOwner, *, chosen: bool = False) -> PolicyLayer | None:
     content = read_bytes(path, chosen=chosen)
     if content is None:
         return None
-    return parse_text(path, decode(path, content), owner_of(path))
+    return parse_text(path, decode(path, content), owner)
 
 
 def _index_by_name(entries: Sequence[PackageEntry]) -> dict[str, tuple[PackageEntry, ...]]:
@@ -212,13 +274,37 @@ def _index_by_name(entries: Sequence[PackageEntry]) -> dict[str, tuple[PackageEn
     return {name: tuple(group) for name, group in index.items()}
 
 
-def _resolve_webhook(settings: Mapping[str, str] | None, notes: list[str]) -> Webhook | None:
+def _index_grants(layers: Mapping[LayerName, PolicyLayer]) -> dict[str | None, tuple[PolicyGrant, ...]]:
+    """Group the layers' grants as `_index_by_name` does their entries."""
+    index: dict[str | None, list[PolicyGrant]] = {}
+    for layer_name, layer in layers.items():
+        for grant in grants_in(layer, layer_name):
+            name = None if grant.selector is None else split_selector(grant.selector)[0]
+            index.setdefault(name, []).append(grant)
+    return {name: tuple(group) for name, group in index.items()}
+
+
+def _users_webhook(settings: Mapping[str, str] | None, notes: list[str]) -> Webhook | None:
     """Return the webhook with its secret, or None if there is no webhook or its secret is unset."""
     if settings is None:
         return None
-    secret = settings.get("secret") or os.environ.get(settings["secret_env"])
-    if not secret:
+    secret = _secret_of(settings)
+    if secret is None:
         # A webhook's failure never changes a verdict, so this is no error. The name may be the secret, by mistake.
         notes.append("The webhook is off, because the variable that its `secret_env` names is not set.")
         return None
     return Webhook(settings["url"], secret)
+
+
+def _machines_webhook(settings: Mapping[str, str] | None, notes: list[str]) -> Webhook | None:
+    """Return the machine's webhook, if it has one. Unsetting a variable must not switch it off."""
+    if settings is None:
+        return None
+    secret = _secret_of(settings)
+    if secret is None:
+        notes.append("The machine's webhook is unsigned, because the variable that its `secret_env` names is not set.")
+    return Webhook(settings["url"], secret)
+
+
+def _secret_of(settings: Mapping[str, str]) -> str | None:
+    return settings.get("secret") or os.environ.get(settings["secret_env"]) or None

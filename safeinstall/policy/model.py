@@ -1,21 +1,26 @@
 """A policy, with all of its layers merged."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, Literal, TypeVar
 
 from safeinstall.files import is_within
-from safeinstall.policy.findings import Grant, Package
+from safeinstall.policy.findings import PROJECT_KEY, Grant, Package
 from safeinstall.policy.match import (
     host_denied,
     host_matches,
     names_covering,
     package_denied,
     package_matches,
+    split_host,
 )
 
 # The checks from which a package's `trust` list can exempt it.
 TrustCheck = Literal["cooldown", "anomalies", "advisories", "imports", "contents"]
+# The layers that people write. `chosen` is a file given to --policy, which takes the project's place.
+LayerName = Literal["machine", "user", "project", "chosen"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +52,20 @@ class Deny:
     env: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()  # `name` or `name@range`.
 
+    def voids(self, kind: str, value: str) -> bool:
+        """Whether these lists plainly cover all of a grant. This is for warnings: it knows no links or folders."""
+        if kind in ("host", "fetch-host"):
+            host, port = split_host(value)
+            return host_denied(self.hosts, host, port or 443)
+        lists = {"read": self.read, "write": self.write, "exec": self.exec, "env": self.env}
+        names = [posixpath.normpath(value)]
+        if kind == "exec":
+            names.append(posixpath.basename(names[0]))
+        for pattern in lists.get(kind, ()):
+            if any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for name in names):
+                return True
+        return False
+
 
 @dataclass(frozen=True, slots=True)
 class Fetch:
@@ -74,7 +93,7 @@ class Webhook:
     """Where alerts are sent, and the secret that signs them."""
 
     url: str
-    secret: str = field(repr=False)
+    secret: str | None = field(repr=False)  # Only the machine's webhook is called without one.
 
 
 _Section = TypeVar("_Section", Grants, Deny, Fetch)
@@ -107,6 +126,59 @@ class PackageEntry:
 
 
 @dataclass(frozen=True, slots=True)
+class PolicyGrant:
+    """One grant, as one layer makes it."""
+
+    layer: LayerName
+    selector: str | None  # PROJECT_KEY for the project's own scripts, and None under `fetch`.
+    kind: str  # As the option of `safeinstall allow`, such as `host` or `fetch-source`.
+    value: str | None  # None for `offline` and `skip`.
+
+    @property
+    def item(self) -> str:
+        return describe_item(self.kind, self.value)
+
+    @property
+    def holder(self) -> str:
+        return describe_holder(self.selector)
+
+
+def describe_item(kind: str, value: str | None) -> str:
+    """Return words such as `host example.org` or `offline`."""
+    return kind if value is None else f"{kind} {value}"
+
+
+def describe_holder(selector: str | None) -> str:
+    """Return whom a grant under this selector is for."""
+    if selector is None:
+        return "the package manager"
+    return "the project" if selector == PROJECT_KEY else selector
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyChange:
+    """One thing that the working copy's policy or behaviour lock has and the ref's lacks, or the reverse."""
+
+    section: Literal["grant", "deny", "setting", "lock"]
+    how: Literal["added", "removed"]
+    selector: str | None  # Whom a grant or an item of the lock is for.
+    kind: str
+    value: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyRef:
+    """The commit from which the project's policy and behaviour lock were taken, and how the working copy differs."""
+
+    name: str  # As the user gave it.
+    commit: str
+    has_policy: bool
+    has_lock: bool
+    changes: tuple[PolicyChange, ...] = ()
+    problems: tuple[str, ...] = ()  # Why a file of the working copy could not be compared.
+
+
+@dataclass(frozen=True, slots=True)
 class Policy:
     """The settings, grants and denials in force for one command."""
 
@@ -120,13 +192,36 @@ class Policy:
     cache_size: int
     deny: Deny = Deny()
     fetch: Fetch = Fetch()
-    webhook: Webhook | None = None
+    webhook: Webhook | None = None  # The user's.
+    machine_webhook: Webhook | None = None
     notes: tuple[str, ...] = ()  # To warn about.
+    overruled: tuple[str, ...] = ()  # Each attempt of a later layer to loosen the machine's, to warn about.
+    closed_checks: frozenset[TrustCheck] = frozenset()  # Only the machine's layer can exempt a package from these.
+    ref: PolicyRef | None = None
+    lock_at_ref: bytes | None = field(default=None, repr=False)  # With a ref, this stands for the project's lock.
     # The absolute path of each file that a layer was looked for in, with its links unresolved.
     files: tuple[str, ...] = field(default=(), compare=False)
     project: Grants = _NO_GRANTS
     # By the selector less its range, so that a look-up costs the same however long the policy is.
     entries: Mapping[str, tuple[PackageEntry, ...]] = field(default_factory=dict, repr=False, hash=False)
+    # The same grants one by one, bar built-in ones, for reports. They are indexed alike, with `fetch` under None.
+    written: Mapping[str | None, tuple[PolicyGrant, ...]] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def webhooks(self) -> list[Webhook]:
+        """Each webhook that is to hear of an alert."""
+        return [webhook for webhook in dict.fromkeys((self.machine_webhook, self.webhook)) if webhook]
+
+    def written_for(self, package: Package) -> list[PolicyGrant]:
+        """Return each grant that a layer has written for the package, whether or not it is proved to be that one."""
+        if package.source == "project":
+            return list(self.written.get(PROJECT_KEY, ()))
+        matching = []
+        for name in names_covering(package.key):
+            for grant in self.written.get(name, ()):
+                if grant.selector and package_matches(grant.selector, package):
+                    matching.append(grant)
+        return matching
 
     def grants_for(self, package: Package) -> Grants:
         """Return what all layers grant the package. Whoever acts on it checks `deny` first."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 VERSION = 1
 PROFILES = ("standard", "strict")
 
-LayerOwner = Literal["profile", "user", "project"]
+LayerOwner = Literal["profile", "machine", "user", "project"]
 ValueParser = Callable[[Any], Any]  # Returns the value in the form that we use, or raises InvalidValue.
 _Parsed = TypeVar("_Parsed")
 
@@ -44,7 +44,7 @@ def parse_layer(data: object, owner: LayerOwner) -> PolicyLayer:
         _parse_under("version", _check_version, data["version"])
 
     parsers = dict(_TOP_LEVEL_KEYS)
-    parsers["webhook"] = _parse_webhook if owner == "user" else _refuse_webhook
+    parsers["webhook"] = _parse_webhook if owner in ("machine", "user") else _refuse_webhook
     if owner == "profile":
         parsers["trust_project"] = values.flag
     fields = _parse_fields(data, parsers)
@@ -219,7 +219,7 @@ def _parse_webhook(value: object) -> dict[str, str] | None:
 
 def _refuse_webhook(_: object) -> None:
     remedy = "Move it to policy.yaml in $XDG_CONFIG_HOME/safeinstall (usually ~/.config/safeinstall)."
-    raise InvalidValue("a webhook can be set only in your own policy.", remedy)
+    raise InvalidValue("a webhook can be set only in your own policy, or in the machine's.", remedy)
 
 
 # The keys of each section, in the order in which an error lists them.

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import re
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def read_bytes(path: Path, *, chosen: bool = False, megabytes: int = POLICY_MEGA
     A pipe or device could hang us, so one is read only where the user has `chosen` it.
     """
     try:
-        if not path.is_symlink() and not path.exists():
+        if _is_absent(path):
             return None
         if not chosen and not path.is_file():
             raise error_at(path, None, "this is not a file, or a link to one.", "Replace or remove it.")
@@ -44,12 +45,26 @@ def read_bytes(path: Path, *, chosen: bool = False, megabytes: int = POLICY_MEGA
             data = file.read(megabytes * MEGABYTE + 1)
     except OSError as error:
         raise error_at(path, None, f"cannot be read: {error.strerror}.", "Check its permissions.") from error
-    if len(data) > megabytes * MEGABYTE:
+    check_size(path, len(data), megabytes)
+    return data
+
+
+def _is_absent(path: Path) -> bool:
+    """Whether nothing has that name. Raises OSError if that cannot be told, as in a folder that is closed to us."""
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    return False
+
+
+def check_size(path: Path, size: int, megabytes: int) -> None:
+    """Raise if a file of `size` bytes is over the limit."""
+    if size > megabytes * MEGABYTE:
         cause = f"this is larger than {megabytes} MB, which is the limit."
         raise error_at(
             path, None, cause, "Check that it is the right file, and remove the entries that are not needed."
         )
-    return data
 
 
 def decode(path: Path, data: bytes) -> str:

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,15 +18,16 @@ from safeinstall.core.redactor import scrub
 from safeinstall.dirs import state_dir
 from safeinstall.errors import EXIT_BLOCKED, SafeinstallError, StorageError
 from safeinstall.files import write_atomically
-from safeinstall.install.outcome import Outcome
+from safeinstall.install.outcome import Outcome, UsedGrant
 from safeinstall.locks import FileLock, LockBusy
-from safeinstall.report.document import encode, finding_json
+from safeinstall.report.document import encode, finding_json, used_grant_json
 from safeinstall.report.terminal import by_severity, clipped
 from safeinstall.scripts.results import ScriptRun
 
 FORMAT = 1
 _MOST_ITEMS = 100  # Scripts or findings in an entry.
 _LONGEST_TEXT = 500
+_MOST_USERS = 5  # Of one grant.
 _LOCK_SECONDS = 10  # A suspended run must not hang every other.
 
 
@@ -259,8 +261,15 @@ def _entry(outcome: Outcome) -> Any:
         "scripts": scripts,
         "finding_count": len(outcome.findings),
         "findings": [finding_json(finding) for finding in worst_findings],
+        "grant_count": len(outcome.grants),
+        "grants": [_grant_json(grant) for grant in outcome.grants[:_MOST_ITEMS]],
+        "policy_commit": outcome.policy_ref.commit if outcome.policy_ref else None,
     }
     return bounded(entry)
+
+
+def _grant_json(grant: UsedGrant) -> dict[str, Any]:
+    return used_grant_json(replace(grant, users=grant.users[:_MOST_USERS]))
 
 
 def _script_json(run: ScriptRun) -> dict[str, Any]:

@@ -11,9 +11,10 @@ from safeinstall import __version__
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.core.redactor import scrub
 from safeinstall.errors import StorageError
-from safeinstall.install.outcome import Outcome, SkippedScript, UndecidedScripts
+from safeinstall.install.outcome import Outcome, SkippedScript, UndecidedScripts, UsedGrant
 from safeinstall.managers.known import DEFAULT_MANAGER
 from safeinstall.policy.findings import Finding, Grant, Package
+from safeinstall.policy.model import PolicyChange, PolicyGrant, PolicyRef
 from safeinstall.rules.behaviour import Behaviour
 from safeinstall.scripts.results import ScriptRun
 from safeinstall.text import inert
@@ -51,6 +52,34 @@ def to_json(outcome: Outcome) -> dict[str, Any]:
         "skipped": [_skipped_json(skipped) for skipped in outcome.skipped],
         "undecided": [_undecided_json(undecided) for undecided in outcome.undecided],
         "findings": [finding_json(finding) for finding in outcome.findings],
+        "grants": [used_grant_json(grant) for grant in outcome.grants],
+        "policy_ref": _policy_ref_json(outcome.policy_ref),
+    }
+
+
+def used_grant_json(grant: UsedGrant) -> dict[str, Any]:
+    """Return a grant as the report and the audit log spell it."""
+    return {"layer": grant.written.layer, **_item_json(grant.written), "used_by": _scrub_all(grant.users)}
+
+
+def _policy_ref_json(ref: PolicyRef | None) -> dict[str, Any] | None:
+    if ref is None:
+        return None
+    return {
+        "ref": scrub(ref.name),
+        "commit": ref.commit,
+        "has_policy": ref.has_policy,
+        "has_lock": ref.has_lock,
+        "changes": [{"section": change.section, "how": change.how, **_item_json(change)} for change in ref.changes],
+        "problems": _scrub_all(ref.problems),
+    }
+
+
+def _item_json(item: PolicyGrant | PolicyChange) -> dict[str, str | None]:
+    return {
+        "selector": None if item.selector is None else scrub(item.selector),
+        "kind": scrub(item.kind),
+        "value": None if item.value is None else scrub(item.value),
     }
 
 
@@ -155,7 +184,31 @@ def _read_outcome(document: Any) -> Outcome:
         skipped=tuple(map(_read_skipped, document["skipped"])),
         undecided=tuple(map(_read_undecided, document.get("undecided", ()))),
         findings=tuple(map(_read_finding, document["findings"])),
+        grants=tuple(map(_read_used_grant, document.get("grants", ()))),
+        policy_ref=_read_policy_ref(document.get("policy_ref")),
     )
+
+
+def _read_used_grant(entry: Any) -> UsedGrant:
+    written = PolicyGrant(entry["layer"], entry["selector"], entry["kind"], entry["value"])
+    return UsedGrant(written, tuple(entry["used_by"]))
+
+
+def _read_policy_ref(entry: Any) -> PolicyRef | None:
+    if entry is None:
+        return None
+    return PolicyRef(
+        name=entry["ref"],
+        commit=entry["commit"],
+        has_policy=entry["has_policy"],
+        has_lock=entry["has_lock"],
+        changes=tuple(map(_read_change, entry["changes"])),
+        problems=tuple(entry["problems"]),
+    )
+
+
+def _read_change(entry: Any) -> PolicyChange:
+    return PolicyChange(entry["section"], entry["how"], entry["selector"], entry["kind"], entry["value"])
 
 
 def _read_script(entry: Any) -> ScriptRun:

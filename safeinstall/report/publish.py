@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,9 +34,9 @@ def check_writable(*paths: Path | None) -> None:
 
 
 def publish(
-    outcome: Outcome, *, report: Path | None, sarif: Path | None, webhook: Webhook | None, record: bool = True
+    outcome: Outcome, *, report: Path | None, sarif: Path | None, webhooks: Sequence[Webhook] = (), record: bool = True
 ) -> None:
-    """Send the outcome to the files and the webhook given, to CI and, with `record`, to our own records.
+    """Send the outcome to the files and the webhooks given, to CI and, with `record`, to our own records.
 
     Only a file that the user asked for can raise, and only for a pass: a refusal keeps its exit code.
     """
@@ -54,10 +54,11 @@ def publish(
 
     if os.environ.get("GITHUB_ACTIONS") == "true":
         _tell_github(outcome)
-    if webhook is not None and outcome.findings:
+    if webhooks and outcome.findings:
         from safeinstall.report.webhook import notify
 
-        notify(outcome, webhook)
+        for webhook in webhooks:
+            notify(outcome, webhook)
 
     if failures and outcome.exit_code == 0:
         raise StorageError(" ".join(failures), "The install itself passed. Fix that and run it again.")

@@ -9,6 +9,7 @@ from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding
 from safeinstall.report.commands import ALLOW_LAST
 from safeinstall.report.next_steps import again
+from safeinstall.report.policy_use import not_yet_at_ref, policy_lines
 from safeinstall.report.remedies import Choice, Suggestions, choices, distinct_remedies, grant_command
 from safeinstall.report.terminal import (
     UNTRUSTED,
@@ -59,6 +60,13 @@ def refusal_lines(outcome: Outcome, suggestions: Suggestions) -> Iterator[str]:
     else:
         yield from _evidence(findings)
         yield from _remedies(findings)
+
+    about_policy = list(policy_lines(outcome))
+    if outcome.policy_ref and verdict == "held":
+        about_policy += wrapped("  ", shown(not_yet_at_ref(outcome.policy_ref.name), 400))
+    if about_policy:
+        yield ""
+        yield from about_policy
 
     if any(finding.package for finding in outcome.findings):
         yield ""

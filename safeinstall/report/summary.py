@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from safeinstall.core.delivery.notable import NotableChange
+from safeinstall.install.in_force import is_overruled
 from safeinstall.install.outcome import Outcome, SkippedScript
 from safeinstall.policy.findings import Finding
 from safeinstall.report.hooks import HOOK_KINDS, hook_lines, hook_text
 from safeinstall.report.next_steps import undecided_lines
+from safeinstall.report.policy_use import policy_lines
 from safeinstall.report.refusal import pasteable, project_state, refusal_lines
 from safeinstall.report.remedies import Suggestions, distinct_remedies, grant_command, no_suggestions
 from safeinstall.report.terminal import (
@@ -98,6 +100,7 @@ def _pass_lines(outcome: Outcome) -> Iterator[str]:
     yield from _headline(outcome, len(scripts))
     yield from _notable(outcome)
     yield from _scripts(scripts)
+    yield from policy_lines(outcome)
     if outcome.nested_projects and outcome.committed:
         yield from wrapped("  ", f"nested installs: {listed(outcome.nested_projects, most=8)}", "    ")
     yield from _skipped(outcome.skipped)
@@ -167,7 +170,7 @@ def _warnings(outcome: Outcome) -> Iterator[str]:
         told.update(wanted.findings)
     by_rule: dict[str, list[Finding]] = {}
     for finding in distinct(outcome.findings):
-        if finding not in told:
+        if finding not in told and not is_overruled(finding):
             by_rule.setdefault(finding.rule, []).append(finding)
     for findings in by_rule.values():
         if len(findings) > _MOST_OF_A_RULE:

@@ -9,6 +9,7 @@ from safeinstall.errors import TraceError, UsageError
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.report.digest import AREAS, MOST_NAMES, CommandRuns, Digest, FileUse, NetworkUse, UseCounts
+from safeinstall.report.policy_use import grant_lines, ref_lines
 from safeinstall.report.refusal import project_state
 from safeinstall.report.remedies import choices, distinct_remedies
 from safeinstall.report.summary import SKIP_REASONS, activity
@@ -76,6 +77,8 @@ def _heading(outcome: Outcome) -> Iterator[str]:
     yield f"{', '.join(facts)}. {project_state(outcome)}"
     if outcome.nested_projects:
         yield f"Nested installs: {listed(outcome.nested_projects, most=_MOST_PROJECTS)}"
+    yield from ref_lines(outcome)
+    yield from grant_lines(outcome)
     yield UNTRUSTED
 
 

@@ -1,4 +1,4 @@
-"""Tells the user's own endpoint of blocks and touched decoys."""
+"""Tells the user's or the machine's endpoint of blocks and touched decoys."""
 
 import hmac
 import os
@@ -18,7 +18,7 @@ SIGNATURE_HEADER = "X-Safeinstall-Signature-256"
 
 
 def notify(outcome: Outcome, webhook: Webhook, *, timeout: float = 3) -> None:
-    """Post one signed message if there was a block or a decoy was touched. A failure is only a warning."""
+    """Post one message if there was a block or a decoy was touched. A failure is only a warning."""
     alerts = []
     for finding in by_severity(outcome.findings):
         if finding.action == "block" or _is_decoy(finding):
@@ -97,12 +97,11 @@ def _post(webhook: Webhook, body: bytes, timeout: float) -> str | None:
 
 
 def _headers(webhook: Webhook, body: bytes) -> dict[str, str]:
-    signature = hmac.new(os.fsencode(webhook.secret), body, "sha256").hexdigest()
-    return {
-        "Content-Type": "application/json",
-        "User-Agent": f"safeinstall/{__version__}",
-        SIGNATURE_HEADER: f"sha256={signature}",
-    }
+    headers = {"Content-Type": "application/json", "User-Agent": f"safeinstall/{__version__}"}
+    if webhook.secret is not None:
+        signature = hmac.new(os.fsencode(webhook.secret), body, "sha256").hexdigest()
+        headers[SIGNATURE_HEADER] = f"sha256={signature}"
+    return headers
 
 
 def _safe_reason(error: Exception) -> str:

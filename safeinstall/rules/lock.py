@@ -1,7 +1,7 @@
 """The behaviour lock: what each package's scripts were seen to do, and what is new since."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from safeinstall.core.delivery.guarded import HUSKY_FOLDER
 from safeinstall.core.redactor import scrub
 from safeinstall.dirs import BEHAVIOUR_LOCK
 from safeinstall.policy.findings import Finding, Package
+from safeinstall.policy.model import PolicyChange
 from safeinstall.policy.text import decode, error_at, read_bytes
 from safeinstall.rules.behaviour import Behaviour
 
@@ -114,12 +115,15 @@ def _as_locked(package: Package, command: str, behaviour: Behaviour) -> LockedSc
 
 def _additions(locked: LockedScript, seen: LockedScript) -> list[str]:
     """Return a line such as `+ host example.org` for each item that was seen and is not locked."""
+    return [f"+ {label} {item}" for label, item in _new_items(locked, seen)]
+
+
+def _new_items(locked: LockedScript, seen: LockedScript) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of each item that only `seen` lists."""
     known = locked.lists()
-    lines = []
     for field, items in seen.lists().items():
         for item in sorted(set(items) - set(known[field])):
-            lines.append(f"+ {_LABELS[field]} {item}")
-    return lines
+            yield _LABELS[field], item
 
 
 def _first_few(lines: list[str]) -> str:
@@ -127,6 +131,28 @@ def _first_few(lines: list[str]) -> str:
     if len(lines) <= _MOST_SHOWN:
         return shown
     return f"{shown} and {len(lines) - _MOST_SHOWN} more"
+
+
+# Comparing
+
+
+def lock_changes(before: BehaviourLock | None, after: BehaviourLock | None) -> Iterator[PolicyChange]:
+    """Yield what `after` lets pass and `before` does not, or that only one of them is there."""
+    if before is None and after is None:
+        return
+    if before is None or after is None:
+        yield PolicyChange("lock", "added" if before is None else "removed", None, "file", FILE_NAME)
+        return
+    for key, scripts in sorted(after.packages.items()):
+        for event, script in sorted(scripts.items()):
+            locked = before.packages.get(key, {}).get(event)
+            if locked is None:
+                yield PolicyChange("lock", "added", key, "script", event)
+                locked = LockedScript()
+            if script.partial and not locked.partial:
+                yield PolicyChange("lock", "added", key, f"{event} partial", None)
+            for label, item in _new_items(locked, script):
+                yield PolicyChange("lock", "added", key, f"{event} {label}", item)
 
 
 # Writing
@@ -169,15 +195,19 @@ def render_lock(lock: BehaviourLock) -> bytes:
     return f"{text}\n".encode()
 
 
-# Reading. The steps below `read_lock` raise ValueError for damage.
+# Reading. The steps below `lock_in` raise ValueError for damage.
 
 
 def read_lock(path: Path) -> BehaviourLock | None:
-    """Return the lock in a file, or None if there is no such file.
+    """Return the lock in a file, or None if there is no such file."""
+    return lock_in(path, read_bytes(path, megabytes=MOST_MEGABYTES))
+
+
+def lock_in(path: Path, raw: bytes | None) -> BehaviourLock | None:
+    """Return the lock in the content of a file, which is None if there is no such file.
 
     An empty file is damaged: it must not switch the lock off.
     """
-    raw = read_bytes(path, megabytes=MOST_MEGABYTES)
     if raw is None:
         return None
     try:

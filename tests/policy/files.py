@@ -12,6 +12,8 @@ class Policies:
         self.root = self.home / "project"
         self.project = self.root / "safeinstall.yaml"
         self.user = self.home / "config/safeinstall/policy.yaml"
+        self.machine = tmp_path / "etc/safeinstall/policy.yaml"
+        self.machine.parent.mkdir(parents=True)
         self.root.mkdir(parents=True)
         self.user.parent.mkdir(parents=True)
         (self.root / "package.json").write_text('{"name": "my-app"}')
@@ -19,14 +21,14 @@ class Policies:
         monkeypatch.setenv("HOME", str(self.home))
         for kind in ("config", "state", "cache", "data"):
             monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", str(self.home / kind))
-        for name in ("SAFEINSTALL_POLICY", "SAFEINSTALL_PROFILE"):
+        for name in ("SAFEINSTALL_POLICY", "SAFEINSTALL_POLICY_REF", "SAFEINSTALL_PROFILE"):
             monkeypatch.delenv(name, raising=False)
 
-    def load(self, project=None, user=None, **options):
-        for path, content in ((self.project, project), (self.user, user)):
+    def load(self, project=None, user=None, machine=None, **options):
+        for path, content in ((self.project, project), (self.user, user), (self.machine, machine)):
             if content is not None:
                 path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_policy(self.root, **options)
+        return load_policy(self.root, machine_file=self.machine, **options)
 
     def grants(self, name, version="1.0.0"):
         return self.load().grants_for(Package(name, version))

@@ -22,7 +22,7 @@ from tests.report.samples import BLOCK, HOSTILE, WIDGET, assert_inert, hold, hos
 
 
 def send(result, **options):
-    publish(result, **{"report": None, "sarif": None, "webhook": None} | options)
+    publish(result, **{"report": None, "sarif": None} | options)
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def endpoint():
 def test_the_webhook_gets_signed_blocks_and_decoy_alerts_only(endpoint, capsys):
     url, received = endpoint
     for finding in (hold("host", "a.example"), replace(BLOCK, action="hold"), replace(BLOCK, rule="other")):
-        send(outcome(finding), webhook=Webhook(url, "s3cret"))
+        send(outcome(finding), webhooks=[Webhook(url, "s3cret")])
     assert [json.loads(body)["alerts"][0]["decoy"] for _, body in received] == [BLOCK.subject, None]
     headers, body = received[0]
     assert headers[SIGNATURE_HEADER] == "sha256=" + hmac.new(b"s3cret", body, "sha256").hexdigest()
@@ -200,7 +200,7 @@ def test_the_webhook_gets_signed_blocks_and_decoy_alerts_only(endpoint, capsys):
 @pytest.mark.parametrize(("path", "requests"), [("/moved/s3cret", 1), ("/bad s3cret", 0)])
 def test_a_failing_webhook_warns_without_its_secrets(endpoint, capsys, path, requests):
     url, received = endpoint
-    send(outcome(BLOCK), webhook=Webhook(url + path, "s3cret"))
+    send(outcome(BLOCK), webhooks=[Webhook(url + path, "s3cret")])
     warning = capsys.readouterr().err
     assert "was not notified" in warning
     assert "s3cret" not in warning

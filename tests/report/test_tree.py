@@ -99,7 +99,7 @@ def test_explain_shows_this_projects_last_run(tmp_path, monkeypatch, capsys):
     with pytest.raises(UsageError, match="No install"):
         explain(context)
     for result in (outcome(BLOCK, project=str(tmp_path)), outcome()):
-        publish(result, report=None, sarif=None, webhook=None)
+        publish(result, report=None, sarif=None)
     explain(context, "widget")
     assert BLOCK.message in capsys.readouterr().out
     with pytest.raises(UsageError, match="gadget"):

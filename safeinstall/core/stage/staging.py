@@ -16,7 +16,7 @@ from safeinstall.core.stage.global_links import GlobalLinks
 from safeinstall.core.stage.modules import Modules
 from safeinstall.core.stage.stage import Stage, Treatment
 from safeinstall.core.tree import is_folder, is_plain_path
-from safeinstall.dirs import USER_POLICY, config_dir
+from safeinstall.dirs import MACHINE_POLICY, USER_POLICY, config_dir
 from safeinstall.files import is_in_modules, is_within
 from safeinstall.links import links_on_the_way
 from safeinstall.policy.knowledge import knowledge
@@ -314,6 +314,8 @@ class Staging:
                 paths.append(self._layout.places.expand(pattern))
         if self._policy.webhook:
             paths.append(str(config_dir() / USER_POLICY))
+        if self._policy.machine_webhook:
+            paths.append(str(MACHINE_POLICY))
         return frozenset(os.path.realpath(path) for path in paths if os.path.isfile(path))
 
 
