@@ -14,6 +14,7 @@ jobs:
     permissions:
       contents: read
       security-events: write
+      actions: read # The upload needs this in a private repository.
     steps:
       - uses: actions/checkout@v4
         with:
@@ -25,6 +26,8 @@ jobs:
         with:
           command: ci
           sarif: safeinstall.sarif
+          # A pull request is judged by the base branch's policy and behaviour lock. On a push this is empty.
+          policy-ref: ${{ github.base_ref }}
           # A pull request can change what this job runs, so it gets no key and no cached script results.
           key: ${{ github.event_name == 'push' && secrets.SAFEINSTALL_KEY || '' }}
       - if: ${{ !cancelled() && hashFiles('safeinstall.sarif') != '' }}
