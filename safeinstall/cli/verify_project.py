@@ -21,6 +21,7 @@ from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager, Project
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.policy.model import Policy
+from safeinstall.releases.checks import denied
 from safeinstall.report import terminal
 
 MODIFIED = "modified"
@@ -64,7 +65,7 @@ class ProjectCheck:
         verification, policy = self._verification, self._verification.policy
         with _between_installs(self._root):
             record = read_record(self._root, verification.key)
-            objections = self._objections(record)
+            objections = self._objections(record) or self._denied_by_machine()
         command = under_policy(verification.manager, self._project.pristine_install(record), policy)
         if record is None or objections:
             outcome = Outcome(("safeinstall", "verify"), self._root, profile=policy.profile, findings=tuple(objections))
@@ -103,6 +104,14 @@ class ProjectCheck:
         for path in map(self._from_root, identity.changed_sources(record.provenance)):
             findings.append(modified(f"changed source {path}, which is not what scripts made this tree from", path))
         return findings
+
+    def _denied_by_machine(self) -> list[Finding]:
+        """The tree may have passed elsewhere, or earlier. That lets in no package which this machine denies."""
+        policy = self._verification.policy
+        if not policy.machine_deny.packages:
+            return []
+        locked = self._verification.manager.installed_in(self._root)
+        return denied(replace(policy, deny=policy.machine_deny), locked)
 
     def _compare(self, command: Command, record: Record) -> Outcome:
         """Unpack the locked tarballs afresh, and return an outcome with a finding for each difference from them."""

@@ -10,6 +10,7 @@ from safeinstall.core.identity.sources import Source, endpoint_of
 from safeinstall.install.outcome import SkippedScript, UsedGrant
 from safeinstall.policy.findings import PROJECT_KEY, Package
 from safeinstall.policy.items import items_of
+from safeinstall.policy.knowledge import matches
 from safeinstall.policy.match import host_matches, source_matches, spell_host, split_host
 from safeinstall.policy.model import Policy, PolicyGrant
 from safeinstall.scripts.results import ScriptRun
@@ -92,11 +93,15 @@ class GrantUse:
                 self._note(grant, user)
 
     def _in_force_for(self, package: Package) -> list[PolicyGrant]:
-        """Return what is written for the package, less what it loses by being in doubt."""
+        """Return what is written for the package, less denied variables and what it loses by being in doubt."""
         written = self._policy.written_for(package)
         if not written:
             return []
         in_force = set(items_of(self._policy.grants_for(package)))
+        for kind, value in list(in_force):
+            # A wildcard may cover more than `deny` does.
+            if kind == "env" and value and "*" not in value and matches(value, self._policy.deny.env):
+                in_force.remove((kind, value))
         return [grant for grant in written if (grant.kind, grant.value) in in_force]
 
     def _note(self, grant: PolicyGrant, user: str) -> None:

@@ -93,6 +93,7 @@ def load_policy(
         notes=tuple(notes),
         overruled=_overruled(attempts, machine_file),
         closed_checks=floor.closed_checks,
+        machine_deny=machine.deny,
         files=_policy_files(machine_file, project, policy_file),
     )
 

@@ -197,6 +197,7 @@ class Policy:
     notes: tuple[str, ...] = ()  # To warn about.
     overruled: tuple[str, ...] = ()  # Each attempt of a later layer to loosen the machine's, to warn about.
     closed_checks: frozenset[TrustCheck] = frozenset()  # Only the machine's layer can exempt a package from these.
+    machine_deny: Deny = Deny()  # The machine's part of `deny`.
     ref: PolicyRef | None = None
     lock_at_ref: bytes | None = field(default=None, repr=False)  # With a ref, this stands for the project's lock.
     # The absolute path of each file that a layer was looked for in, with its links unresolved.

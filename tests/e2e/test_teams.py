@@ -29,7 +29,7 @@ def on_machine_with(world, policy):
     return {"wrapper": [*wrapper, "--bind", folder, "/etc/safeinstall"]}
 
 
-def test_the_machines_cooldown_holds_for_installs_and_npx(world):
+def test_the_machines_policy_holds_for_installs_npx_and_verify(world):
     bin_files = {"manifest": {"bin": {"fresh": "cli.js"}}, "files": {"cli.js": "#!/usr/bin/env node\n"}}
     world.publish("fresh", age=timedelta(days=2), **bin_files)
     world.policy({"cooldown": 0, "packages": {"fresh": {"trust": ["cooldown"]}}}, user=True)
@@ -42,10 +42,10 @@ def test_the_machines_cooldown_holds_for_installs_and_npx(world):
         assert "--trust cooldown" not in held.stderr
     assert world.safeinstall("npm", "install", "fresh").code == 0
 
-    broken = on_machine_with(world, "cooldown: soon\n")
-    for command in (["npm", "ci"], ["verify"]):
-        refused = world.safeinstall(*command, **broken)
-        assert (refused.code, f"{MACHINE_POLICY}, line 1" in refused.stderr) == (78, True), refused
+    rejected = world.safeinstall("verify", **on_machine_with(world, "cooldown: 1h\ndeny: {packages: fresh}\n"))
+    assert (rejected.code, rejected.rules) == (77, {"denied", "ignored-setting"}), rejected
+    refused = world.safeinstall("npm", "ci", **on_machine_with(world, "cooldown: soon\n"))
+    assert (refused.code, f"{MACHINE_POLICY}, line 1" in refused.stderr) == (78, True), refused
 
 
 def test_no_grant_shows_or_opens_the_machines_policy_and_its_webhook_hears_of_it(world):
@@ -90,3 +90,9 @@ def test_a_new_grant_does_not_count_under_policy_ref_and_is_named_without_it(wor
         assert (result.code, world.read("node_modules/tool/got")) == (0, "[green]\n"), result
         assert (result.scripts[0]["cached"], result.report["grants"]) == (is_cached, [grant]), result
         assert "for tool: env * (the project's policy)" in result.stderr
+
+
+def test_the_actions_check_tells_whether_bubblewrap_works(world):
+    assert world.safeinstall("check-sandbox").stdout == "bubblewrap\n"
+    broken = world.write("~/bin/bwrap", "#!/bin/sh\nexit 1\n")
+    assert world.safeinstall("check-sandbox", env={"PATH": f"{broken.parent}:{world.env['PATH']}"}).code == 69

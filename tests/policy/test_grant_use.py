@@ -42,6 +42,7 @@ def test_a_grant_that_was_not_in_force_is_not_named(policies):
         (policies.load(text), script(TOOL, "import"), ["env A"]),
         (policies.load(text), script(replace(TOOL, doubt="is not what its registry has")), []),
         (policies.load(text, profile="strict"), script(TOOL), []),
+        (policies.load(text, machine="deny: {env: A}"), script(TOOL), ["host a.example"]),
     ]
     for policy, run, expected in cases:
         use = GrantUse(policy)

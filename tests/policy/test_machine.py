@@ -5,8 +5,10 @@ import os
 
 import pytest
 
+from safeinstall import dirs
 from safeinstall.errors import PolicyError, UsageError
 from safeinstall.install.workable import without_closed_exemption
+from safeinstall.managers import known
 from safeinstall.policy import edit
 from safeinstall.policy.findings import Finding, Grant, Package
 from safeinstall.policy.model import Webhook
@@ -169,3 +171,16 @@ def test_allow_never_edits_it_under_any_name(policies, monkeypatch):
     with pytest.raises(UsageError, match="never edits"):
         add_grants(policies.user, "tool", [Grant("env", "B")])
     assert policies.grants("tool").env == ("A",)
+
+
+@pytest.mark.parametrize(
+    ("machine", "is_on_path"), [("cooldown: 1h", True), ("profile: strict", False), ("{broken", False)]
+)
+def test_its_strict_keeps_the_checkouts_programs_from_everyday_commands(policies, monkeypatch, machine, is_on_path):
+    policies.machine.write_text(machine)
+    monkeypatch.setattr(dirs, "MACHINE_POLICY", policies.machine)
+    paths = []
+    monkeypatch.setattr(known, "find_npm", lambda env, from_outside: env["PATH"])
+    monkeypatch.setattr(known.passthrough, "run_plain", lambda path, args: paths.append(path))
+    known.run_if_everyday(["npm", "ls"], {"PATH": f"{policies.root}/bin:/usr/bin"}, "standard")
+    assert [str(policies.root) in path for path in paths] == [is_on_path]
