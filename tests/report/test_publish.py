@@ -197,6 +197,12 @@ def test_the_webhook_gets_signed_blocks_and_decoy_alerts_only(endpoint, capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_each_webhook_is_called_whatever_becomes_of_another_and_one_without_a_secret_is_unsigned(endpoint):
+    url, received = endpoint
+    send(outcome(BLOCK), webhooks=[Webhook(f"{url}/moved", "s3cret"), Webhook(url, None)])
+    assert [SIGNATURE_HEADER in headers for headers, _ in received] == [True, False]
+
+
 @pytest.mark.parametrize(("path", "requests"), [("/moved/s3cret", 1), ("/bad s3cret", 0)])
 def test_a_failing_webhook_warns_without_its_secrets(endpoint, capsys, path, requests):
     url, received = endpoint
