@@ -8,13 +8,14 @@ from tests.support.network import loopback_only
 
 pytest.register_assert_rewrite("tests.support.world", "tests.support.processes")
 
-BACKENDS = ("bubblewrap", "docker", "podman")
+BACKENDS = ("bubblewrap", "docker", "podman", "landlock")
 MARKERS = (
     "promise: guards a promise of the threat model, so it runs on podman as well as bubblewrap and docker",
     "every_npm: runs on npm 10, 11 and 12; where docker is tested, it takes npm 11",
     "containers: concerns the container backend, so it runs on docker and podman only",
     "local: hardly depends on the backend, so it runs on docker only with --everywhere",
     "bubblewrap: concerns that backend, so it runs on no other",
+    "landlock: concerns that backend, so it runs on no other",
     "full_setup: needs a container engine or a download in .tools, so --fast leaves it out",
 )
 
