@@ -74,9 +74,11 @@ control_sockets: [
 ]
 metadata_hosts: ["169.254.*", "fe80:*", "fd00:ec2::*", 100.100.100.200, metadata, metadata.google.internal, metadata.goog]
 
+# Each list of programs also covers whatever file the system has behind one of its names, such as `node-22` or `gnurm`.
+
 # System programs that a dependency may run. Any other holds.
 programs: [
-  node, nodejs, npm, npx, sh, bash, dash, env, python, python2*, python3*, perl, git, "git-*",
+  node, nodejs, npm, npx, sh, bash, dash, ash, env, python, python2*, python3*, perl, git, "git-*",
   make, gmake, cmake, ninja, pkg-config, pkgconf, "*-config", m4, libtool, ccache, ldd, ldconfig, getconf,
   cc, c++, cpp, gcc*, g++*, clang*, cc1*, collect2, lto*, as, ld, ld.*, lld*, mold, ar, ranlib, nm, strip, objcopy,
   objdump, readelf, "*-linux-*", llvm-*, cargo, rustc,
@@ -93,8 +95,8 @@ build_tools: [make, gmake, cmake, ninja, cargo, configure, cc, c++, gcc*, g++*, 
 # What one of these writes was compiled here, not dropped.
 linkers: [ld, ld.*, lld*, mold, "*-ld", "*-ld.*"]
 # The file that one of these is given counts as run.
-interpreters: [node, nodejs, sh, bash, dash, python*, perl*, ruby*]
-loaders: [ld-linux*, ld-musl*, ld64.so*, ld.so]
+interpreters: [node, nodejs, sh, bash, dash, ash, python*, perl*, ruby*]
+loaders: [ld-linux*, ld-musl*, ld64.so*, ld.so, "ld-2.*.so"]
 # These need a `hosts` or `exec` grant. Where one is not installed, a stand-in shows that it was wanted.
 downloaders: [curl, wget, nc, ncat, netcat, socat, ssh, scp, ftp, telnet, dig, nslookup]
 # These act with the user's logins or outside the install. Running one blocks. Each has a stand-in on PATH.

@@ -19,6 +19,11 @@ from safeinstall.rules.catalogue import describe
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_RESULTS = 5000  # GitHub shows no more.
 _UNFINISHED = ("error", "failed", "interrupted")  # After these endings, some scripts may not have been reached.
+_WHAT_TO_DO = (
+    "An error stopped the install, and a warning did not. The message says what happened, and in which package. "
+    "Run the same install with safeinstall on your own machine for the full advice: a hold prints the command that "
+    "grants what was asked for, and `safeinstall explain` shows what each script did."
+)
 
 
 def to_sarif(outcome: Outcome) -> dict[str, Any]:
@@ -36,7 +41,14 @@ def to_sarif(outcome: Outcome) -> dict[str, Any]:
 
 
 def _rule(name: str) -> dict[str, Any]:
-    return {"id": name, "shortDescription": {"text": describe(name) or name}}
+    """Return a rule with each text that GitHub's code scanning requires."""
+    summary = describe(name) or name
+    return {
+        "id": name,
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": f"{summary} safeinstall reports this under its rule `{name}`."},
+        "help": {"text": f"{summary} {_WHAT_TO_DO}"},
+    }
 
 
 def _results(findings: Sequence[Finding], rules: Sequence[str], project: str) -> list[dict[str, Any]]:

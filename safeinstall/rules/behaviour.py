@@ -17,3 +17,5 @@ class Behaviour:
     # The items of those lists that a lock of version 1 never held. Only the check against such a lock needs these.
     indirect_programs: tuple[str, ...] = ()  # Run only by a build, or through a link or the dynamic loader.
     hooks: tuple[str, ...] = ()  # Single files that run by themselves, of which it listed only the folder.
+    # Such as `node/node-22`: a program, and this machine's name for it, by which an earlier release locked it.
+    local_names: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """All that the rules may know about one script, besides its events."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from safeinstall.core.delivery.guarded import GuardedFiles
 from safeinstall.files import is_within
 from safeinstall.policy.findings import Package
-from safeinstall.policy.knowledge import knowledge, matches
+from safeinstall.policy.knowledge import knowledge
 from safeinstall.policy.model import Deny, Grants
 from safeinstall.policy.places import Patterns, Places
 from safeinstall.rules.nested import ManagerHabits
@@ -60,6 +60,7 @@ class ScriptFacts:
     is_blanked: Callable[[str], bool]  # Whether a file is shown to it without its secrets.
     has_decoy: Callable[[str], bool]  # Whether some text holds one of the run's made-up secrets.
     manager: ManagerHabits
+    system_names: Callable[[str], Collection[str]] = _none_of  # The names on the system's PATH that lead to a file.
     # For a path that ends a search of PATH in vain: the program's name, if the user has it.
     missed_program: Callable[[str], str | None] = _nothing
     # For a path in a node_modules: the folder of the package that it leads to, if that is kept from this script.
@@ -129,11 +130,15 @@ class ScriptFacts:
 
     # What a program is
 
+    def is_read_only_system(self, path: str) -> bool:
+        """Whether `path` is the system's, so that the script can have chosen neither its name nor its content."""
+        return self.area(path) == "system" and path not in self.writable
+
     def is_system_program(self, program: Program | None, *names: str) -> bool:
-        """Whether it is the system's program of that name, and not a package's file that is called so."""
-        if program is None or not matches(program.name, names):
+        """Whether it is the system's program of that name, and not a package's file or link that is called so."""
+        if program is None or not program.identity.is_system:
             return False
-        return self.area(program.file) == "system"
+        return program.identity.is_named(names)
 
     def is_manager(self, program: Program | None) -> bool:
         """Whether it is the real package manager: the toolchain's, or the one from the registry."""

@@ -16,6 +16,7 @@ from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.losses import Losses, with_real_variables
 from safeinstall.rules.origins import Origins
 from safeinstall.rules.processes import Program, ScriptProcess, ScriptProcesses, is_loader
+from safeinstall.rules.program_identity import ProgramIdentifier
 from safeinstall.rules.tally import BehaviourTally
 from safeinstall.trace.events import FORBIDDEN_ADDRESS, Event, Op
 
@@ -34,7 +35,8 @@ class Judge:
         self.used_network = False  # It connected to a granted host.
         self.used_grant = False  # It touched a granted path.
         self._facts = facts
-        self._processes = ScriptProcesses(facts.manager)
+        self._identifier = ProgramIdentifier(facts.system_names, facts.is_read_only_system)
+        self._processes = ScriptProcesses(facts.manager, self._identifier)
         self._origins = Origins(facts)
         self._tally = BehaviourTally(facts)
         self._findings = FindingCollector(facts, self._origins)
@@ -145,7 +147,7 @@ class Judge:
     def _judge_read(self, path: str, result: str, program: Program | None) -> None:
         access: tuple[object, ...] = ("read", path, result)
         if program is not None:
-            access = ("read", path, result, program.name, program.file, program.script)
+            access = ("read", path, result, program.identity.names, program.file, program.script)
         if not self._is_new(access):
             return
         facts = self._facts
@@ -244,8 +246,10 @@ class Judge:
     # Programs
 
     def _on_exec(self, event: Event, process: ScriptProcess) -> None:
-        program = self._processes.program_for(event)
-        self._findings.add(program_rules.check_program(self._facts, event, program), program)
+        # This differs from the program's own when `env` starts the interpreter for a `#!` line.
+        identity = self._identifier.identify(event.path, event.target or event.path, event.args)
+        program = self._processes.program_for(event, identity)
+        self._findings.add(program_rules.check_program(self._facts, event, program, identity), program)
         if event.result != "ok":
             self._findings.add(read_rules.check_missed_program(self._facts, event.path), process.program)
             return
@@ -258,7 +262,7 @@ class Judge:
         made_here = self._origins.writer_of(event.path) is not None
         if not made_here and program.script is not None:
             self._note_if_install_script(program.script)
-        self._tally.note_program(event, program, made_here=made_here)
+        self._tally.note_program(event, program, identity, made_here=made_here)
 
     def _judge_if_dropped(self, event: Event, path: str, program: Program, *, detached: bool) -> None:
         """Judge running `path`, the exec's file or the script that it was given, if the script wrote it."""
@@ -268,7 +272,7 @@ class Judge:
             return  # Trying out what it was allowed to download.
         if not detached and self._may_run_own_work(event, path, program):
             return
-        self._findings.add(program_rules.check_dropped(self._facts, event, path, detached=detached), program)
+        self._findings.add(program_rules.check_dropped(self._facts, path, detached=detached), program)
 
     def _may_run_own_work(self, event: Event, path: str, program: Program) -> bool:
         """Whether `path` is in the script's own folder, and is source code, a build's product or the project's."""
@@ -276,7 +280,7 @@ class Judge:
             return False
         if self._facts.is_project or program.building:
             return True
-        return path != event.path and not is_loader(event.path)
+        return path != event.path and not is_loader(program.identity)
 
     def _note_if_install_script(self, script: str) -> None:
         """Remember that an install script ran as it was shipped, so that overwriting it hides what ran."""

@@ -47,7 +47,7 @@ class BehaviourLock:
     def check(self, package: Package, event: str, command: str, behaviour: Behaviour) -> Finding | None:
         """Return a hold if the script is new, or did something that the lock does not list."""
         scripts = self.packages.get(package.key, {})
-        locked = scripts.get(event, LockedScript())
+        locked = _with_standard_names(scripts.get(event, LockedScript()), behaviour)
         if locked.partial:
             behaviour = _as_version_1_saw_it(behaviour)
         if event in scripts:
@@ -83,6 +83,16 @@ class BehaviourLock:
         message = f"did what {FILE_NAME} is too old to list: {_first_few(unknown)}"
         remedy = f"Run `safeinstall lock`, and review the change to {FILE_NAME}."
         return Finding("old-lock", "warn", message, package, event, remedy=remedy)
+
+
+def _with_standard_names(locked: LockedScript, behaviour: Behaviour) -> LockedScript:
+    """Return the entry with `node` added, if it lists the `node-22` that this machine's `node` is."""
+    programs = list(locked.programs)
+    for names in behaviour.local_names:
+        standard, _, local = names.partition("/")
+        if local in locked.programs:
+            programs.append(standard)
+    return replace(locked, programs=_sorted_once(programs))
 
 
 def _unlisted_husky_files(package: Package, locked: LockedScript, behaviour: Behaviour) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from safeinstall.policy.knowledge import knowledge
 from safeinstall.rules.facts import ScriptFacts
-from safeinstall.rules.processes import Program, ScriptProcess
+from safeinstall.rules.processes import Program, ScriptProcess, is_loader
 
 _MOST_REMEMBERED = 100_000
 _MOST_WRITTEN = 20_000
@@ -29,7 +29,7 @@ class Origins:
         """Note that the process has opened `path` to write it."""
         if len(self._honest) > _MOST_REMEMBERED:
             self._mark_chosen(path)
-        elif self._facts.is_system_program(process.program, *knowledge().linkers):
+        elif self._is_linker(process.program):
             self.linked_addon |= path.endswith(".node")
             self._mark_honest(path)
         elif self._is_dependency_binary(process.last_read):
@@ -71,6 +71,11 @@ class Origins:
             return False
         # These places start with no program in them.
         return area in ("tmp", "home") or path.startswith("/memfd:")
+
+    def _is_linker(self, program: Program | None) -> bool:
+        if program is None or is_loader(program.identity):
+            return False  # `ld.so` is only named like one.
+        return self._facts.is_system_program(program, *knowledge().linkers)
 
     def _mark_honest(self, path: str) -> None:
         self._honest.add(hash(path))

@@ -4,10 +4,12 @@ import posixpath
 import re
 import shlex
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.nested import ManagerHabits, NestedCommand
+from safeinstall.rules.program_identity import ProgramIdentifier, ProgramIdentity
 from safeinstall.trace.events import Event
 
 _LONGEST_LINE = 400
@@ -34,11 +36,13 @@ _TAKE_A_VALUE = (
 class Program:
     """What one exec started, or would have started."""
 
-    name: str  # The name that it was asked for by.
+    name: str  # The name that it was asked for by, which proves nothing.
+    identity: ProgramIdentity  # What it is.
     line: str  # Its command line, cut short, for people to read.
     file: str  # What the kernel was given, with links resolved.
     asked: str  # The same, as it was spelled.
     script: str | None  # For an interpreter, the file that it was given, if any; otherwise the program's own.
+    handed: ProgramIdentity | None  # What that file is, if an interpreter or the dynamic loader was given it.
     nested: NestedCommand | None  # What it asks for, if it is the package manager.
     parent: "Program | None"
     depth: int
@@ -70,8 +74,9 @@ class _Script(NamedTuple):
 class ScriptProcesses:
     """A script's processes, by id. Only the living are kept, so memory does not grow with the trace."""
 
-    def __init__(self, manager: ManagerHabits) -> None:
+    def __init__(self, manager: ManagerHabits, identifier: ProgramIdentifier) -> None:
         self._manager = manager
+        self._identifier = identifier
         self._alive: dict[int, ScriptProcess] = {}
 
     def get(self, pid: int) -> ScriptProcess:
@@ -96,27 +101,33 @@ class ScriptProcesses:
                 return process.program
         return None
 
-    def program_for(self, event: Event) -> Program:
-        """Return what the process would run if this exec succeeded."""
+    def program_for(self, event: Event, identity: ProgramIdentity) -> Program:
+        """Return what the process would run if this exec, of the file with this identity, succeeded."""
         caller = self.get(event.pid).program
-        if not _runs_a_given_file(event.path, caller):
-            return self._new_program(event, _Script(event.path, event.args[1:]), caller)
-        script = _script_given(event)
+        if not _runs_a_given_file(identity, caller):
+            return self._new_program(event, identity, _Script(event.path, identity.args), caller)
+        script = _script_given(identity, event.cwd)
         if script and caller and script.path == caller.asked:
             return caller  # `#!/usr/bin/env node` starts the same program a second time.
-        return self._new_program(event, script, caller)
+        return self._new_program(event, identity, script, caller)
 
-    def _new_program(self, event: Event, script: _Script | None, caller: Program | None) -> Program:
+    def _new_program(
+        self, event: Event, identity: ProgramIdentity, script: _Script | None, caller: Program | None
+    ) -> Program:
         asked = event.target or event.path
         name = posixpath.basename(asked)
-        building = matches(name, knowledge().build_tools)
+        building = matches(name, knowledge().build_tools) or identity.is_named(knowledge().build_tools)
 
         script_path = None
+        handed = None
         nested = None
         if script is not None:
             script_path = script.path
             nested = self._manager.command_of(name, script.path, script.args)
             building |= matches(posixpath.basename(script.path), knowledge().build_tools)
+            if script.path != event.path:
+                argv = (_first_argument_for(script, identity), *script.args)
+                handed = self._identifier.identify(script.path, script.path, argv)
 
         depth = 0
         parent = _within_depth_limit(caller)
@@ -126,10 +137,12 @@ class ScriptProcesses:
 
         return Program(
             name=name,
+            identity=identity,
             line=_command_line(event.args or (name,)),
             file=event.path,
             asked=posixpath.normpath(asked),
             script=script_path,
+            handed=handed,
             nested=nested,
             parent=parent,
             depth=depth,
@@ -137,37 +150,52 @@ class ScriptProcesses:
         )
 
 
-def is_loader(path: str) -> bool:
-    """Whether the file is named like the dynamic loader, which runs the program that it is given."""
-    return matches(posixpath.basename(path), knowledge().loaders)
+def is_loader(identity: ProgramIdentity) -> bool:
+    """Whether it is the dynamic loader, which runs the program that it is given."""
+    return identity.is_named(knowledge().loaders)
 
 
-def _runs_a_given_file(path: str, caller: Program | None) -> bool:
-    """Whether the program at `path` is an interpreter, or the dynamic loader acting as one."""
-    if matches(posixpath.basename(path), knowledge().interpreters):
+def is_interpreter(identity: ProgramIdentity) -> bool:
+    """Whether it runs the source file that it is given."""
+    return identity.is_named(knowledge().interpreters)
+
+
+def _runs_a_given_file(identity: ProgramIdentity, caller: Program | None) -> bool:
+    """Whether the program is an interpreter, or the dynamic loader acting as one."""
+    if is_interpreter(identity):
         return True
-    if caller is not None and caller.file.endswith("/bin/ldd"):
+    if caller is not None and caller.identity.is_system and caller.identity.name == "ldd":
         return False  # ldd, too, hands the loader a file, but only to have its libraries listed.
-    return is_loader(path)
+    return is_loader(identity)
 
 
-def _script_given(event: Event) -> _Script | None:
+def _script_given(interpreter: ProgramIdentity, cwd: str) -> _Script | None:
     """Return the file that an interpreter is told to run, or None if its code comes from elsewhere."""
-    inline_option = _inline_code_option(posixpath.basename(event.path))
-    for index in range(1, len(event.args)):
-        word = event.args[index]
+    inline_option = _inline_code_option(interpreter)
+    previous = ""
+    for index, word in enumerate(interpreter.args):
         if word in _RUN_NO_FILE or inline_option.fullmatch(word):
             return None
-        if word.startswith("-") or event.args[index - 1] in _TAKE_A_VALUE:
-            continue
-        path = posixpath.normpath(posixpath.join(event.cwd, word))
-        return _Script(path, event.args[index + 1 :])
+        if not word.startswith("-") and previous not in _TAKE_A_VALUE:
+            path = posixpath.normpath(posixpath.join(cwd, word))
+            return _Script(path, interpreter.args[index + 1 :])
+        previous = word
     return None
 
 
-def _inline_code_option(interpreter: str) -> re.Pattern[str]:
+def _first_argument_for(script: _Script, interpreter: ProgramIdentity) -> str:
+    """Return the name that a handed file is told it has. The dynamic loader can give it any."""
+    name = script.path
+    options = interpreter.args[: len(interpreter.args) - len(script.args)]
+    for option, value in pairwise(options):
+        if option == "--argv0":
+            name = value
+    return name
+
+
+def _inline_code_option(interpreter: ProgramIdentity) -> re.Pattern[str]:
     for family, option in _INLINE_CODE.items():
-        if interpreter.startswith(family):
+        if interpreter.is_named([f"{family}*"]):
             return option
     return _INLINE_SHELL_CODE
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from safeinstall.files import is_within
 from safeinstall.policy.findings import NEEDS_VARIABLE, Finding, Grant, grant_for
@@ -10,21 +10,21 @@ from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.nested import NestedCommand, folder_in_words
 from safeinstall.rules.processes import Program, is_loader
+from safeinstall.rules.program_identity import ProgramIdentity
 from safeinstall.trace.events import Event
 
 # Downloaders add this when they find a token, to get a higher rate limit. The attempt to connect still holds.
 _GITHUB_LOGIN = re.compile(r"Authorization: (token|Bearer) ghp_\w+", re.IGNORECASE)
-_MULTI_CALL_BINARIES = ("busybox", "coreutils")
 # What a global install looks like with any of the profile's `other_managers`.
 _INSTALL_WORDS = frozenset({"add", "install", "i"})
 _GLOBAL_WORDS = frozenset({"global", "-g", "--global"})
 _ADD_IT_YOURSELF = "If the package it wants is one you trust, add that to your own dependencies."
 
 
-def check_program(facts: ScriptFacts, event: Event, program: Program) -> Finding | None:
+def check_program(facts: ScriptFacts, event: Event, program: Program, identity: ProgramIdentity) -> Finding | None:
     """Judge an exec, whether or not it worked. Return the first block, or failing that the first hold."""
     first_hold = None
-    for finding in _each_check(facts, event, program):
+    for finding in _each_check(facts, event, program, identity):
         if finding is None:
             continue
         if finding.action == "block":
@@ -34,19 +34,21 @@ def check_program(facts: ScriptFacts, event: Event, program: Program) -> Finding
     return first_hold
 
 
-def _each_check(facts: ScriptFacts, event: Event, program: Program) -> Iterator[Finding | None]:
+def _each_check(
+    facts: ScriptFacts, event: Event, program: Program, identity: ProgramIdentity
+) -> Iterator[Finding | None]:
     yield _check_arguments(facts, event, program)
-    if program.name in knowledge().other_managers:
+    if program.name in knowledge().other_managers or identity.may_be_named(knowledge().other_managers):
         yield _check_other_manager(event, program)
     elif program.nested is not None:
         yield _check_nested_command(facts, event, program, program.nested)
-    yield _check_file(facts, event, program, is_binary=True)
+    yield _check_file(facts, event, program, identity, is_binary=True)
 
     # Handing a program to a shell, or to the dynamic loader, is running it.
     is_handed_a_file = program.file == event.path and program.script != event.path
-    if is_handed_a_file and program.script is not None:
+    if is_handed_a_file and program.script is not None and program.handed is not None:
         as_if_run = event._replace(path=program.script, target=program.script)
-        yield _check_file(facts, as_if_run, program, is_binary=is_loader(program.file))
+        yield _check_file(facts, as_if_run, program, program.handed, is_binary=is_loader(identity))
 
 
 def _check_arguments(facts: ScriptFacts, event: Event, program: Program) -> Finding | None:
@@ -121,40 +123,41 @@ def _nested_install(facts: ScriptFacts, event: Event, program: Program, command:
 # The file that runs
 
 
-def _check_file(facts: ScriptFacts, event: Event, program: Program, *, is_binary: bool) -> Finding | None:
+def _check_file(
+    facts: ScriptFacts, event: Event, program: Program, identity: ProgramIdentity, *, is_binary: bool
+) -> Finding | None:
     """Judge the file that `event` runs. `is_binary` is false for source code that an interpreter was given."""
-    name = posixpath.basename(event.target or event.path)
-    if _is_listed(facts, event, facts.deny.exec):
+    name = identity.spelling
+    if _is_listed(facts, [event.target, event.path, *identity.possible_names], facts.deny.exec):
         return Finding("denied", "block", f"ran {name}, which the policy denies", subject=name)
-    if _is_listed(facts, event, facts.grants.exec):
+    if _is_listed(facts, [*identity.paths, *identity.names], facts.grants.exec):
         return None
     if facts.area(event.path) in ("own", "modules", "project"):
         return None
-    if _is_listed(facts, event, knowledge().login_programs):
+    if identity.may_be_named(knowledge().login_programs):
         return Finding("decoy-program", "block", f"ran {name}, which acts with your logins or rights", subject=name)
-    if _is_listed(facts, event, knowledge().downloaders):
+    if identity.may_be_named(knowledge().downloaders):
         if facts.grants.hosts or facts.grants.offline:
             return None
         return _unexplained_program(name, "a network tool")
-    if is_binary and _ran_unusual_system_program(facts, event, program):
+    if is_binary and _ran_unusual_system_program(facts, event, program, identity):
         return _unexplained_program(name, "which installs rarely need")
     return None
 
 
-def _is_listed(facts: ScriptFacts, event: Event, patterns: Sequence[str]) -> bool:
-    """Whether a pattern names the program, by the name that was asked for or by the file that this leads to."""
+def _is_listed(facts: ScriptFacts, paths_or_names: Iterable[str], patterns: Sequence[str]) -> bool:
+    """Whether one of a policy's patterns, each a name or a path, fits any of these."""
     if not patterns:
         return False
     expanded = []
     for pattern in patterns:
         expanded.append(facts.places.expand(pattern) if "/" in pattern else pattern)
-    for path in (event.target, event.path):
-        if matches(posixpath.basename(path), expanded) or matches(path, expanded):
-            return True
-    return False
+    spellings = list(paths_or_names)
+    spellings += [posixpath.basename(path) for path in spellings]
+    return any(matches(spelling, expanded) for spelling in spellings)
 
 
-def _ran_unusual_system_program(facts: ScriptFacts, event: Event, program: Program) -> bool:
+def _ran_unusual_system_program(facts: ScriptFacts, event: Event, program: Program, identity: ProgramIdentity) -> bool:
     """Whether a dependency ran a system program that is not on the list of ordinary ones."""
     if facts.is_project:
         return False
@@ -162,32 +165,23 @@ def _ran_unusual_system_program(facts: ScriptFacts, event: Event, program: Progr
         return False  # What is not installed did not run.
     if facts.area(event.path) != "system":
         return False  # What was dropped has a rule of its own.
-    return not is_ordinary(event) and not facts.is_manager(program)
+    return not is_ordinary(event.path, identity) and not facts.is_manager(program)
 
 
-def real_name(event: Event) -> str:
-    """Return the name of the file that an exec runs, with links resolved."""
-    name = posixpath.basename(event.path)
-    if name in _MULTI_CALL_BINARIES:
-        # On a system of one multi-call binary, only the name says which program it is.
-        return posixpath.basename(event.target)
-    return name
-
-
-def is_ordinary(event: Event) -> bool:
-    """Whether the exec is of a program that honest installs run."""
-    if matches(real_name(event), knowledge().programs):
+def is_ordinary(file: str, identity: ProgramIdentity) -> bool:
+    """Whether the system's `file` is a program that honest installs run."""
+    if matches(identity.name, knowledge().programs) or is_loader(identity):
         return True
-    return "/git-core/" in event.path or "/node-gyp" in event.path
+    return "/git-core/" in file or "/node-gyp" in file
 
 
 def _unexplained_program(name: str, why: str) -> Finding:
     return Finding("program", "hold", f"ran {name}, {why}", subject=name, grant=grant_for("exec", name))
 
 
-def check_dropped(facts: ScriptFacts, event: Event, path: str, *, detached: bool) -> Finding | None:
+def check_dropped(facts: ScriptFacts, path: str, *, detached: bool) -> Finding | None:
     """Judge running `path`: a program, or an interpreter's script, that the script wrote and did not compile."""
-    if _is_listed(facts, event._replace(path=path, target=path), facts.grants.exec):
+    if _is_listed(facts, [path], facts.grants.exec):
         return None
     short = facts.places.short(path)
     if detached:

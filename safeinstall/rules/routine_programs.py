@@ -3,10 +3,7 @@
 Interpreters, git, archivers and whatever reports on the user are not among them, so are listed wherever they run.
 """
 
-import posixpath
-
 from safeinstall.policy.knowledge import matches
-from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.processes import Program
 
 # The system's programs that start helpers of their own choosing, or run the recipes that a generator wrote.
@@ -29,7 +26,7 @@ _RECIPE_TOOLS = (
 )
 # Programs that stand in for one another, as the machine has them.
 _USUAL_NAMES = {
-    **dict.fromkeys(("bash", "dash"), "sh"),
+    **dict.fromkeys(("bash", "dash", "ash"), "sh"),
     **dict.fromkeys(("gawk", "mawk"), "awk"),
     **dict.fromkeys(("egrep", "fgrep"), "grep"),
     "gmake": "make",
@@ -45,25 +42,25 @@ def usual_name(name: str) -> str:
     return name
 
 
-def is_routine(facts: ScriptFacts, name: str, program: Program) -> bool:
+def is_routine(name: str, program: Program) -> bool:
     """Whether the system program `name`, which a build or a system program has started, is left out.
 
     A package can call any file `configure` or `make`, so only the system's own tool excuses what recipes are made of.
     """
     if matches(name, _TOOLCHAIN) or "/node-gyp/" in program.file:
         return True
-    if program.parent is not None and _is_system_file(facts, program.parent, ("git",)) and name.startswith("git"):
+    if program.parent is not None and _is_system_file(program.parent, ("git",)) and name.startswith("git"):
         return True  # git hands parts of its work to programs of its own.
     if not matches(usual_name(name), _RECIPE_TOOLS):
         return False
     ancestor = program.parent
     while ancestor is not None:
-        if _is_system_file(facts, ancestor, _DRIVERS):
+        if _is_system_file(ancestor, _DRIVERS):
             return True
         ancestor = ancestor.parent
     return False
 
 
-def _is_system_file(facts: ScriptFacts, program: Program, names: tuple[str, ...]) -> bool:
+def _is_system_file(program: Program, names: tuple[str, ...]) -> bool:
     """Whether the file that runs is the system's of such a name, whatever it was asked for by."""
-    return facts.area(program.file) == "system" and matches(posixpath.basename(program.file), names)
+    return program.identity.is_system and matches(program.identity.name, names)

@@ -8,7 +8,8 @@ from safeinstall.core.delivery.guarded import HUSKY_FOLDER, delivery_lists
 from safeinstall.rules.behaviour import Behaviour
 from safeinstall.rules.facts import ScriptFacts
 from safeinstall.rules.processes import Program, is_loader
-from safeinstall.rules.program_rules import is_ordinary, real_name
+from safeinstall.rules.program_identity import ProgramIdentity
+from safeinstall.rules.program_rules import is_ordinary
 from safeinstall.rules.routine_programs import is_routine, usual_name
 from safeinstall.rules.write_rules import group_of
 from safeinstall.trace.events import Event, Op
@@ -30,6 +31,7 @@ class BehaviourTally:
         self._facts = facts
         self._programs: set[str] = set()
         self._indirect_programs: set[str] = set()
+        self._local_names: set[str] = set()
         self._hooks: set[str] = set()  # Absolute paths.
         self._hosts: set[str] = set()
         self._reads: set[str] = set()
@@ -47,28 +49,45 @@ class BehaviourTally:
             writes=tuple(sorted(self._writes | hooks)),
             indirect_programs=tuple(sorted(self._indirect_programs - self._programs)),
             hooks=tuple(sorted(hooks - self._writes)),
+            local_names=tuple(sorted(self._local_names)),
         )
 
-    def note_program(self, event: Event, program: Program, *, made_here: bool) -> None:
+    def note_program(self, event: Event, program: Program, identity: ProgramIdentity, *, made_here: bool) -> None:
         """Note an exec that worked. `made_here` says that the script wrote the file."""
         area = self._facts.area(event.path)
-        if area == "system" and is_loader(event.path) and program.script and program.script != event.path:
-            self._note_indirect(posixpath.basename(program.script), program)
-        if area == "system" and self._is_ordinary_helper(event, program):
-            if not is_loader(event.path):
-                self._note_indirect(real_name(event), program)
+        if area == "system" and is_loader(identity) and program.handed is not None:
+            self._note_indirect(program.handed, program, file=program.script or "")
+        if area == "system" and self._is_ordinary_helper(event, program, identity):
+            if not is_loader(identity):
+                self._note_indirect(identity, program, file=event.path)
             return
-        if area == "system" and self._facts.area(posixpath.normpath(event.target)) != "system":
-            self._note_indirect(real_name(event), program)  # The link that led there may have any name.
+        is_by_other_link = area == "system" and self._facts.area(posixpath.normpath(event.target)) != "system"
+        if is_by_other_link:
+            self._note_indirect(identity, program, file=event.path)  # The link that led there may have any name.
         is_build_product = made_here and program.building
         if area == "tmp" or (area == "own" and is_build_product):
             _add(self._programs, "<generated>")
-            return
-        _add(self._programs, self._spelling_of_program(program.name))
+        elif is_by_other_link:
+            self._list_program(self._programs, program.name)
+        else:
+            self._list_program(self._programs, program.identity.spelling)
+            self._note_local_name(program.identity, program.identity.spelling, program.name)
 
-    def _note_indirect(self, name: str, program: Program) -> None:
-        if not is_routine(self._facts, name, program):
-            _add(self._indirect_programs, self._spelling_of_program(usual_name(name)))
+    def _note_indirect(self, identity: ProgramIdentity, program: Program, *, file: str) -> None:
+        if not is_routine(identity.name, program):
+            name = usual_name(identity.name)
+            self._list_program(self._indirect_programs, name)
+            self._note_local_name(identity, name, posixpath.basename(file))
+
+    def _list_program(self, listed: set[str], name: str) -> None:
+        _add(listed, self._spelling_of_program(name))
+
+    def _note_local_name(self, identity: ProgramIdentity, listed_as: str, local_name: str) -> None:
+        """Note that this machine has another name for a listed program, if it truly has."""
+        spelling = self._spelling_of_program(listed_as)
+        local_spelling = self._spelling_of_program(local_name)
+        if local_name in identity.names and local_spelling != spelling:
+            _add(self._local_names, f"{spelling}/{local_spelling}")
 
     def note_host(self, host: str) -> None:
         _add(self._hosts, host)
@@ -116,14 +135,14 @@ class BehaviourTally:
             return path in facts.startup
         return facts.guarded.root_that_runs(path) is not None
 
-    def _is_ordinary_helper(self, event: Event, program: Program) -> bool:
+    def _is_ordinary_helper(self, event: Event, program: Program, identity: ProgramIdentity) -> bool:
         """Whether it is an ordinary program, and was run by a system program or by what is named like a build."""
         parent = program.parent
         if parent is None:
             return False
         if not parent.building and not self._facts.is_system_program(parent, "git", "ldd", "lsb_release"):
             return False
-        return is_ordinary(event) or is_loader(event.path)
+        return is_ordinary(event.path, identity)
 
     def _spelling_of_program(self, name: str) -> str:
         return self._without_varying_parts(_INTERPRETER_WITH_SUFFIX.sub(r"\1", name))

@@ -12,12 +12,12 @@ from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.rules.facts import ScriptFacts, SourceText
 from safeinstall.rules.mentions import is_set_by, named_in_code, named_in_output
 from safeinstall.rules.own_code import is_own_file, runs_own_code
-from safeinstall.rules.processes import Program
+from safeinstall.rules.processes import Program, is_interpreter
 from safeinstall.trace.events import Event
 
 _MOST_FILES = 5000
 _MOST_COMMANDS = 200
-_SHELLS = ("sh", "bash", "dash")
+_SHELLS = ("sh", "bash", "dash", "ash")
 _MAY_DO_WITHOUT_A_SECRET = "It may hold a secret, which all the code that this script runs would see."
 _NO_GRANT_FOR_A_SECRET = (
     "It may hold a secret, and only a dependency's word asks for it. "
@@ -112,7 +112,7 @@ class VariableWatch:
         if matches(name, knowledge().files_that_read_variables):
             return True
         is_code = name.rpartition(".")[2] in knowledge().script_endings
-        is_loaded = is_code and program is not None and not _is_plain_tool(self._facts, program)
+        is_loaded = is_code and program is not None and not _is_plain_tool(program)
         is_sourced = self._facts.is_system_program(program, *_SHELLS)
         return (is_loaded or is_sourced) and runs_own_code(self._facts, program)
 
@@ -145,11 +145,9 @@ class VariableWatch:
         return Finding("withheld-variable", "warn", message, subject=name, grant=grant_for("env", name), remedy=caution)
 
 
-def _is_plain_tool(facts: ScriptFacts, program: Program) -> bool:
+def _is_plain_tool(program: Program) -> bool:
     """Whether it is a system program that runs no source file, such as `cp`."""
-    return facts.area(program.file) == "system" and not matches(
-        posixpath.basename(program.file), knowledge().interpreters
-    )
+    return program.identity.is_system and not is_interpreter(program.identity)
 
 
 def _is_asked_for_by_habit(name: str) -> bool:

@@ -18,6 +18,7 @@ from safeinstall import __version__
 from safeinstall.core.access.toolchain import Toolchain
 from safeinstall.core.access.tools import GRANTED_FOLDER
 from safeinstall.core.sandbox.host import umask
+from safeinstall.core.sandbox.system_files import content_mark
 from safeinstall.core.tree import describe, is_folder, status_of
 from safeinstall.files import is_within
 from safeinstall.policy.knowledge import matches
@@ -41,14 +42,14 @@ class _Look(NamedTuple):
 
 
 class FileLooks:
-    """Looks at each file once. So it serves only for as long as no script can change one, bar its `in_outline`.
+    """Looks at each file once. So it serves only for as long as no script can change one, bar `in_toolchain`.
 
-    That is for the toolchain, which no script can change, and may be taken over from `earlier`.
+    No script can change the toolchain, so those looks may be taken over from `earlier`.
     """
 
     def __init__(self, earlier: "FileLooks | None" = None) -> None:
         self.in_full = cache(_in_full)
-        self.in_outline: Callable[[str], str] = earlier.in_outline if earlier else cache(_in_outline)
+        self.in_toolchain: Callable[[str, str], str] = earlier.in_toolchain if earlier else cache(_in_toolchain)
         self.real_path: Callable[[str], str] = cache(os.path.realpath)
         self.names_in_code = cache(_names_in_file)
 
@@ -104,7 +105,7 @@ class CacheInputs:
             if not is_within(stand_in.path, GRANTED_FOLDER):
                 continue
             if stand_in.kind == "link":
-                found[stand_in.path] = f"{stand_in.origin} {_in_outline(stand_in.origin)}"
+                found[stand_in.path] = f"{stand_in.origin} {self._files.in_toolchain('program', stand_in.origin)}"
             else:
                 found[stand_in.path] = hashlib.sha256(stand_in.content).hexdigest()
         return found
@@ -182,16 +183,18 @@ class CacheInputs:
             return "unreadable"
 
     def _look_at(self, aspect: str, path: str) -> str:
+        area = self._facts.area(os.path.normpath(path))
+        if aspect == "route" and area == "system":
+            return self._files.real_path(path)
         if aspect == "route":
             return self._files.real_path(self._on_host(path)).removeprefix(self._prepared.project.stage_prefix)
-        area = self._facts.area(os.path.normpath(path))
         if area == "modules" or path == f"{self._facts.places.project}/package.json":
             return self._files.in_full(aspect, self._on_host(path))
         if area == "git" or self._facts.is_granted_to_read(path):
             return self._files.in_full(aspect, path)
         if area == "project":
             return self._files.in_full("kind", path)  # The script was shown none of its content.
-        return self._files.in_outline(path)  # The toolchain is too large to hash.
+        return self._files.in_toolchain(aspect, path)
 
 
 def _every_field(section: Grants | Deny) -> dict[str, object]:
@@ -205,10 +208,10 @@ def _every_field(section: Grants | Deny) -> dict[str, object]:
 
 def _counts(look: _Look, area: str) -> bool:
     """Whether it is an input. The key settles what its own folder held, and its home and /tmp always start the same."""
-    if look.aspect == "route":
-        return area == "modules"
     if area == "system":
         return not look.path.startswith(_MADE_UP)
+    if look.aspect == "route":
+        return area == "modules"
     if area == "home":
         return look.aspect == "program"
     return area in ("modules", "project", "git")
@@ -243,8 +246,8 @@ def _names_in(folder: str) -> list[str]:
     return names
 
 
-def _in_outline(path: str) -> str:
-    status = status_of(path)
-    if status and stat.S_ISREG(status.st_mode):
-        return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
-    return describe(path)
+def _in_toolchain(aspect: str, path: str) -> str:
+    """Return how a part of the system looks. Its time does not count, since a CI job unpacks its Node anew."""
+    if aspect in ("kind", "names"):
+        return _in_full(aspect, path)
+    return content_mark(path)

@@ -115,6 +115,7 @@ class Planner:
             bins=bins_of(manifest),
             owner=self._packages.owner,
             is_hidden=partial(self._is_hidden, script),
+            system_names=self._toolchain.program_names,
             missed_program=self._toolchain.missed_program,
             hidden_package=partial(self._hidden_package, script, project),
             is_vacant=partial(is_vacant, asker=script.folder, packages=self._packages, on_host=project.on_host),

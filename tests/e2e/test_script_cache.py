@@ -114,6 +114,29 @@ def test_a_script_runs_again_with_another_environment_path_node_or_toolchain(wor
     assert hits(world) == {"builder"}
 
 
+@pytest.mark.bubblewrap
+def test_a_fresh_job_on_the_same_runner_image_is_a_hit(world):
+    """Each job unpacks Node and rewrites the files of dpkg and the loader, so all of those get new times."""
+    node = world.root / "toolcache/bin/node"
+    header = world.root / "toolcache/include/node/node_api.h"
+    rewritten = [path for path in ("/etc/ld.so.cache", "/var/lib/dpkg/status") if os.path.exists(path)]
+
+    def job(*args, header_text="one"):
+        shutil.rmtree(node.parents[1], ignore_errors=True)
+        world.write(header, header_text)
+        node.parent.mkdir()
+        shutil.copy(world.toolchain.node, node)
+        runner = ["bwrap", "--dev-bind", "/", "/"]
+        for path in rewritten:
+            runner += ["--ro-bind", shutil.copy(path, world.tmp), path]
+        return hits(world, *args, env={"PATH": f"{node.parent}:{world.env['PATH']}"}, wrapper=runner)
+
+    publish(world, "builder", "node -p 1 && cat $npm_config_nodedir/include/node/node_api.h")
+    assert job("npm", "install", "builder") == set()
+    assert job() == {"builder"}
+    assert job(header_text="two") == set()
+
+
 @pytest.mark.local
 def test_a_script_runs_again_when_an_earlier_one_left_something_else(world):
     world.publish("chain", scripts={"preinstall": MARK, "postinstall": "cp mark copy"})

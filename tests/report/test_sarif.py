@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from safeinstall.policy.findings import Finding, Package
 from safeinstall.report.locations import Locator
 from safeinstall.report.sarif import to_sarif
+from safeinstall.rules.catalogue import RULES
 from tests.report.samples import BLOCK, WIDGET, assert_inert, hostile, outcome
 
 # The schema is the OASIS SARIF Technical Committee's, copyright OASIS Open. Its `id` gives its address.
@@ -82,6 +83,17 @@ def test_a_damaged_lockfile_is_no_obstacle(tmp_path, pieces):
 def test_every_verdict_is_valid():
     assert results(outcome()) == []
     assert results(outcome(Finding("storage", "error", "full"), project=""))[0]["level"] == "error"
+
+
+def test_every_rule_has_the_texts_that_code_scanning_requires():
+    document = to_sarif(outcome(*(replace(BLOCK, rule=rule) for rule in RULES)))
+    jsonschema.validate(document, SCHEMA)
+    rules = document["runs"][0]["tool"]["driver"]["rules"]
+    assert {rule["id"] for rule in rules} == set(RULES)
+    for rule in rules:
+        for field in ("shortDescription", "fullDescription", "help"):
+            assert RULES[rule["id"]] in rule[field]["text"]
+            assert len(rule[field]["text"]) <= 1024  # GitHub's limit for the descriptions.
 
 
 def test_messages_form_no_link_or_placeholder():

@@ -28,7 +28,7 @@ def programs(*events):
         run(f"{OWN}/gcc-setup"),
         run("/bin/sh", "tools/cmake"),
         run("/usr/bin/git", "alias"),
-        through_link("ldd", "/usr/bin/dash"),
+        run("/usr/bin/ldd"),
     ],
 )
 @pytest.mark.parametrize(("file", "name"), [("python3.11", "python"), ("perl", "perl"), ("whoami", "whoami")])
@@ -43,6 +43,12 @@ def test_a_program_is_listed_under_whatever_looks_like_a_build(build, file, name
 @pytest.mark.parametrize("above", [[], [MAKE]])
 def test_a_link_or_the_loader_hides_no_program(above, disguised):
     assert "perl" in programs(*above, disguised)
+
+
+def test_a_link_that_is_named_like_a_system_tool_is_not_taken_for_it():
+    sed = run("/usr/bin/sed")
+    assert "sed" not in programs(run("/usr/bin/ldd"), sed)
+    assert "sed" in programs(through_link("ldd", "/usr/bin/dash"), sed)
 
 
 def test_only_the_systems_own_build_tool_excuses_what_recipes_are_made_of():

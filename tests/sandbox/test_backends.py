@@ -9,7 +9,6 @@ import pytest
 
 from safeinstall.core.sandbox import seccomp
 from safeinstall.core.sandbox.backends import choose
-from safeinstall.core.sandbox.bubblewrap import remedy
 from safeinstall.core.sandbox.spec import Mount
 from safeinstall.errors import SandboxError, UsageError
 from tests.support.engines import engine_env, host_node
@@ -61,11 +60,6 @@ def test_an_unknown_backend_or_system_is_refused(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(SandboxError, match="only on Linux"):
         chosen("auto")
-
-
-def test_the_apparmor_remedy_is_for_bubblewrap_alone():
-    assert "profile bwrap /opt/bwrap flags=(unconfined) { userns, }" in remedy("/opt/bwrap", apparmor=True)
-    assert "AppArmor" not in remedy("/opt/bwrap", apparmor=False)
 
 
 def test_a_damaged_filter_is_compiled_again(tmp_path, monkeypatch):

@@ -38,7 +38,14 @@ def test_an_image_must_build_what_the_host_can_load(difference, reason):
 
 def test_the_default_base_is_no_newer_than_the_host():
     bases = [images.default_base(replace(NODE, glibc=glibc)) for glibc in ("2.35", "2.39", "")]
-    assert [base.partition(":")[2] for base in bases] == ["22-bullseye-slim", "22-bookworm-slim", "22-alpine"]
+    assert [base.partition(":")[2] for base in bases] == ["22-bullseye", "22-bookworm-slim", "22-alpine"]
+
+
+@pytest.mark.parametrize("difference", [{"glibc": "2.28"}, {"glibc": "2.35", "version": "28.0.0"}])
+def test_a_host_that_no_official_image_suits_is_told_before_any_download(difference):
+    assert images.default_base(replace(NODE, glibc="2.31", version="26.0.0")).endswith(":26-bullseye")
+    with pytest.raises(SandboxError, match=r"No official image.*--base IMAGE"):
+        images.default_base(replace(NODE, **difference))
 
 
 def test_a_nightly_node_has_the_image_of_its_major_version():

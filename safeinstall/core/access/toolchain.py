@@ -115,6 +115,18 @@ class Toolchain:
         """Something that changes when the toolchain does."""
         return [self._backend.fingerprint(), self.settings.versions, self.settings.shell]
 
+    def program_names(self, file: str) -> set[str]:
+        """Return the names by which every script can start a file: the system's, and those of Node and the manager."""
+        names = set(self._backend.program_names(file))
+        for name, program in self._provided_programs.items():
+            if program == file:
+                names.add(name)
+        return names
+
+    @property
+    def _provided_programs(self) -> dict[str, str]:
+        return {"node": self._backend.node, **self.settings.programs}
+
     def missed_program(self, path: str) -> str | None:
         """Return the name of the user's program that a script looked for in vain, if `path` ends such a search."""
         folder, name = os.path.split(path)
@@ -185,7 +197,7 @@ class Toolchain:
                 last.mkdir()
                 write_fake_programs(str(first), knowledge().login_programs)
                 write_fake_programs(str(last), knowledge().downloaders)
-                for name, file in {"node": self._backend.node, **self.settings.programs}.items():
+                for name, file in self._provided_programs.items():
                     (first / name).symlink_to(file)
                 entry = Path(self.settings.entry_file).read_bytes()
                 self._hooked_entry.write_bytes(f"require('{self._hook}');".encode() + entry)

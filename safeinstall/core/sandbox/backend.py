@@ -1,6 +1,6 @@
 """What a backend is: a system to show, a way to carry out a plan, and a box to start and kill around the launcher."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -46,6 +46,9 @@ class Backend(Protocol):
 
     def shown_paths(self) -> list[str]:
         """Return the paths of the host that every sandbox sees, read-only, where they are."""
+
+    def program_names(self, file: str) -> Collection[str]:
+        """Return the names on the system's PATH that lead to one of its files, by links of either kind."""
 
     # The rest is for this room alone.
 

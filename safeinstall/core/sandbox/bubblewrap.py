@@ -9,6 +9,7 @@ from safeinstall.core.access.plan import AccessPlan
 from safeinstall.core.file_changes import ProjectWatch
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.backend import HOSTNAME, LAUNCHER_ARGS
+from safeinstall.core.sandbox.bubblewrap_obstacles import APPARMOR_COPY, apparmor_restricts, find_obstacles, remedy
 from safeinstall.core.sandbox.host import not_installed, program_on_path, require_program
 from safeinstall.core.sandbox.host_system import HostSystemBackend
 from safeinstall.core.sandbox.spec import Mount, Node, Spec
@@ -60,21 +61,29 @@ class Bubblewrap(HostSystemBackend):
         return system.STRACE, asked.stdout.decode(errors="replace")
 
     def _require_namespaces(self) -> None:
-        """Raise SandboxError unless this machine lets bubblewrap make its namespaces."""
-        apparmor = _apparmor_restricts()
-        if os.path.exists("/bin/true") and not apparmor:
-            # Mounts are most of the cost, and `true` needs few.
+        """Settle on a bubblewrap that this machine lets make its namespaces, or raise SandboxError."""
+        installed = self._bwrap
+        # The copy counts only while it is up to date: an older one would lack the fixes of an upgrade.
+        if os.access(APPARMOR_COPY, os.X_OK) and _has_same_content(APPARMOR_COPY, installed):
+            self._bwrap = APPARMOR_COPY
+            if self._why_no_sandbox() is None:
+                return
+            self._bwrap = installed
+        reason = self._why_no_sandbox()
+        if reason is not None:
+            raise SandboxError(
+                f"bubblewrap cannot make a sandbox here ({reason}).", remedy(installed, find_obstacles())
+            )
+
+    def _why_no_sandbox(self) -> str | None:
+        """Try the namespaces, a new /proc and if need be a capability. Return the complaint, or None if they work."""
+        # Ubuntu's profile allows the namespaces, then withholds the capabilities in them. `true` would not notice.
+        if not apparmor_restricts():
+            # Mounts are most of the cost, and `true` needs few, unless it lies in a package store.
             few = [mount for mount in self.mounts if mount.target in _NEEDED_BY_TRUE]
-            command = self._command(few, "/bin/true")
-        else:
-            # One of Ubuntu's profiles allows the namespaces, then withholds the capabilities in them.
-            command = self._command(self.mounts, system.PYTHON, "-ISc", _BIND_A_LOW_PORT)
-        trial = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        if trial.returncode == 0:
-            return
-        _, _, last_line = trial.stderr.decode(errors="replace").strip().rpartition("\n")
-        reason = last_line or f"exit code {trial.returncode}"
-        raise SandboxError(f"bubblewrap cannot make a sandbox here ({reason}).", remedy(self._bwrap, apparmor=apparmor))
+            if _complaint_of(self._command(few, "/bin/true")) is None:
+                return None
+        return _complaint_of(self._command(self.mounts, system.PYTHON, "-ISc", _BIND_A_LOW_PORT))
 
     def _command(self, mounts: Sequence[Mount], *argv: str, capabilities: Sequence[str] = ()) -> list[str]:
         """Return the bubblewrap command that runs `argv` under these mounts, with these further capabilities."""
@@ -113,6 +122,22 @@ class Bubblewrap(HostSystemBackend):
         return options
 
 
+def _has_same_content(first: str, second: str) -> bool:
+    try:
+        return Path(first).read_bytes() == Path(second).read_bytes()
+    except OSError:
+        return False
+
+
+def _complaint_of(command: list[str]) -> str | None:
+    """Run a command, and return its last words if it fails."""
+    trial = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if trial.returncode == 0:
+        return None
+    _, _, last_line = trial.stderr.decode(errors="replace").strip().rpartition("\n")
+    return last_line or f"exit code {trial.returncode}"
+
+
 def _is_blank(mount: Mount) -> bool:
     """Return whether a mount covers a file with /dev/null."""
     return str(mount.source) == os.devnull
@@ -137,25 +162,3 @@ class BubblewrapBox:
     def remove(self) -> None:
         self._process.kill()
         self._process.wait()
-
-
-def _apparmor_restricts() -> bool:
-    """Return whether AppArmor limits who may use user namespaces, as on Ubuntu 24.04."""
-    try:
-        return Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").read_text().strip() == "1"
-    except OSError:
-        return False
-
-
-def remedy(bwrap: str, *, apparmor: bool) -> str:
-    """Return the advice for a machine on which `bwrap` cannot make its namespaces."""
-    if apparmor:
-        return (
-            "AppArmor restricts user namespaces on this machine. Allow them for bubblewrap alone: write "
-            f"`abi <abi/4.0>, profile bwrap {bwrap} flags=(unconfined) {{ userns, }}` to "
-            "/etc/apparmor.d/bwrap and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`."
-        )
-    return (
-        "It needs unprivileged user namespaces: check that the sysctls user.max_user_namespaces and "
-        "kernel.unprivileged_userns_clone are not 0. Most containers forbid them."
-    )

@@ -1,7 +1,7 @@
 """The backend for Docker and Podman."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from safeinstall.core.access.plan import AccessPlan
@@ -46,6 +46,9 @@ class ContainerBackend:
 
     def shown_paths(self) -> list[str]:
         return []
+
+    def program_names(self, file: str) -> Collection[str]:
+        return self._image.program_names.get(file, ())
 
     def carry_out(self, plan: AccessPlan, folder: Path, watch: ProjectWatch | None) -> MountedView:
         return MountedView(plan, folder, watch)

@@ -1,26 +1,27 @@
 """What is common to the backends whose system is part of the host's."""
 
-import contextlib
 import glob
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cached_property
 
 from safeinstall.core.sandbox import system
 from safeinstall.core.sandbox.spec import Node
+from safeinstall.core.sandbox.system_files import ProgramNames, content_mark
+from safeinstall.files import is_within
 
-_TOOLS = ("cc", "c++", "ld", "make", "python3")
-# Files that change when a library or a system package does.
-_TOOLCHAIN_STATE = (
+# The script cache compares each file that a trace shows. The kernel loads these for a `#!` line, unseen.
+_INTERPRETERS = ("sh", "bash", "env", "perl", "python3")
+_BUILD_TOOLS = ("cc", "c++", "ld", "make")
+# The C library, its loader, and what tells that where the other libraries are.
+_LIBRARY_FILES = (
     "/etc/ld.so.cache",
+    "/etc/ld-musl-*.path",
+    "/etc/os-release",
+    "/lib*/ld-*.so*",
     "/lib*/libc.so.6",
     "/lib/*-linux-*/libc.so.6",
-    "/lib/ld-musl-*",
-    "/var/lib/dpkg/status",
-    "/var/lib/rpm/rpmdb.sqlite",
-    "/var/lib/rpm/Packages*",
-    "/var/lib/pacman/local",
-    "/lib/apk/db/installed",
 )
 
 
@@ -40,23 +41,33 @@ class HostSystemBackend:
         self.python_env: Mapping[str, str] = self._system.python_env
 
     def fingerprint(self) -> str:
+        """No time counts, since each job on a CI runner unpacks Node and installs packages anew."""
         paths = [self.node, self._system.python]
-        for tool in _TOOLS:
-            program = system.find_program(tool)
+        for tool in (*_INTERPRETERS, *_BUILD_TOOLS):
+            program = system.find_program(tool, self._system.search_path)
             if program:
                 paths.append(program)
-        for pattern in _TOOLCHAIN_STATE:
+        for pattern in _LIBRARY_FILES:
             paths += sorted(glob.glob(pattern))
-        identities = []
-        for path in paths:
-            with contextlib.suppress(OSError):
-                status = os.stat(path)
-                identities.append((path, status.st_size, status.st_mtime_ns))
-        description = ascii((self.name, self.path, identities))
+        marks = [(path, content_mark(os.path.realpath(path))) for path in paths]
+        description = ascii((self.name, self.path, marks))
         return hashlib.sha256(description.encode()).hexdigest()
 
     def shown_paths(self) -> list[str]:
         return [mount.target for mount in self.mounts if str(mount.source) == mount.target]
+
+    def program_names(self, file: str) -> Collection[str]:
+        return self._program_names.of(file)
+
+    @cached_property
+    def _program_names(self) -> ProgramNames:
+        """The names in those folders of PATH that are shown whole. Of Node's folder, scripts may see only Node."""
+        shown_paths = self.shown_paths()
+        folders = set()
+        for folder in map(os.path.realpath, self._system.search_path):
+            if any(is_within(folder, shown) for shown in shown_paths):
+                folders.add(folder)
+        return ProgramNames(folders)
 
     def readlink(self, path: str) -> str | None:
         if path in self._system.links:

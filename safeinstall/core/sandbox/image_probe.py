@@ -1,6 +1,7 @@
 """Runs inside an image, on any Python from 3.8, and prints as JSON what we need to know of it."""
 
 import _ctypes  # noqa: F401  The launcher needs it.
+import glob
 import json
 import os
 import shutil
@@ -25,6 +26,20 @@ def links() -> "dict[str, str]":
             if os.path.islink(path):
                 found[path] = os.readlink(path)
     return found
+
+
+def program_names(folders: "list[str]") -> "dict[str, list[str]]":
+    """Return the names in these folders that lead to each file, by links of either kind."""
+    by_inode: dict[tuple[int, int], set[str]] = {}
+    by_file = {}
+    for folder in filter(os.path.isabs, folders):
+        for path in glob.glob(f"{glob.escape(folder)}/*"):
+            if os.path.isfile(path):
+                status = os.stat(path)
+                names = by_inode.setdefault((status.st_dev, status.st_ino), set())
+                names.add(os.path.basename(path))
+                by_file[os.path.realpath(path)] = names
+    return {file: sorted(names) for file, names in by_file.items()}
 
 
 def describe_node() -> "dict[str, str]":
@@ -56,6 +71,7 @@ def main() -> None:
         "strace_banner": subprocess.check_output([strace, "-V"], text=True) if strace else "",
         "path": os.environ["PATH"],
         "links": links(),
+        "program_names": program_names(os.get_exec_path()),
     }
     print(json.dumps(facts))
 

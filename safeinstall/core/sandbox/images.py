@@ -22,6 +22,8 @@ from safeinstall.files import write_atomically
 
 _REBUILD = "Build one that does with `safeinstall image build --base IMAGE`, or use bubblewrap."
 _BOOKWORM_GLIBC = Version("2.36")
+_BULLSEYE_GLIBC = Version("2.31")
+_LAST_NODE_ON_BULLSEYE = 26
 _LONGEST_NOTICE = 100
 _PROBLEM_KEPT = 300
 
@@ -38,6 +40,7 @@ class Image:
     strace_banner: str  # What it prints for `-V`.
     path: str  # Its PATH.
     links: dict[str, str]  # Each symbolic link's path, and its text.
+    program_names: dict[str, list[str]]  # Each file behind a name on its PATH, and all the names that lead to it.
 
 
 def default_name(node: Node) -> str:
@@ -51,8 +54,14 @@ def default_base(node: Node) -> str:
         flavour = "alpine"
     elif Version(node.glibc) >= _BOOKWORM_GLIBC:
         flavour = "bookworm-slim"
+    elif Version(node.glibc) >= _BULLSEYE_GLIBC and _major_version(node) <= _LAST_NODE_ON_BULLSEYE:
+        flavour = "bullseye"  # Not the slim one: Debian 11's packages are gone, and this has the tools already.
     else:
-        flavour = "bullseye-slim"
+        raise SandboxError(
+            f"No official image has Node {_major_version(node)} and a glibc as old as your {node.glibc}.",
+            "Name a base that has, with python3, make, g++ and git: `safeinstall image build --base IMAGE`. "
+            "Or use bubblewrap.",
+        )
     return f"docker.io/library/node:{_major_version(node)}-{flavour}"
 
 

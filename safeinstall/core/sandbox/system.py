@@ -88,7 +88,7 @@ def survey(node: Node, strace: str | None) -> HostSystem:
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     real_paths = []
     link_paths = []
-    for path in _system_paths(filter(None, [node.path, python, strace])):
+    for path in _system_paths(filter(None, [node.path, python, strace, find_program("sh")])):
         if os.path.islink(path):
             link_paths.append(path)
         else:
@@ -115,9 +115,9 @@ def survey(node: Node, strace: str | None) -> HostSystem:
     return HostSystem(tuple(mounts), links, _search_path(node, shown), python, python_env)
 
 
-def find_program(name: str) -> str | None:
-    """Return the file behind a program on the standard PATH."""
-    for folder in STANDARD_PATH:
+def find_program(name: str, folders: Iterable[str] | None = None) -> str | None:
+    """Return the file behind a program on the standard PATH, or in the first of `folders` that has it."""
+    for folder in folders or STANDARD_PATH:
         path = f"{folder}/{name}"
         if os.access(path, os.X_OK):
             return os.path.realpath(path)
@@ -213,19 +213,26 @@ def _strace_mounts(strace: str, shown: _ShownPaths) -> list[Mount]:
 
 
 def _search_path(node: Node, shown: _ShownPaths) -> tuple[str, ...]:
-    """Return the folders of a PATH on which the sandbox finds this Node, a Python and a shell."""
+    """Return the folders of a PATH on which the sandbox finds this Node, a Python and the usual tools."""
     folders = list(STANDARD_PATH)
-    if find_program("node") != node.path:
+    if find_program("mkdir") is None:  # NixOS and Guix have only `sh` and `env` there.
+        folders += _shown_folders_of_users_path(shown)
+    system_python = find_program("python3", folders)
+    if find_program("node", folders) != node.path:
         folders.insert(0, os.path.dirname(node.path))
-    system_python = find_program("python3")
     if system_python is None or not shown.cover(system_python):
         folders.append(os.path.dirname(PYTHON))
-    if find_program("sh") is None:  # NixOS has no /bin to speak of.
-        for folder in os.get_exec_path():
-            real_folder = os.path.realpath(folder)
-            if shown.cover(real_folder):
-                folders.append(real_folder)
-    return tuple(folders)
+    return tuple(dict.fromkeys(folders))
+
+
+def _shown_folders_of_users_path(shown: _ShownPaths) -> list[str]:
+    """Return the real path of each folder on the user's PATH that the sandbox sees, such as a profile in a store."""
+    folders = []
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        real_folder = os.path.realpath(folder)
+        if shown.cover(real_folder):
+            folders.append(real_folder)
+    return folders
 
 
 def _libraries(program: str) -> list[str]:
