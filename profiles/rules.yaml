@@ -95,7 +95,7 @@ build_tools: [make, gmake, cmake, ninja, cargo, configure, cc, c++, gcc*, g++*, 
 # What one of these writes was compiled here, not dropped.
 linkers: [ld, ld.*, lld*, mold, "*-ld", "*-ld.*"]
 # The file that one of these is given counts as run.
-interpreters: [node, nodejs, sh, bash, dash, ash, python*, perl*, ruby*]
+interpreters: [node, nodejs, "node-[0-9]*", sh, bash, dash, ash, python*, perl*, ruby*]
 loaders: [ld-linux*, ld-musl*, ld64.so*, ld.so, "ld-2.*.so"]
 # These need a `hosts` or `exec` grant. Where one is not installed, a stand-in shows that it was wanted.
 downloaders: [curl, wget, nc, ncat, netcat, socat, ssh, scp, ftp, telnet, dig, nslookup]

@@ -194,7 +194,9 @@ class CacheInputs:
             return self._files.in_full(aspect, path)
         if area == "project":
             return self._files.in_full("kind", path)  # The script was shown none of its content.
-        return self._files.in_toolchain(aspect, path)
+        if any(is_within(path, shown) for shown in self._facts.toolchain):
+            return self._files.in_toolchain(aspect, path)
+        return _in_outline(aspect, path)  # It is the image's, or hidden from the script, so the host's is not read.
 
 
 def _every_field(section: Grants | Deny) -> dict[str, object]:
@@ -251,3 +253,10 @@ def _in_toolchain(aspect: str, path: str) -> str:
     if aspect in ("kind", "names"):
         return _in_full(aspect, path)
     return content_mark(path)
+
+
+def _in_outline(aspect: str, path: str) -> str:
+    status = status_of(path)
+    if status and stat.S_ISREG(status.st_mode) and aspect != "kind":
+        return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}"
+    return _in_full("kind", path)

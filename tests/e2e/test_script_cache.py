@@ -137,6 +137,28 @@ def test_a_fresh_job_on_the_same_runner_image_is_a_hit(world):
     assert job(header_text="two") == set()
 
 
+@pytest.mark.bubblewrap
+def test_a_systems_listing_and_links_count_but_nothing_that_is_hidden_is_read(world):
+    share = world.root / "share"
+    for name in ("listed/one", "one", "two"):
+        world.write(share / name, "same")
+    (share / "chosen").symlink_to("one")
+    publish(world, "lists", "ls /usr/local/share/listed")
+    publish(world, "follows", "cat /usr/local/share/chosen")
+    publish(world, "pries", "ls /usr/src")
+    hidden = world.write(world.root / "src/name-of-a-private-project", "").parent
+    system = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", share, "/usr/local/share", "--ro-bind", hidden, "/usr/src"]
+    world.policy({"packages": {"pries": {"ignore": ["/usr/src"]}}})
+    hits(world, "npm", "install", "lists", "follows", "pries", wrapper=system)
+    assert hits(world, wrapper=system) == {"lists", "follows", "pries"}
+    assert "private-project" not in (entries(world)["pries"] / "entry").read_text()
+
+    world.write(share / "listed/two", "")
+    (share / "chosen").unlink()
+    (share / "chosen").symlink_to("two")
+    assert hits(world, wrapper=system) == {"pries"}
+
+
 @pytest.mark.local
 def test_a_script_runs_again_when_an_earlier_one_left_something_else(world):
     world.publish("chain", scripts={"preinstall": MARK, "postinstall": "cp mark copy"})
