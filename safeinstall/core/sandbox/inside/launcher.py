@@ -206,7 +206,9 @@ def become_tracer(job: LauncherJob, prefix: list[str] | None, trace: int, droppe
     os.execve(prefix[0], argv, {})
 
 
-def become_command(control: int, job_fd: int, stdout: int, stderr: int) -> NoReturn:
+def become_command(
+    control: int, job_fd: int, stdout: int, stderr: int, *, more_variables: dict[bytes, bytes] | None = None
+) -> NoReturn:
     """Give up every privilege, load the seccomp filters, and become the job's command."""
     try:
         job = LauncherJob(job_fd)
@@ -218,7 +220,7 @@ def become_command(control: int, job_fd: int, stdout: int, stderr: int) -> NoRet
         os.chdir(job.cwd)
         for program in job.filters:
             privileges.load_filter(program.replace(pack_words(TRACER_PLACEHOLDER), pack_words(os.getppid())))
-        os.execve(job.argv[0], job.argv, job.env)
+        os.execve(job.argv[0], job.argv, {**job.env, **(more_variables or {})})
     except BaseException as error:
         fail(control, error)
 

@@ -6,7 +6,7 @@ const { EXIT_ERROR, exitQuietly } = require('./exit.js')
 const { job } = require('./sandbox/job.js')
 
 require('./sandbox/quick-fs.js') // First, since it replaces calls of `fs` that later files wrap.
-require('./sandbox/known-folders.js')
+require('./sandbox/direct-files.js')
 require('./sandbox/late-load.js')
 require('./sandbox/hard-links.js')
 require('./sandbox/settings.js')

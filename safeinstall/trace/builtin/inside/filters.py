@@ -67,11 +67,14 @@ def for_call(number: int, answer: bytes) -> bytes:
 
 
 def by_bits(argument: int, bits: int, *, if_any: int, if_none: int) -> bytes:
+    return end_if_any(argument, bits, if_any) + ending(if_none)
+
+
+def end_if_any(argument: int, bits: int, action: int) -> bytes:
     steps = (
         _INSTRUCTION.pack(_LOAD, 0, 0, _ARGUMENTS + 8 * argument),
         _INSTRUCTION.pack(_IF_ANY_BIT, 0, 1, bits),
-        ending(if_any),
-        ending(if_none),
+        ending(action),
     )
     return b"".join(steps)
 

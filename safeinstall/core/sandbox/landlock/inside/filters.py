@@ -7,13 +7,16 @@ either in a table here or on its list of calls that name no path, address or oth
 from __future__ import annotations
 
 import errno
+import os
 
+from safeinstall.trace.builtin.inside.calls import AT_EMPTY_PATH
 from safeinstall.trace.builtin.inside.filters import (
     ALLOW,
     NOTIFY,
     TRACE,
     by_bits,
     by_value,
+    end_if_any,
     ending,
     for_call,
     only_our_abi,
@@ -128,14 +131,25 @@ _HARMLESS_IOCTLS = (0x541B, 0x5421, 0x5450, 0x5451, 0x40049409)  # FIONREAD, FIO
 SETSOCKOPT = 54
 
 
-def notifying() -> bytes:
-    program = only_our_abi()
-    for number in (*OPENS, *LOOKUPS, SOCKET):
-        program += for_call(number, ending(NOTIFY))
-    return program + ending(ALLOW)
+# For the package manager alone, which makes too many calls to send each here. An `openat` or `mkdir` with this bit, of
+# which the kernel takes no notice, goes on, for Landlock to judge. So does a `statx` that may be of a descriptor.
+DIRECT_BIT = 1 << 30
+DIRECT_VARIABLE = b"SAFEINSTALL_DIRECT_BIT"
+_MKDIR = 83
+_OPENAT = 257
+_STATX = 332
 
 
-def stopping() -> bytes:
+def notifying(*, is_manager: bool) -> bytes:
+    answers = {number: ending(NOTIFY) for number in (*OPENS, *LOOKUPS, SOCKET)}
+    if is_manager:
+        # Before its third ABI, Landlock would let it truncate a file that it may only read.
+        answers[_OPENAT] = end_if_any(2, os.O_TRUNC, NOTIFY) + by_bits(2, DIRECT_BIT, if_any=ALLOW, if_none=NOTIFY)
+        answers[_STATX] = by_bits(2, AT_EMPTY_PATH, if_any=ALLOW, if_none=NOTIFY)
+    return _program(answers)
+
+
+def stopping(*, is_manager: bool) -> bytes:
     answers = {number: ending(TRACE) for number in (*ON_FILES_AND_PROCESSES, *ON_SOCKETS)}
     for number in ON_A_PROCESS:
         answers[number] = by_bits(0, _ANY_BIT, if_any=TRACE, if_none=ALLOW)
@@ -146,6 +160,12 @@ def stopping() -> bytes:
         answers[number] = ending(_FAIL_WITH | error)
     answers[IOCTL] = by_value(1, _HARMLESS_IOCTLS, if_among=ALLOW, otherwise=_FAIL_WITH | errno.ENOTTY)
     answers[SETSOCKOPT] = by_value(1, (_SOL_SOCKET,), if_among=ALLOW, otherwise=_FAIL_WITH | 0)
+    if is_manager:
+        answers[_MKDIR] = by_bits(1, DIRECT_BIT, if_any=ALLOW, if_none=TRACE)
+    return _program(answers)
+
+
+def _program(answers: dict[int, bytes]) -> bytes:
     program = only_our_abi()
     for number, answer in answers.items():
         program += for_call(number, answer)

@@ -114,9 +114,10 @@ def _become_supervisor(job: LauncherJob, trace: int, ports_folder: int, dropper_
         abi, table = marshal.load(file)
     mounts = [ViewMount(*row) for row in table]
     view = View(mounts)
-    if not job.is_traced:
+    is_manager = not job.is_traced
+    if is_manager:
         trace = os.open(os.devnull, os.O_WRONLY)
-    for_command = rulesets.for_command(abi, mounts)
+    for_command = rulesets.for_command(abi, mounts, is_manager=is_manager)
     rulesets.confine_supervisor(abi, mounts, [os.fsencode(PORTS), view.root.on_host(b"/proc")])
     os.chdir(view.root.source)
 
@@ -126,9 +127,12 @@ def _become_supervisor(job: LauncherJob, trace: int, ports_folder: int, dropper_
             _require_confinement()
         except OSError as error:
             launcher.fail(dropper_fds[0], error)
-        launcher.become_command(*dropper_fds)
+        told = {filters.DIRECT_VARIABLE: b"%d" % filters.DIRECT_BIT} if is_manager else {}
+        launcher.become_command(*dropper_fds, more_variables=told)
 
-    command, listener = start.start_child(become_command, filters.notifying(), filters.stopping())
+    notifying = filters.notifying(is_manager=is_manager)
+    stopping = filters.stopping(is_manager=is_manager)
+    command, listener = start.start_child(become_command, notifying, stopping)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     supervisor = LandlockSupervisor(

@@ -1,6 +1,6 @@
 """Landlock: what the kernel itself lets the command and the supervisor do, whatever the supervisor decides.
 
-The command may only start the programs of its view. The supervisor, which opens and changes files for it, may do no
+A script may only start the programs of its view. The supervisor, which opens and changes files for it, may do no
 more to them than the view allows.
 """
 
@@ -37,6 +37,7 @@ _TRUNCATE = 1 << 14
 _OF_THE_FIRST_ABI = (1 << 13) - 1
 _OF_A_FILE = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _READ = _EXECUTE | _READ_FILE | _READ_FOLDER
+_WRITE = (_OF_THE_FIRST_ABI | _MOVE_BETWEEN_FOLDERS | _TRUNCATE) & ~_MAKE_DEVICES
 
 _BIND_AND_CONNECT_TCP = 3
 _SIGNALS_AND_ABSTRACT_SOCKETS = 3
@@ -53,12 +54,12 @@ def kernel_abi() -> int:
     return kernel.call(_SYS_CREATE_RULESET, None, 0, _ASK_FOR_VERSION)
 
 
-def for_command(abi: int, mounts: Iterable[ViewMount]) -> int:
-    """Return the command's ruleset. Its only calls that reach the kernel with a path are exec and chdir."""
+def for_command(abi: int, mounts: Iterable[ViewMount], *, is_manager: bool) -> int:
+    """Return the command's ruleset. A script's only calls that reach the kernel with a path are exec and chdir."""
     scoped = _SIGNALS_AND_ABSTRACT_SOCKETS if abi >= _ABI_FOR_SCOPES else 0
     ruleset = _create(abi, scoped)
     for mount in mounts:
-        _allow(ruleset, abi, mount.source, _EXECUTE | _READ_FILE)
+        _allow(ruleset, abi, mount.source, _rights_in(mount) if is_manager else _EXECUTE | _READ_FILE)
     return ruleset
 
 
@@ -66,12 +67,11 @@ def confine_supervisor(abi: int, mounts: Iterable[ViewMount], own_folders: Itera
     """Confine this process to the view, /proc and the folders that it keeps for itself."""
     if abi < _ABI_FOR_MOVES:
         return  # Under any ruleset of the first ABI, no file could be moved from one folder to another.
-    write = _known_rights(abi) & ~_MAKE_DEVICES
     ruleset = _create(abi, scoped=0)
     for mount in mounts:
-        _allow(ruleset, abi, mount.source, write if mount.is_writable or mount.is_device else _READ)
+        _allow(ruleset, abi, mount.source, _rights_in(mount))
     for folder in own_folders:
-        _allow(ruleset, abi, folder, write)
+        _allow(ruleset, abi, folder, _WRITE)
     _allow(ruleset, abi, b"/proc", _READ_FILE | _READ_FOLDER | _WRITE_FILE)  # For the memory of the command's tasks.
     enforce(ruleset)
 
@@ -80,6 +80,10 @@ def enforce(ruleset: int) -> None:
     """Confine this process and all that it starts, for good."""
     kernel.call(_SYS_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+def _rights_in(mount: ViewMount) -> int:
+    return _WRITE if mount.is_writable or mount.is_device else _READ
 
 
 def _known_rights(abi: int) -> int:

@@ -4,10 +4,15 @@
 const fs = require('node:fs')
 const path = require('node:path')
 const { patchFunction, patchModule, wrap } = require('../patch.js')
+const { holdFolder } = require('./direct-files.js')
 const { job, requireFromNpm } = require('./job.js')
 
 const lastReadFrom = new Map() // By hash, the cache that was last used for it.
 const damaged = new Set() // A cache and a hash, as `contentKey` joins them.
+
+for (const cache of [job.pins.cache, job.caches.shared, job.caches.user]) {
+  holdFolder(cache)
+}
 
 // This module is a function, and has more of them as its properties. Each takes a cache and a hash first.
 patchModule('cacache/lib/content/read.js', (read, readModule) => {

@@ -7,6 +7,7 @@ const fs = require('node:fs')
 
 const { patchModule, wrap } = require('../patch.js')
 const { sourceOf, plainAddress } = require('../specs.js')
+const { holdFolder } = require('./direct-files.js')
 
 const ALGORITHMS = ['sha512', 'sha1'] // Registries publish only the second for old releases.
 const READ_FROM_ADDRESS = Symbol.for('pacote.Fetcher._tarballFromResolved')
@@ -25,9 +26,14 @@ patchModule('pacote/lib/fetcher.js', (Fetcher) => {
       return read()
     })
     const tries = []
-    const result = await original((stream) => {
-      tries.push(watchStream(stream))
-      return unpack(stream)
+    const result = await original(async (stream) => {
+      const seen = watchStream(stream)
+      tries.push(seen)
+      try {
+        return await unpack(stream)
+      } finally {
+        seen.releaseFolder?.()
+      }
     })
     const { hashes, files, folder } = tries.pop()
     removeLeftovers(tries, files)
@@ -56,6 +62,7 @@ function watchStream (stream) {
   const seen = { hashes, files: [], folder: null }
   wrap(stream, 'pipe', (pipe, extractor, ...options) => {
     seen.folder = extractor.cwd
+    seen.releaseFolder = holdFolder(extractor.cwd)
     wrap(extractor, 'write', (write, chunk, ...rest) => {
       for (const hash of hashes.values()) {
         hash.update(chunk)
