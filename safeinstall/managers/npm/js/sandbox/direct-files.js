@@ -151,4 +151,4 @@ if (DIRECT) {
   takeShortCuts()
 }
 
-module.exports = { holdFolder }
+module.exports = { IS_SUPERVISED: DIRECT !== 0, holdFolder }
