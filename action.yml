@@ -87,14 +87,10 @@ runs:
 
         # Two profiles for one path would break bwrap for everybody. Ours is for a copy, whose path has no other.
         as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo --non-interactive "$@"; fi; }
-        copy=/usr/local/lib/safeinstall-action/bwrap
-        link="$RUNNER_TEMP/safeinstall/bin/bwrap"
-        profile="abi <abi/4.0>, profile safeinstall-action-bwrap $copy flags=(unconfined) { userns, }"
-        rm -f "$link"
+        copy=/usr/local/libexec/safeinstall/bwrap # safeinstall looks for it there.
+        profile="abi <abi/4.0>, profile safeinstall-bwrap $copy flags=(unconfined) { userns, }"
         if as_root install -D "$(command -v bwrap)" "$copy" && as_root apparmor_parser --replace <<<"$profile"; then
-          ln -s "$copy" "$link"
           if bubblewrap_works; then exit 0; fi
-          rm "$link"
         fi
         echo "::warning::AppArmor keeps bubblewrap from working on this runner. safeinstall will try its other backends."
 

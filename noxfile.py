@@ -50,7 +50,7 @@ def fast(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests on every backend, then the quick part of the honest list. Arguments go to pytest."""
     run_module(session, "tests.support.tools")
-    backends = [f"--backend={name}" for name in ("bubblewrap", "docker", "podman")]
+    backends = [f"--backend={name}" for name in ("bubblewrap", "docker", "podman", "landlock")]
     with engines(session):
         run_module(session, "pytest", "-q", WORKERS, "--dist=worksteal", *backends, *session.posargs)
     if not session.posargs:

@@ -10,10 +10,10 @@ pytest.register_assert_rewrite("tests.support.world", "tests.support.processes")
 
 BACKENDS = ("bubblewrap", "docker", "podman", "landlock")
 MARKERS = (
-    "promise: guards a promise of the threat model, so it runs on podman as well as bubblewrap and docker",
-    "every_npm: runs on npm 10, 11 and 12; where docker is tested, it takes npm 11",
+    "promise: guards a promise of the threat model, so it runs on every backend",
+    "every_npm: runs on npm 10, 11 and 12, which the backends share out",
     "containers: concerns the container backend, so it runs on docker and podman only",
-    "local: hardly depends on the backend, so it runs on docker only with --everywhere",
+    "local: hardly depends on the backend, so of several it takes only landlock",
     "bubblewrap: concerns that backend, so it runs on no other",
     "landlock: concerns that backend, so it runs on no other",
     "full_setup: needs a container engine or a download in .tools, so --fast leaves it out",
@@ -39,7 +39,9 @@ def pytest_addoption(parser):
         choices=BACKENDS,
         help="run end-to-end tests on this backend; may be repeated (default: bubblewrap)",
     )
-    parser.addoption("--everywhere", action="store_true", help="run the tests marked `local` on docker too")
+    parser.addoption(
+        "--everywhere", action="store_true", help="do not share the end-to-end tests out among the backends"
+    )
     parser.addoption("--fast", action="store_true", help="run the quick tests that need no engine or download")
 
 

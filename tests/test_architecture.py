@@ -14,6 +14,7 @@ PAGE = (CHECKOUT / "docs/architecture.md").read_text()
 SOURCES = {str(path.relative_to(CHECKOUT)): path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}
 ROOMS = ["cli", "demo", "report", "install", "managers", "scripts", "rules", "releases", "core", "policy", "trace"]
 ENTRY_POINTS = {"__main__", "shim"}  # Above every room. All other top-level modules are below them.
+LANDLOCK = "safeinstall/core/sandbox/landlock/"  # Its supervisor is built on the tracer, and runs on our own Python.
 
 
 def module_name(path):
@@ -176,11 +177,12 @@ def test_only_the_sandbox_knows_which_tracers_there_are():
     choice = "safeinstall/core/sandbox/tracers.py"
     assert outside("safeinstall/trace/strace/", importers_of("safeinstall.trace.strace", SOURCES)) == [choice]
     knowing = outside("safeinstall/trace/builtin/", importers_of("safeinstall.trace.builtin", SOURCES))
+    knowing = outside(LANDLOCK, knowing)
     assert knowing == ["safeinstall/core/sandbox/mounts.py", choice]
 
 
 def test_code_that_runs_inside_needs_only_python_3_8_and_its_own_folder():
-    inside = {path: source for path, source in SOURCES.items() if "/inside/" in path}
+    inside = {path: source for path, source in SOURCES.items() if "/inside/" in path and not path.startswith(LANDLOCK)}
     assert inside
     for path, source in inside.items():
         ast.parse(source, feature_version=(3, 8))

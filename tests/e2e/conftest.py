@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.support.tools import NPM_VERSIONS
+from tests.support.tools import CHECKOUT, NPM_VERSIONS
 from tests.support.world import World
 
-NPM_ON_DOCKER = 11
+OLDEST, MIDDLE, NEWEST = sorted(NPM_VERSIONS)
+THREAT_MODEL = (CHECKOUT / "docs/threat-model.md").read_text()
 
 
 @pytest.fixture
@@ -17,26 +18,29 @@ def world(request, tmp_path):
 
 
 def settings_for(markers, backends, everywhere):
-    """Pairs of a backend and an npm. None is the machine's npm."""
+    """Pairs of a backend and an npm. None is the machine's npm. docs/testing.md has this as a table."""
     if "containers" in markers:
         return [("docker", None), ("podman", None)]
-    if "landlock" in markers:
-        return [("landlock", None)]
-    on_docker = "docker" in backends and "bubblewrap" not in markers
-    if "every_npm" in markers and "local" in markers and "promise" not in markers and not everywhere:
-        settings = [("bubblewrap", min(NPM_VERSIONS)), ("bubblewrap", max(NPM_VERSIONS))]
-    elif "every_npm" in markers:
-        settings = [("docker", NPM_ON_DOCKER)] if on_docker else []
-        moved = on_docker and not everywhere and "promise" not in markers
-        settings += [("bubblewrap", npm) for npm in NPM_VERSIONS if not (moved and npm == NPM_ON_DOCKER)]
+    npms = list(NPM_VERSIONS) if "every_npm" in markers else [None]
+    for only in ("bubblewrap", "landlock"):
+        if only in markers:
+            return [(only, npm) for npm in npms if npm != MIDDLE or "local" not in markers or everywhere]
+    if everywhere:
+        return [(backend, npm) for backend in backends for npm in npms if backend != "podman" or "promise" in markers]
+
+    is_local = "local" in markers and "promise" not in markers
+    if "every_npm" in markers:
+        settings = [("bubblewrap", NEWEST), ("landlock", OLDEST)]
+        if not is_local:
+            settings += [("docker", MIDDLE)]
     else:
-        settings = [("bubblewrap", None)]
-        if on_docker and (everywhere or "promise" in markers or "local" not in markers):
+        settings = [("landlock", None)]
+        if not is_local or "in_threat_model" in markers:
+            settings.append(("bubblewrap", None))
+        if not is_local:
             settings.append(("docker", None))
-    if "promise" in markers and "bubblewrap" not in markers:
+    if "promise" in markers:
         settings.append(("podman", None))
-    if "bubblewrap" not in markers:
-        settings.append(("landlock", NPM_ON_DOCKER if "every_npm" in markers else None))
     return settings
 
 
@@ -47,7 +51,11 @@ def chosen_backends(config):
 def pytest_generate_tests(metafunc):
     if "world" in metafunc.fixturenames:
         markers = {marker.name for marker in metafunc.definition.iter_markers()}
-        settings = settings_for(markers, chosen_backends(metafunc.config), metafunc.config.getoption("--everywhere"))
+        if f"::{metafunc.definition.name}`" in THREAT_MODEL:
+            markers.add("in_threat_model")
+        backends = chosen_backends(metafunc.config)
+        everywhere = metafunc.config.getoption("--everywhere") or not {"bubblewrap", "landlock"} <= set(backends)
+        settings = settings_for(markers, backends, everywhere)
         ids = [f"{backend}-npm{npm}" if npm else backend for backend, npm in settings]
         metafunc.parametrize("world", settings, ids=ids, indirect=True)
 

@@ -10,6 +10,7 @@ import yaml
 
 from safeinstall.cli.options import GlobalOptions
 from safeinstall.cli.policies import policy_at
+from safeinstall.core.sandbox.bubblewrap_obstacles import APPARMOR_COPY, apparmor_commands
 from tests.policy.test_policy_ref import git
 
 CHECKOUT = Path(__file__).parents[2]
@@ -35,7 +36,7 @@ class Runner:
         self.bin.mkdir(parents=True)
         self.outputs = {}
         self.program("id", "echo 1001")
-        self.program("sudo", 'echo "sudo $*"; case "$*" in *apparmor_parser*) /bin/cat;; esac')
+        self.program("sudo", 'echo "sudo $*"; case "$*" in *apparmor_parser*) tee "$RUNNER_TEMP/loaded";; esac')
 
     def program(self, name, script):
         (self.bin / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -108,7 +109,7 @@ def test_strace_is_installed_only_where_the_built_in_tracer_cannot_work(runner, 
 
 # AppArmor
 
-WORKS_WITH_THE_COPY = '[ "$*" = "--backend bubblewrap check-sandbox" ] && [ -L "$RUNNER_TEMP/safeinstall/bin/bwrap" ]'
+WORKS_WITH_THE_COPY = '[ "$*" = "--backend bubblewrap check-sandbox" ] && [ -e "$RUNNER_TEMP/loaded" ]'
 
 
 @pytest.mark.parametrize(("restriction", "check"), [("0", "false"), ("1", "true")])
@@ -122,10 +123,9 @@ def test_the_profile_is_for_a_copy_though_the_systems_bwrap_starts(runner):
     runner.program("cat", "echo 1")
     runner.program("safeinstall", WORKS_WITH_THE_COPY)
     code, (copying, loading, profile) = runner.run("apparmor")
-    copy = os.readlink(runner.bin / "bwrap")
-    assert (code, copying) == (0, f"sudo --non-interactive install -D {shutil.which('bwrap')} {copy}")
+    assert (code, copying) == (0, f"sudo --non-interactive install -D {shutil.which('bwrap')} {APPARMOR_COPY}")
     assert loading.endswith("apparmor_parser --replace")
-    assert f"profile safeinstall-action-bwrap {copy} flags" in profile
+    assert profile in apparmor_commands("bwrap")[1]
     assert shutil.which("bwrap") not in profile
 
 
@@ -135,7 +135,7 @@ def test_a_runner_that_cannot_be_mended_is_left_to_the_other_backends(runner, fa
     runner.program("safeinstall", WORKS_WITH_THE_COPY)
     runner.program(failing, "false")
     code, lines = runner.run("apparmor")
-    assert (code, lines[-1].startswith("::warning::"), os.path.lexists(runner.bin / "bwrap")) == (0, True, False)
+    assert (code, lines[-1].startswith("::warning::")) == (0, True)
 
 
 # policy-ref

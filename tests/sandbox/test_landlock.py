@@ -108,6 +108,29 @@ def test_they_are_under_an_older_abi_too(boxes, abi):
     assert_out_of_reach(boxes, abi)
 
 
+@pytest.mark.parametrize("abi", [1, None])
+def test_only_the_managers_calls_go_straight_to_landlock_and_that_keeps_them_to_the_plan(boxes, abi):
+    for name in ("secret", "shown"):
+        (boxes.root / name).write_text("not a real secret")
+    bit = filters.DIRECT_BIT
+    expected = {  # What a script meets, and what the package manager does.
+        f"os.open('{boxes.work}/new', os.O_CREAT | {bit})": ("ENOENT", "ok"),
+        f"os.mkdir('{boxes.work}/folder', 0o700 | {bit})": ("ENOENT", "ok"),
+        f"os.open('{boxes.root}/shown', {bit})": ("ENOENT", "ok"),
+        f"os.open('{boxes.root}/shown', os.O_WRONLY | {bit})": ("ENOENT", "EACCES"),
+        f"os.open('{boxes.root}/shown', os.O_TRUNC | {bit})": ("ENOENT", "ENOENT"),
+        f"os.open('{boxes.root}/secret', {bit})": ("ENOENT", "EACCES"),
+        f"os.mkdir('{boxes.root}/folder', 0o700 | {bit})": ("ENOENT", "EACCES"),
+        f"os.chmod('/proc/self/fd/%d' % os.open('{boxes.root}/secret', os.O_PATH | {bit}), 0)": ("ENOENT", "ENOENT"),
+    }
+    shown = [Mount(boxes.root / "shown", "/shown")]
+
+    runs = [run_at(boxes, abi, probing(expected), python=True, mounts=shown, traced=traced) for traced in (True, False)]
+
+    script, manager = (json.loads(ran.stdout) for ran in runs)
+    assert {probe: (script[probe], manager[probe]) for probe in expected} == expected
+
+
 def test_no_datagram_leaves(boxes):
     with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as local:
         udp.bind(("127.0.0.1", 0))

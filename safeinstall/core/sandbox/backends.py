@@ -60,21 +60,12 @@ def _open_backend(name: str, node: Node, notice: Callable[[str], None]) -> Backe
 
         return Bubblewrap(node)
     if name == WEAKEST:
-        _require_x86_64()
         from safeinstall.core.sandbox.landlock.backend import Landlock
 
         return Landlock(node)
     from safeinstall.core.sandbox.container_backend import ContainerBackend
 
     return ContainerBackend(name, node, notice)
-
-
-def _require_x86_64() -> None:
-    from safeinstall.trace.builtin.tracer import why_unsupported
-
-    problem = why_unsupported()
-    if problem:
-        raise SandboxError(f"The {WEAKEST} backend needs the built-in tracer: {problem}.", "Use another --backend.")
 
 
 def _candidates(name: str) -> Sequence[str]:
@@ -107,5 +98,5 @@ def _first_that_works(names: Sequence[str], attempt: Callable[[str], _T]) -> _T:
     remedy = "Any one is enough."
     for name, failure in failures.items():
         cause += f" {failure.cause}"
-        remedy += f" {name}: {failure.remedy}"
+        remedy += f"\n{name}: {failure.remedy}"
     raise SandboxError(cause, remedy)

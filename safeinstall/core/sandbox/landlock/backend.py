@@ -19,6 +19,7 @@ from safeinstall.core.sandbox.mounts import launcher_folder, mount_above
 from safeinstall.core.sandbox.spec import Mount, Node, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.errors import SandboxError
+from safeinstall.trace.builtin.tracer import why_unsupported
 
 _OLDEST_KERNEL = (5, 14)  # Before it, a descriptor cannot be handed to a task as the result of its call.
 _YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -100,6 +101,9 @@ class _ProcessesOnHost(SandboxProcesses):
 
 def _usable_abi() -> int:
     """Return the kernel's Landlock ABI. Raise SandboxError if a promise could not be kept here."""
+    problem = why_unsupported()
+    if problem:
+        raise SandboxError(f"The landlock backend needs the built-in tracer: {problem}.", _ANOTHER_BACKEND)
     try:
         abi = rulesets.kernel_abi()
     except OSError as error:
