@@ -18,6 +18,6 @@ RUN /opt/safeinstall/bin/safeinstall npm ci --omit=dev
 FROM $FINAL_IMAGE
 WORKDIR /app
 COPY . .
-COPY --from=dependencies /app/node_modules node_modules
+COPY --from=dependencies /app .
 USER node
 CMD ["node", "."]

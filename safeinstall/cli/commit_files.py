@@ -6,6 +6,7 @@ git runs on the host, in a clone that may be a stranger's, so it is given no way
 import os
 import re
 import subprocess
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -56,6 +57,16 @@ class CommitFiles:
 
     def has(self, path: str) -> bool:
         return self._find(path) is not None
+
+    def folders_with(self, names: Collection[str]) -> set[Path]:
+        """Return each folder that has an entry with one of these names."""
+        listing = self._read_object("", "ls-tree", "-r", "-z", "--full-tree", "--name-only", self.commit)
+        folders = set()
+        for path in os.fsdecode(listing).split("\0"):
+            folder, _, name = path.rpartition("/")
+            if name in names:
+                folders.add(Path(folder))
+        return folders
 
     def read(self, path: str, megabytes: int) -> bytes | None:
         """Return the file's content, or None if the commit certainly has nothing of that name."""

@@ -33,6 +33,7 @@ class ProjectAtRef:
         repository = _repository_of(project)
         self._files = files_at(repository, ref)
         folder = Path(os.path.relpath(os.path.realpath(project), repository.top))
+        self._refuse_if_displaced(repository, folder)
 
         self._has_policy = False
         self.layer: PolicyLayer | None = None  # None if the policy is to be read from the disk.
@@ -58,6 +59,19 @@ class ProjectAtRef:
                 problems.append(f"The working copy cannot be compared: {error}")
         has_lock = self._lock is not None
         return PolicyRef(self._ref, self._files.commit, self._has_policy, has_lock, tuple(changes), tuple(problems))
+
+    def _refuse_if_displaced(self, repository: Repository, folder: Path) -> None:
+        """A branch can make another folder the project, by a link or by workspaces, and so leave its policy behind."""
+        project = os.path.realpath(self._project)
+        for other in sorted(self._files.folders_with((PROJECT_POLICY, BEHAVIOUR_LOCK)) - {folder}):
+            leads_to = os.path.realpath(Path(repository.top, other))
+            is_where_we_started = is_within(os.getcwd(), leads_to) and is_within(leads_to, project)
+            if leads_to == project or is_where_we_started:
+                raise PolicyError(
+                    f"{self._files.label(str(other))} has a policy or behaviour lock for this folder, "
+                    f"but in the working copy the project is {project}.",
+                    f"If the project has moved, run the command from there, and move those files at {self._ref} first.",
+                )
 
     def _policy_changes(self) -> Iterable[PolicyChange]:
         if self.layer is None:

@@ -269,3 +269,21 @@ def test_allow_edits_the_working_copy_and_says_when_that_will_count(policies, co
     assert "counts only once main has it" in allow("tool", "--env", "B")
     assert "counts only once" not in allow("tool", "--env", "C", "--user")
     assert (policies.grants("tool").env, at("main").grants_for(TOOL).env) == (("C", "A", "B"), ("C",))
+
+
+def test_a_branch_cannot_leave_its_policy_behind_by_making_another_folder_the_project(policies, commit, monkeypatch):
+    commit({"app/safeinstall.yaml": BASE, "lax/safeinstall.yaml": "cooldown: 0\n"})
+    assert at("main", "app").deny.env == ("TOKEN",)
+    assert at("main").deny.env == ()
+
+    monkeypatch.chdir("app")  # As if the branch had listed it under `workspaces` at the top.
+    with pytest.raises(PolicyError, match="main:app has a policy"):
+        at("main", policies.root)
+
+    monkeypatch.chdir(policies.root)
+    os.rename("app", "moved")
+    for destination in ("moved", "lax"):
+        os.symlink(destination, "app")
+        with pytest.raises(PolicyError, match="main:app has a policy"):
+            at("main", destination)
+        os.unlink("app")

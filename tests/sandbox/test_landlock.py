@@ -12,7 +12,7 @@ import pyseccomp
 import pytest
 
 from safeinstall.core.sandbox.landlock import backend
-from safeinstall.core.sandbox.landlock.inside import filters, rulesets
+from safeinstall.core.sandbox.landlock.inside import filters, numbers, rulesets
 from safeinstall.core.sandbox.landlock.inside.view import ViewMount
 from safeinstall.core.sandbox.spec import Mount
 from safeinstall.errors import SandboxError
@@ -125,7 +125,7 @@ def test_only_the_managers_calls_go_straight_to_landlock_and_that_keeps_them_to_
     }
     shown = [Mount(boxes.root / "shown", "/shown")]
 
-    runs = [run_at(boxes, abi, probing(expected), python=True, mounts=shown, traced=traced) for traced in (True, False)]
+    runs = [run_at(boxes, abi, probing(expected), python=True, mounts=shown, is_manager=it) for it in (False, True)]
 
     script, manager = (json.loads(ran.stdout) for ran in runs)
     assert {probe: (script[probe], manager[probe]) for probe in expected} == expected
@@ -280,9 +280,9 @@ UNSUPERVISED = """
 
 
 def test_each_allowed_call_is_supervised_or_known_to_be_harmless():
-    numbers = [*filters.OPENS, *filters.LOOKUPS, *filters.ON_FILES_AND_PROCESSES, *filters.ON_A_PROCESS]
-    numbers += [*filters.ON_SOCKETS, *filters.REFUSED, filters.SOCKET, filters.IOCTL, filters.SETSOCKOPT]
-    supervised = {pyseccomp.resolve_syscall(pyseccomp.Arch.X86_64, number).decode() for number in numbers}
+    listed = [*filters.OPENS, *filters.LOOKUPS, *filters.ON_FILES_AND_PROCESSES, *filters.ON_A_PROCESS]
+    listed += [*filters.ON_SOCKETS, *filters.REFUSED, numbers.SOCKET, numbers.IOCTL, numbers.SETSOCKOPT]
+    supervised = {pyseccomp.resolve_syscall(pyseccomp.Arch.X86_64, number).decode() for number in listed}
     allowed = set()
     for rule in json.loads((CHECKOUT / "profiles/seccomp.json").read_text())["syscalls"]:
         if rule["action"] == "SCMP_ACT_ALLOW":
@@ -333,6 +333,38 @@ def test_everyday_work_sees_its_own_paths_ports_and_processes(boxes, abi):
         *("piped", "2001-02-03", "600", "644"),
     ], ran
     assert {"ps", "sleep", "localhost"} <= set(last.split()) <= {"ps", "sh", "sleep", "sort", "tr", "localhost"}
+
+
+def test_sockets_and_pipes_can_be_given_up_and_used_again(boxes):
+    script = """
+import os, socket, subprocess
+with socket.socket() as finder:
+    finder.bind(("127.0.0.1", 0))
+    address = finder.getsockname()
+server = socket.create_server(address)
+server.listen(5)
+socket.create_connection(address).send(b"served")
+print(server.accept()[0].recv(9).decode(), os.access("/dev/stdout", os.W_OK), flush=True)
+udp = socket.socket(type=socket.SOCK_DGRAM)
+for packet in (b"", b"", b"x") * 20:
+    udp.sendto(packet, address)
+subprocess.run("mkfifo pipe; timeout 0.2 cat pipe; echo kept >pipe & sleep 0.2; timeout 9 cat pipe", shell=True)
+"""
+    ran = boxes.run(script, python=True)
+    assert ran.stdout == "served True\nkept\n", ran
+
+
+def test_a_descriptor_that_can_read_is_recorded_as_a_read_whatever_was_asked_for(boxes):
+    (boxes.work / "decoy").write_text("made up")
+    script = "import os; print(os.read(os.open('decoy', os.O_PATH), 9)); os.listdir(os.open('.', os.O_PATH))"
+
+    ran = boxes.run(script, python=True)
+
+    assert ran.stdout == "b'made up'\n"
+    assert [(event.op, event.path) for event in ran.events if event.op != "exit"][-2:] == [
+        ("read", "/work/decoy"),
+        ("list", "/work"),
+    ]
 
 
 def test_signals_neither_fail_nor_repeat_a_call(boxes):

@@ -107,7 +107,7 @@ class Sandbox:
         `on_tick` is called every few hundredths of a second, and once more at the end.
         """
         assert self._plan.broker_port
-        spec = self._spec(argv, cwd)
+        spec = replace(self._spec(argv, cwd), is_manager=True)
         with Gateway(self._plan.hosts, on_network) as gateway:
             serve = partial(self._share_out, gateway, on_broker)
             return run(self._backend, spec, on_output=on_output, on_sockets=serve, on_tick=on_tick, cancel=cancel)

@@ -224,6 +224,7 @@ def _encode_job(backend: Backend, spec: Spec, mounts: Mapping[str, Mount]) -> by
         "filters": seccomp.filters(root=runs_as_root(backend)),
         "overlay": overlay_job(spec, mounts),
         "mount_targets": tuple(os.fsencode(mount.target) for mount in spec.mounts),
+        "is_manager": spec.is_manager,
         "is_traced": spec.traced,
         "tests_tracer": spec.traced and backend.tracers.prepare_self_test(),
         "tcp_ports": spec.tcp_ports,

@@ -47,6 +47,7 @@ class Spec:
     tcp_ports: tuple[int, ...] = ()  # Listened on inside, at every loopback address, for the caller to serve.
     udp_ports: tuple[int, ...] = ()
     traced: bool = True
+    is_manager: bool = False  # A package manager, and no script. Under landlock it may open files by itself.
     limits: Limits | None = None
     metered: tuple[Path, ...] = ()  # Host folders whose growth counts against the disk limit.
     # For some of those, what gives the size without a walk, if it can, while the command is not running.

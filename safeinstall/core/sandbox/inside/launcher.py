@@ -45,6 +45,7 @@ class LauncherJob:
         self.filters: tuple[bytes, ...] = fields["filters"]  # BPF programs, in the order to load them.
         self.overlay: dict[str, Any] | None = fields["overlay"]
         self.mount_targets: tuple[bytes, ...] = fields["mount_targets"]  # Where the caller has mounted something.
+        self.is_manager: bool = fields["is_manager"]
         self.is_traced: bool = fields["is_traced"]
         self.tests_tracer: bool = fields["tests_tracer"]  # The host does not know yet whether the built-in one works.
         self.tcp_ports: tuple[int, ...] = fields["tcp_ports"]

@@ -9,6 +9,7 @@ from fcntl import ioctl
 
 _RECEIVE = 0xC0502100
 _ANSWER = 0xC0182101
+_IS_WAITING = 0x40082102
 _ADD_DESCRIPTOR = 0x40182103
 _SET_FLAGS = 0x40082104
 
@@ -42,6 +43,14 @@ class Listener:
     def receive(self) -> tuple[int, ...]:
         """Return the id of the next notification, its task, and the number and arguments of its call."""
         return _NOTIFICATION.unpack(self._request(_RECEIVE, _EMPTY_NOTIFICATION))
+
+    def is_waiting(self, notification: int) -> bool:
+        """Return whether the task still waits for our answer."""
+        try:
+            self._request(_IS_WAITING, notification.to_bytes(8, "little"))
+        except Withdrawn:
+            return False
+        return True
 
     def let_through(self, notification: int) -> None:
         """Have the kernel make the call. We do not learn its result."""

@@ -15,16 +15,10 @@ from safeinstall.trace.builtin.inside.kernel import AT_FDCWD, RENAME_EXCHANGE
 from safeinstall.trace.builtin.inside.kernel import rename as rename_at
 from safeinstall.trace.builtin.inside.records import Touch
 
-from . import kernel
+from . import kernel, numbers
 from .request import Entry, Request
 from .view import Found
 
-_SYS_RMDIR = 84
-_SYS_UTIME = 132
-_SYS_FCHOWNAT = 260
-_SYS_UNLINKAT = 263
-_SYS_LINKAT = 265
-_SYS_UTIMENSAT = 280
 _AT_REMOVEDIR = 0x200
 _RENAME_NOREPLACE = 1
 _TWO_SECONDS = Struct("qq")
@@ -37,13 +31,13 @@ _TWO_TIMES = Struct("qqqq")  # Seconds and their fraction, of the last access an
 def mkdir(request: Request) -> int:
     entry = _touched_entry(request, b"mkdir")
     folder = folder_for_new(request, entry)
-    os.mkdir(entry.name, _arguments_after_file(request)[0] & 0o7777, dir_fd=folder)
+    os.mkdir(entry.name, request.after_file() & 0o7777, dir_fd=folder)
     return 0
 
 
 def mknod(request: Request) -> int:
     entry = _touched_entry(request, b"create")
-    mode = _arguments_after_file(request)[0] & 0xFFFF
+    mode = request.after_file() & 0xFFFF
     folder = folder_for_new(request, entry)
     if S_ISCHR(mode) or S_ISBLK(mode):
         raise kernel.failure(errno.EPERM)
@@ -69,22 +63,22 @@ def link(request: Request) -> int:
     folder = folder_for_new(request, entry)
     if existing.mount is not entry.folder.mount:
         raise kernel.failure(errno.EXDEV)
-    return kernel.call(_SYS_LINKAT, AT_FDCWD, existing.link, folder, entry.name, calls.AT_SYMLINK_FOLLOW)
+    return kernel.call(numbers.LINKAT, AT_FDCWD, existing.link, folder, entry.name, calls.AT_SYMLINK_FOLLOW)
 
 
 def remove(request: Request) -> int:
     entry = _touched_entry(request, b"delete")
     flags = 0
-    if request.number == _SYS_RMDIR:
+    if request.number == numbers.RMDIR:
         flags = _AT_REMOVEDIR
-    elif request.number == _SYS_UNLINKAT:
+    elif request.number == numbers.UNLINKAT:
         flags = request.integer(2)
     folder = entry.folder.require()
     entry.folder.require_writable()
     if request.view.is_mount_point(entry.path):
         is_folder = request.find(entry.path + b"/", follow=True).descriptor >= 0
         raise kernel.failure(errno.EISDIR if is_folder and not flags else errno.EBUSY)
-    return kernel.call(_SYS_UNLINKAT, folder, entry.name, flags)
+    return kernel.call(numbers.UNLINKAT, folder, entry.name, flags)
 
 
 def rename(request: Request) -> int:
@@ -139,7 +133,7 @@ def truncate(request: Request) -> int:
 
 
 def chmod(request: Request) -> int:
-    mode = _arguments_after_file(request)[0] & 0o7777
+    mode = request.after_file() & 0o7777
     found = _changeable_file(request, (b"%d" % mode,))
     if S_ISLNK(os.fstat(found.descriptor).st_mode):
         raise kernel.failure(errno.EOPNOTSUPP)
@@ -149,27 +143,26 @@ def chmod(request: Request) -> int:
 
 def chown(request: Request) -> int:
     found = _changeable_file(request)
-    first = _first_after_file(request)
-    owner = request.integer(first)
-    group = request.integer(first + 1)
-    return kernel.call(_SYS_FCHOWNAT, found.descriptor, b"", owner, group, calls.AT_EMPTY_PATH)
+    owner = request.integer(request.place_after_file(1))
+    group = request.integer(request.place_after_file(2))
+    return kernel.call(numbers.FCHOWNAT, found.descriptor, b"", owner, group, calls.AT_EMPTY_PATH)
 
 
 def set_times(request: Request) -> int:
     found = _changeable_file(request)
-    times = _times(request, _arguments_after_file(request)[0])
-    return kernel.call(_SYS_UTIMENSAT, AT_FDCWD, found.link, times, 0)
+    times = _times(request, request.after_file())
+    return kernel.call(numbers.UTIMENSAT, AT_FDCWD, found.link, times, 0)
 
 
 def _times(request: Request, address: int) -> bytes | None:
     """Return the times of any of the four calls as `utimensat` takes them. None is now."""
     if not address:
         return None
-    if request.number == _SYS_UTIME:
+    if request.number == numbers.UTIME:
         accessed, changed = _TWO_SECONDS.unpack(request.read(address, _TWO_SECONDS.size))
         return _TWO_TIMES.pack(accessed, 0, changed, 0)
     times = request.read(address, _TWO_TIMES.size)
-    if request.number == _SYS_UTIMENSAT:
+    if request.number == numbers.UTIMENSAT:
         return times
     accessed, accessed_micro, changed, changed_micro = _TWO_TIMES.unpack(times)
     if accessed_micro not in range(10**6) or changed_micro not in range(10**6):
@@ -185,12 +178,3 @@ def _changeable_file(request: Request, details: tuple[bytes, ...] = ()) -> Found
     found.require()
     found.require_writable()
     return found
-
-
-def _first_after_file(request: Request) -> int:
-    name = request.watched.file.name
-    return 1 if name is None else name + 1
-
-
-def _arguments_after_file(request: Request) -> list[int]:
-    return list(request.args[_first_after_file(request) :])

@@ -7,7 +7,6 @@ to the gateway's name stub, a question about the interfaces is told that there a
 from __future__ import annotations
 
 import _socket
-import os
 import select
 from _struct import Struct
 
@@ -42,6 +41,8 @@ class Datagrams:
     def open(self, family: int) -> tuple[_socket.socket, DatagramEnd]:
         """Return a new socket for the command, and our end of it."""
         theirs, ours = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        # Each packet then has credentials, for which we leave no room. That tells an empty one from the socket's end.
+        ours.setsockopt(_socket.SOL_SOCKET, _socket.SO_PASSCRED, 1)
         end = DatagramEnd(ours, family)
         self._watch(ours, end)
         return theirs, end
@@ -51,21 +52,24 @@ class Datagrams:
         end = self._by_descriptor.get(descriptor)
         if end is None:
             return False
+        is_from_command = descriptor == end.end.fileno()
+        sock = end.end if is_from_command else end.to_gateway
+        assert sock
         try:
-            packet = os.read(descriptor, _LONGEST_PACKET)
+            packet, _, flags, _ = sock.recvmsg(_LONGEST_PACKET)
         except BlockingIOError:
             return False
-        except OSError:
-            packet = b""
-        if not packet:
-            self._close(end)
-        elif descriptor != end.end.fileno():
+        except ConnectionError:  # The command has closed it with a reply unread. What it sent before still follows.
+            return True
+        if not is_from_command:
             _send(end.end, packet)
+        elif not flags & _socket.MSG_CTRUNC:
+            self._close(end)
         elif end.family == _socket.AF_NETLINK:
             _send(end.end, _empty_list_for(packet))
         else:
             self._send_to_gateway(end, packet)
-        return bool(packet)
+        return True
 
     def pass_on_rest(self) -> None:
         """A script may send and exit at once, and that is evidence too."""

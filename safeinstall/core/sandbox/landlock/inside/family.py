@@ -25,11 +25,9 @@ class Family:
         return [name for (name, _), is_ours in answers.items() if is_ours]
 
     def _descends(self, pid: int) -> bool:
-        for _ in ("a process of the command", "its supervisor"):
-            pid = _tracer_or_parent(pid)
-            if pid == self._launcher:
-                return True
-        return False
+        above = _tracer_or_parent(pid)
+        is_supervisor = above == self._launcher
+        return is_supervisor or _tracer_or_parent(above) == self._launcher
 
 
 def _tracer_or_parent(pid: int) -> int:

@@ -8,9 +8,10 @@ from _struct import Struct
 from safeinstall.trace.builtin.inside import kernel
 from safeinstall.trace.builtin.inside.kernel import AT_FDCWD, CByte, checked, syscall
 
+from . import numbers
+
 _PTRACE_GETREGS = 12
 _PTRACE_SETREGS = 13
-_SYS_OPENAT2 = 437
 
 _OPEN_HOW = Struct("QQQ")  # Flags, mode and how to resolve.
 _REGISTERS = Struct("27q")
@@ -46,7 +47,7 @@ def answer(size: int) -> bytes:
 def open_file(folder: int, name: bytes, flags: int, mode: int) -> int:
     """Open or create a file. Fail if there is a link anywhere on the way."""
     how = _OPEN_HOW.pack(flags | os.O_CLOEXEC, mode, kernel.RESOLVE_NO_SYMLINKS)
-    return call(_SYS_OPENAT2, folder, name, how, _OPEN_HOW.size)
+    return call(numbers.OPENAT2, folder, name, how, _OPEN_HOW.size)
 
 
 def find_file(path: bytes, flags: int) -> int:

@@ -114,10 +114,9 @@ def _become_supervisor(job: LauncherJob, trace: int, ports_folder: int, dropper_
         abi, table = marshal.load(file)
     mounts = [ViewMount(*row) for row in table]
     view = View(mounts)
-    is_manager = not job.is_traced
-    if is_manager:
+    if not job.is_traced:
         trace = os.open(os.devnull, os.O_WRONLY)
-    for_command = rulesets.for_command(abi, mounts, is_manager=is_manager)
+    for_command = rulesets.for_command(abi, mounts, is_manager=job.is_manager)
     rulesets.confine_supervisor(abi, mounts, [os.fsencode(PORTS), view.root.on_host(b"/proc")])
     os.chdir(view.root.source)
 
@@ -127,11 +126,11 @@ def _become_supervisor(job: LauncherJob, trace: int, ports_folder: int, dropper_
             _require_confinement()
         except OSError as error:
             launcher.fail(dropper_fds[0], error)
-        told = {filters.DIRECT_VARIABLE: b"%d" % filters.DIRECT_BIT} if is_manager else {}
+        told = {filters.DIRECT_VARIABLE: b"%d" % filters.DIRECT_BIT} if job.is_manager else {}
         launcher.become_command(*dropper_fds, more_variables=told)
 
-    notifying = filters.notifying(is_manager=is_manager)
-    stopping = filters.stopping(is_manager=is_manager)
+    notifying = filters.notifying(is_manager=job.is_manager)
+    stopping = filters.stopping(is_manager=job.is_manager)
     command, listener = start.start_child(become_command, notifying, stopping)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

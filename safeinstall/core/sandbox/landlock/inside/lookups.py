@@ -5,18 +5,13 @@ from __future__ import annotations
 import errno
 import os
 
-from safeinstall.trace.builtin.inside import calls
 from safeinstall.trace.builtin.inside.calls import AT_EMPTY_PATH
 from safeinstall.trace.builtin.inside.kernel import AT_FDCWD, check_access
 
-from . import kernel
+from . import kernel, numbers
 from .request import Request
 from .view import Found
 
-_SYS_FSTAT = 5
-_SYS_UNAME = 63
-_SYS_FSTATFS = 138
-_SYS_STATX = 332
 _STAT_SIZE = 144
 _STATFS_SIZE = 120
 _STATX_SIZE = 256
@@ -26,22 +21,22 @@ _UNAME_FIELDS = 6
 
 def stat(request: Request) -> int:
     found = _look(request)
-    kernel.call(_SYS_FSTAT, found.require(), kernel.buffer)
-    request.write(_argument_after_name(request), kernel.answer(_STAT_SIZE))
+    kernel.call(numbers.FSTAT, found.require(), kernel.buffer)
+    request.write(request.after_file(), kernel.answer(_STAT_SIZE))
     return 0
 
 
 def statx(request: Request) -> int:
     found = _look(request)
-    kernel.call(_SYS_STATX, found.require(), b"", AT_EMPTY_PATH, request.integer(3), kernel.buffer)
+    kernel.call(numbers.STATX, found.require(), b"", AT_EMPTY_PATH, request.integer(3), kernel.buffer)
     request.write(request.args[4], kernel.answer(_STATX_SIZE))
     return 0
 
 
 def statfs(request: Request) -> int:
     found = _look(request)
-    kernel.call(_SYS_FSTATFS, found.require(), kernel.buffer)
-    request.write(_argument_after_name(request), kernel.answer(_STATFS_SIZE))
+    kernel.call(numbers.FSTATFS, found.require(), kernel.buffer)
+    request.write(request.after_file(), kernel.answer(_STATFS_SIZE))
     return 0
 
 
@@ -50,21 +45,19 @@ def access(request: Request) -> int:
     assert request.watched.mode is not None
     mode = request.integer(request.watched.mode)
     result = check_access(found.require(), mode)
-    if result == 0 and mode & os.W_OK and not found.mount.is_device:
-        found.require_writable()
+    if result == 0 and mode & os.W_OK:
+        found.require_writable_content()
     return result
 
 
 def readlink(request: Request) -> int:
-    file = request.watched.file
-    assert file.name is not None
-    found = request.find_and_touch(b"stat", request.asked_path(file), follow=False)
+    found = request.find_and_touch(b"stat", request.asked_path(request.watched.file), follow=False)
     found.require()
-    room = request.integer(file.name + 2)
+    room = request.integer(request.place_after_file(2))
     text = request.view.link_text(found.path, request.tracee)
     if text is None or room <= 0:
         raise kernel.failure(errno.EINVAL)
-    request.write(_argument_after_name(request), text[:room])
+    request.write(request.after_file(), text[:room])
     return min(len(text), room)
 
 
@@ -78,7 +71,7 @@ def getcwd(request: Request) -> int:
 
 def uname(request: Request) -> int:
     """Answer with the name that every sandbox has in place of the machine's."""
-    kernel.call(_SYS_UNAME, kernel.buffer)
+    kernel.call(numbers.UNAME, kernel.buffer)
     fields = bytearray(kernel.answer(_UNAME_FIELDS * _UNAME_FIELD_SIZE))
     fields[_UNAME_FIELD_SIZE : 2 * _UNAME_FIELD_SIZE] = b"localhost".ljust(_UNAME_FIELD_SIZE, b"\0")
     request.write(request.args[0], bytes(fields))
@@ -91,12 +84,6 @@ def _look(request: Request) -> Found:
     name = request.name_of(watched.file)
     descriptor = watched.file.descriptor(request.args)
     flags = request.flags
-    if not name and flags & calls.AT_EMPTY_PATH:
+    if not name and flags & AT_EMPTY_PATH:
         return request.open_file(descriptor) if descriptor == AT_FDCWD else request.any_open_file(descriptor)
     return request.find_and_touch(b"stat", request.absolute(name, descriptor), follow=watched.follows_with(flags))
-
-
-def _argument_after_name(request: Request) -> int:
-    name = request.watched.file.name
-    assert name is not None
-    return request.args[name + 1]

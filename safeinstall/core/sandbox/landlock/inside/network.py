@@ -19,14 +19,10 @@ from safeinstall.trace.builtin.inside.records import Touch
 from safeinstall.trace.builtin.inside.sockets import family_of
 from safeinstall.trace.builtin.inside.tracee import UnreadableArgument
 
-from . import addresses, changes, kernel, ports
+from . import addresses, changes, kernel, numbers, ports
 from .datagrams import DatagramEnd, Datagrams
 from .request import Request
 
-_SYS_SENDMSG = 46
-_SYS_RECVMSG = 47
-_SYS_GETPEERNAME = 52
-_SYS_SENDMMSG = 307
 _TYPE_BITS = 0xF
 _CONNECTED_TYPES = (_socket.SOCK_STREAM, _socket.SOCK_SEQPACKET)
 _LONGEST_ADDRESS = 128
@@ -44,6 +40,7 @@ class _CommandSocket:
         self.family = family
         self.local = addresses.unspecified(family)
         self.peer: bytes | None = None
+        self.is_listening = False
         self.datagrams: DatagramEnd | None = None
 
 
@@ -182,11 +179,14 @@ class Network:
 
     def listen(self, request: Request) -> int:
         name, known = self._socket_of(request)
+        if known.is_listening:
+            return 0
         if name not in self._unconnected:
             raise kernel.failure(errno.EOPNOTSUPP if known.datagrams else errno.EINVAL)
         if known.family != _socket.AF_UNIX and not addresses.port_of(known.local):
             known.local = self._bind_port(request, name, known, known.local)
         self._unconnected[name].listen(request.integer(1))
+        known.is_listening = True
         del self._unconnected[name]
         return 0
 
@@ -217,7 +217,7 @@ class Network:
         if addresses.loopback_host(address) is None:
             raise kernel.failure(errno.EADDRNOTAVAIL)
         if known.datagrams is None:
-            self._bind_own_file(name, ports.file_name(b"tcp", addresses.port_of(address)))
+            self._bind_own_file(request, name, ports.file_name(b"tcp", addresses.port_of(address)))
         return address
 
     def _bind_unix(self, request: Request, name: bytes, address: bytes) -> None:
@@ -225,15 +225,17 @@ class Network:
         if not spelled:
             request.touches.append(_touch(b"listen", address))
             own_name = self._abstract_names.setdefault(address, b"abstract-%d" % len(self._abstract_names))
-            self._bind_own_file(name, own_name)
+            self._bind_own_file(request, name, own_name)
             return
         entry = request.entry(request.absolute(spelled))
         request.touches.append(_touch(b"listen", address, request.recorded(entry.path)))
         os.fchdir(changes.folder_for_new(request, entry))
         self._our_copy(name).bind(entry.name)
 
-    def _bind_own_file(self, name: bytes, file_name: bytes) -> None:
-        ports.remove_if_abandoned(self._ports_folder, file_name)
+    def _bind_own_file(self, request: Request, name: bytes, file_name: bytes) -> None:
+        if os.path.lexists(ports.path_in(self._ports_folder, file_name)):
+            self._drop_copies_of_closed(request)
+            ports.remove_if_abandoned(self._ports_folder, file_name)
         os.umask(0o077)
         self._our_copy(name).bind(ports.path_in(self._ports_folder, file_name))
 
@@ -244,7 +246,7 @@ class Network:
         known = self._known.get(_name_of(request, request.integer(0)))
         if known is None:
             return None
-        address = known.peer if request.number == _SYS_GETPEERNAME else known.local
+        address = known.peer if request.number == numbers.GETPEERNAME else known.local
         if address is None:
             raise kernel.failure(errno.ENOTCONN)
         place, size_place = request.args[1:3]
@@ -257,7 +259,7 @@ class Network:
         if known is None or known.datagrams is None:
             return
         place, size_place = request.args[4:6]
-        if request.number == _SYS_RECVMSG:
+        if request.number == numbers.RECVMSG:
             (place,) = _POINTER.unpack(request.read(request.args[1], _POINTER.size))
             size_place = request.args[1] + _POINTER.size
         if not place:
@@ -294,6 +296,11 @@ class Network:
         if len(self._known) > _MOST_KNOWN:
             del self._known[next(iter(self._known))]
 
+    def _drop_copies_of_closed(self, request: Request) -> None:
+        """A socket that the command has bound and closed would keep its port for as long as we had a copy."""
+        for name in self._unconnected.keys() - request.tracee.open_in_sandbox():
+            del self._unconnected[name]
+
     def _next_port(self) -> int:
         self._ports_given += 1
         port = _FREE_PORTS[self._ports_given % len(_FREE_PORTS)]
@@ -321,9 +328,9 @@ def _path_in(address: bytes) -> bytes:
 def _recipients(request: Request) -> list[bytes]:
     args = request.args
     try:
-        if request.number == _SYS_SENDMSG:
+        if request.number == numbers.SENDMSG:
             return sockets.read_recipients(request.tracee, args[1], 1)
-        if request.number == _SYS_SENDMMSG:
+        if request.number == numbers.SENDMMSG:
             return sockets.read_recipients(request.tracee, args[1], args[2])
         return [sockets.read_address(request.tracee, args[4], args[5])]
     except UnreadableArgument:

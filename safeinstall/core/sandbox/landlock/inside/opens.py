@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import errno
 import os
 from _stat import S_ISBLK, S_ISCHR, S_ISDIR, S_ISFIFO, S_ISLNK
@@ -12,6 +11,7 @@ from safeinstall.trace.builtin.inside.kernel import AT_FDCWD
 from safeinstall.trace.builtin.inside.listener import Listener, Withdrawn
 
 from . import kernel, proc
+from .pipes import PipeOpens
 from .request import Request
 from .view import Found
 
@@ -21,7 +21,6 @@ _PASSED_FLAGS = (
     os.O_ACCMODE | os.O_APPEND | os.O_TRUNC | os.O_NONBLOCK | os.O_SYNC | os.O_DIRECT | os.O_NOATIME | os.O_TMPFILE
 )
 _WRITING_FLAGS = os.O_ACCMODE | os.O_TRUNC
-_MOST_WAITING = 64
 
 
 class Opens:
@@ -30,7 +29,7 @@ class Opens:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._own_descriptors = os.open("/proc/self/fd", os.O_PATH)
-        self._waiting: set[int] = set()  # The notifications of those who wait for the other end of a pipe.
+        self._pipes = PipeOpens(listener)
 
     def answer(self, request: Request, notification: int) -> None:
         """End the call with a descriptor, or else raise OSError or Withdrawn."""
@@ -57,9 +56,10 @@ class Opens:
         if not found.mount.is_writable:
             request.entry(found.path).folder.require()
             found.require_writable()
-        on_host = found.mount.on_host(found.path)
         request.tracee.lend_umask()
-        opened = kernel.open_file(AT_FDCWD, on_host, flags & _PASSED_FLAGS | os.O_CREAT | os.O_EXCL, _mode(request))
+        opened = kernel.open_file(
+            AT_FDCWD, found.on_host, flags & _PASSED_FLAGS | os.O_CREAT | os.O_EXCL, _mode(request)
+        )
         try:
             self._hand_over(notification, opened, flags)
         except Withdrawn:
@@ -79,20 +79,20 @@ class Opens:
             raise kernel.failure(errno.EISDIR)
         if (S_ISCHR(kind) or S_ISBLK(kind)) and not found.mount.is_device:
             raise kernel.failure(errno.EACCES)
-        is_nameless_pipe = S_ISFIFO(kind) and found.path.startswith(b"/proc/")
-        if flags & _WRITING_FLAGS and not found.mount.is_device and not is_nameless_pipe:
-            found.require_writable()
+        if flags & _WRITING_FLAGS:
+            found.require_writable_content()
         if found.path == b"/proc":
-            proc.list_processes_in(found.mount.on_host(found.path), request.tracee)
-        if only_names_it and S_ISFIFO(kind):
+            proc.list_processes_in(found.on_host, request.tracee)
+        if only_names_it:
+            request.touches[0].op = b"list" if S_ISDIR(kind) else b"read"  # That is what its descriptor can do.
             flags |= os.O_NONBLOCK
-        if S_ISFIFO(kind) and not is_nameless_pipe and not flags & os.O_NONBLOCK:
-            self._wait_for_other_end(notification, os.dup(found.descriptor), flags)
-        else:
-            self._hand_over(notification, self._reopen(found.descriptor, flags), flags)
-
-    def _reopen(self, descriptor: int, flags: int) -> int:
-        return os.open(b"%d" % descriptor, flags & _PASSED_FLAGS | os.O_NOCTTY, dir_fd=self._own_descriptors)
+        reopening = flags & _PASSED_FLAGS | os.O_NOCTTY
+        if S_ISFIFO(kind) and not found.is_nameless_pipe:
+            self._pipes.end_abandoned_waits()
+            if not flags & os.O_NONBLOCK:
+                self._pipes.open_later(notification, found.descriptor, reopening | flags & os.O_CLOEXEC)
+                return
+        self._hand_over(notification, os.open(b"%d" % found.descriptor, reopening, dir_fd=self._own_descriptors), flags)
 
     def _hand_over(self, notification: int, opened: int, flags: int) -> None:
         try:
@@ -100,30 +100,7 @@ class Opens:
         finally:
             os.close(opened)
 
-    def _wait_for_other_end(self, notification: int, pipe: int, flags: int) -> None:
-        """Open a named pipe on a thread of its own. It is recorded as opened at once."""
-
-        def wait() -> None:
-            try:
-                try:
-                    self._hand_over(notification, self._reopen(pipe, flags), flags)
-                except OSError as error:
-                    self._listener.refuse(notification, error.errno or errno.EIO)
-            except Withdrawn:
-                return
-            finally:
-                os.close(pipe)
-                self._waiting.discard(notification)
-
-        if len(self._waiting) >= _MOST_WAITING:
-            os.close(pipe)
-            raise kernel.failure(errno.ENFILE)
-        self._waiting.add(notification)
-        _thread.start_new_thread(wait, ())
-
 
 def _mode(request: Request) -> int:
-    watched = request.watched
-    assert watched.file.name is not None
-    before_mode = watched.file.name if watched.flags is None else watched.flags
-    return request.args[before_mode + 1] & 0o7777
+    has_flags = request.watched.flags is not None
+    return request.after_file(2 if has_flags else 1) & 0o7777

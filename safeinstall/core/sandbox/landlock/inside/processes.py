@@ -7,11 +7,8 @@ import os
 
 from safeinstall.trace.builtin.inside.records import Touch
 
-from . import kernel
+from . import kernel, numbers
 from .request import Request
-
-_SYS_IOPRIO_SET = 251
-_SYS_IOPRIO_GET = 252
 
 
 def on_process(request: Request) -> None:
@@ -30,7 +27,7 @@ def kill(request: Request) -> None:
 def on_priority(request: Request) -> None:
     """Check a call that takes a process, a group or a user, and then which one."""
     kind = request.integer(0)
-    if request.number in (_SYS_IOPRIO_SET, _SYS_IOPRIO_GET):
+    if request.number in (numbers.IOPRIO_SET, numbers.IOPRIO_GET):
         kind -= 1  # They count from one.
     target = request.integer(1)
     if kind == os.PRIO_PROCESS:

@@ -3,6 +3,7 @@
 We put the host's path on its stack, and let the call go on. Another thread could change that path, so the call does
 not go on because of it: Landlock lets the task start only the programs of its view, and a working folder outside the
 view opens nothing, since every later path is resolved here. Afterwards we check where the call has led.
+A program's arguments are only recorded, and can be changed after we have read them, as under any tracer.
 """
 
 from __future__ import annotations
@@ -16,11 +17,10 @@ from safeinstall.trace.builtin.inside import calls, names
 from safeinstall.trace.builtin.inside.kernel import AT_FDCWD, PAGE_SIZE, check_access
 from safeinstall.trace.builtin.inside.records import Touch
 
-from . import kernel
+from . import kernel, numbers
 from .request import Request
 from .view import Found
 
-_SYS_EXECVE = 59
 _POINTER = Struct("Q")
 _RED_ZONE = 128  # A function may keep data this far below its stack pointer.
 _LONGEST_FIRST_LINE = 256
@@ -64,7 +64,7 @@ def chdir(request: Request) -> None:
     found = request.find_and_touch(b"stat", asked, follow=True, flags=os.O_DIRECTORY)
     expected = os.fstat(found.require())
     redirection = _Redirection(request)
-    redirection.start(request.number, [redirection.push(_on_host(found) + b"\0")])
+    redirection.start(request.number, [redirection.push(found.on_host + b"\0")])
 
     def check(result: int) -> None:
         redirection.undo()
@@ -97,7 +97,7 @@ def execute(request: Request) -> None:
         pointers += _read_pointers(request, argv_address)[1:]
         argv_address = redirection.push(b"".join(_POINTER.pack(pointer) for pointer in (*pointers, 0)))
     path_address = redirection.push(_path_to_start(program, words[0] if words else asked) + b"\0")
-    redirection.start(_SYS_EXECVE, [path_address, argv_address, env_address])
+    redirection.start(numbers.EXECVE, [path_address, argv_address, env_address])
 
     def check(result: int) -> None:
         if result == 0:
@@ -137,15 +137,11 @@ def _start_of(program: Found) -> bytes:
 
 def _path_to_start(program: Found, asked: bytes) -> bytes:
     """Return the path for the kernel. A system's program keeps the one that was asked for, and may go by that name."""
-    on_host = _on_host(program)
+    on_host = program.on_host
     is_system = on_host == program.path
     if is_system and asked.startswith((b"/usr/", b"/bin/", b"/sbin/")) and os.path.realpath(asked) == on_host:
         return asked
     return on_host
-
-
-def _on_host(found: Found) -> bytes:
-    return found.mount.on_host(found.path)
 
 
 def _read_pointers(request: Request, address: int) -> list[int]:

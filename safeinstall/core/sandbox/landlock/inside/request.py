@@ -1,6 +1,7 @@
 """One call of the command's, which the supervisor makes in its place.
 
-Each argument in memory is read once. What is checked, what is done and what is recorded all come from that copy.
+Each path and address is read once. What is checked, what is done and what is recorded all come from that copy. An exec
+is the exception: see `programs.py`.
 """
 
 from __future__ import annotations
@@ -68,6 +69,13 @@ class Request:
     def integer(self, argument: int) -> int:
         """Return an argument as the kernel takes it for an `int`."""
         return as_descriptor(self.args[argument])
+
+    def place_after_file(self, steps: int = 1) -> int:
+        """Return which argument comes so many after the call's file, whether a name or a descriptor gives that."""
+        return (self.watched.file.name or 0) + steps
+
+    def after_file(self, steps: int = 1) -> int:
+        return self.args[self.place_after_file(steps)]
 
     def read(self, address: int, size: int) -> bytes:
         try:

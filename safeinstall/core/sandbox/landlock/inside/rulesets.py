@@ -10,7 +10,7 @@ import os
 from _stat import S_ISDIR
 from _struct import Struct
 
-from . import kernel
+from . import kernel, numbers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 
     from .view import ViewMount
 
-_SYS_CREATE_RULESET = 444
-_SYS_ADD_RULE = 445
-_SYS_RESTRICT_SELF = 446
 _ASK_FOR_VERSION = 1
 _RULE_FOR_A_PATH = 1
 _RULESET = Struct("QQQ")  # The rights over files and over ports that need a rule, and what is scoped.
@@ -51,7 +48,7 @@ _ABI_FOR_SCOPES = 6
 
 def kernel_abi() -> int:
     """Return the version of this kernel's Landlock. Raise OSError if it has none."""
-    return kernel.call(_SYS_CREATE_RULESET, None, 0, _ASK_FOR_VERSION)
+    return kernel.call(numbers.LANDLOCK_CREATE_RULESET, None, 0, _ASK_FOR_VERSION)
 
 
 def for_command(abi: int, mounts: Iterable[ViewMount], *, is_manager: bool) -> int:
@@ -78,7 +75,7 @@ def confine_supervisor(abi: int, mounts: Iterable[ViewMount], own_folders: Itera
 
 def enforce(ruleset: int) -> None:
     """Confine this process and all that it starts, for good."""
-    kernel.call(_SYS_RESTRICT_SELF, ruleset, 0)
+    kernel.call(numbers.LANDLOCK_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
 
@@ -97,7 +94,9 @@ def _known_rights(abi: int) -> int:
 
 def _create(abi: int, scoped: int) -> int:
     ports = _BIND_AND_CONNECT_TCP if abi >= _ABI_FOR_TCP else 0
-    return kernel.call(_SYS_CREATE_RULESET, _RULESET.pack(_known_rights(abi), ports, scoped), _RULESET.size, 0)
+    return kernel.call(
+        numbers.LANDLOCK_CREATE_RULESET, _RULESET.pack(_known_rights(abi), ports, scoped), _RULESET.size, 0
+    )
 
 
 def _allow(ruleset: int, abi: int, path: bytes, rights: int) -> None:
@@ -106,6 +105,6 @@ def _allow(ruleset: int, abi: int, path: bytes, rights: int) -> None:
         if not S_ISDIR(os.fstat(descriptor).st_mode):
             rights &= _OF_A_FILE
         rule = _PATH_RULE.pack(rights & _known_rights(abi), descriptor)
-        kernel.call(_SYS_ADD_RULE, ruleset, _RULE_FOR_A_PATH, rule, 0)
+        kernel.call(numbers.LANDLOCK_ADD_RULE, ruleset, _RULE_FOR_A_PATH, rule, 0)
     finally:
         os.close(descriptor)

@@ -17,7 +17,7 @@ from safeinstall.trace.builtin.inside.listener import Listener, Withdrawn
 from safeinstall.trace.builtin.inside.records import RecordWriter, Touch
 from safeinstall.trace.builtin.inside.tracee import Tracee
 
-from . import filters, kernel, processes, programs
+from . import filters, kernel, numbers, processes, programs
 from .network import Network
 from .opens import Opens
 from .request import Request
@@ -81,7 +81,7 @@ class LandlockSupervisor(Follower):
             if request.number in filters.OPENS:
                 self._opens.answer(request, notification)
                 return 0
-            if request.number == filters.SOCKET:
+            if request.number == numbers.SOCKET:
                 self._network.socket(request, notification)
                 return 0
             result = filters.LOOKUPS[request.number](request)
@@ -91,7 +91,7 @@ class LandlockSupervisor(Follower):
         return result
 
     def _was_waiting_for_us(self, tid: int, number: int) -> bool:
-        return number in filters.LOOKUPS or number in filters.OPENS or number == filters.SOCKET
+        return number in filters.LOOKUPS or number in filters.OPENS or number == numbers.SOCKET
 
     # Calls that stop
 

@@ -1,4 +1,4 @@
-"""One of the command's threads: its memory, and the umask that the supervisor takes on to make a file for it."""
+"""One of the command's threads: its memory, its open files, and the umask with which files are made for it."""
 
 from __future__ import annotations
 
@@ -64,3 +64,18 @@ class SupervisedTask(Tracee):
         for peer in self.peers.values():
             assert isinstance(peer, SupervisedTask)
             peer._umask = None
+
+    def open_in_sandbox(self) -> set[bytes]:
+        """Return the kernel's name for each file that any of the command's processes has open."""
+        names = set()
+        for task in {peer.pid: peer for peer in self.peers.values()}.values():
+            try:
+                descriptors = os.listdir(b"/proc/%d/fd" % task.tid)
+            except OSError:
+                continue  # It has ended.
+            for descriptor in descriptors:
+                try:
+                    names.add(os.readlink(task.link_to(int(descriptor))))
+                except OSError:
+                    continue  # It has been closed.
+        return names

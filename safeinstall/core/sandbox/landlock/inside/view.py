@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
-from _stat import S_ISCHR
+from _stat import S_ISCHR, S_ISFIFO
 
 from safeinstall.trace.builtin.inside import names
 from safeinstall.trace.builtin.inside.tracee import Tracee, path_behind
@@ -59,6 +59,19 @@ class Found:
     def require_writable(self) -> None:
         if not self.mount.is_writable:
             raise kernel.failure(errno.EROFS)
+
+    def require_writable_content(self) -> None:
+        """A device or a pipe with no name takes data wherever it is."""
+        if not self.mount.is_device and not self.is_nameless_pipe:
+            self.require_writable()
+
+    @property
+    def is_nameless_pipe(self) -> bool:
+        return self.path.startswith(b"/proc/") and S_ISFIFO(os.fstat(self.require()).st_mode)
+
+    @property
+    def on_host(self) -> bytes:
+        return self.mount.on_host(self.path)
 
     @property
     def link(self) -> bytes:
