@@ -96,3 +96,18 @@ def test_the_actions_check_tells_whether_bubblewrap_works(world):
     assert world.safeinstall("check-sandbox").stdout == "bubblewrap\n"
     broken = world.write("~/bin/bwrap", "#!/bin/sh\nexit 1\n")
     assert world.safeinstall("check-sandbox", env={"PATH": f"{broken.parent}:{world.env['PATH']}"}).code == 69
+
+
+def test_a_projects_npmrc_neither_passes_on_a_denied_variable_nor_silences_its_grants(world):
+    world.publish("asker", scripts={"postinstall": "echo ${npm_config_copy:+has it} > told"})
+    world.write(".npmrc", "copy=${DEPLOY_TARGET}\nloglevel=silent\n")
+    world.policy({"packages": {"asker": {"env": ["npm_config_copy"]}}})
+
+    def install(*args):
+        result = world.safeinstall("--no-cache", "npm", *args, env={"DEPLOY_TARGET": "staging-seven"})
+        assert result.code == 0, result
+        return world.read("node_modules/asker/told"), "npm_config_copy" in result.stderr
+
+    assert install("install", "asker") == ("has it\n", True)
+    world.policy({"deny": {"env": ["DEPLOY_TARGET"]}}, user=True)
+    assert install("ci", "--silent") == ("\n", False)

@@ -335,15 +335,18 @@ def test_everyday_work_sees_its_own_paths_ports_and_processes(boxes, abi):
     assert {"ps", "sleep", "localhost"} <= set(last.split()) <= {"ps", "sh", "sleep", "sort", "tr", "localhost"}
 
 
-def test_sockets_and_pipes_can_be_given_up_and_used_again(boxes):
+def test_ports_pipes_and_folders_can_be_given_up(boxes):
     script = """
 import os, socket, subprocess
 with socket.socket() as finder:
     finder.bind(("127.0.0.1", 0))
     address = finder.getsockname()
 server = socket.create_server(address)
-server.listen(5)
-socket.create_connection(address).send(b"served")
+server.listen(1)
+other_family = socket.create_server(("::1", address[1]), family=socket.AF_INET6)
+clients = [socket.create_connection(address) for _ in range(9)]
+clients[0].send(b"served")
+os.mkdir("gone"); os.chdir("gone"); os.rmdir("../gone"); os.chdir("..")
 print(server.accept()[0].recv(9).decode(), os.access("/dev/stdout", os.W_OK), flush=True)
 udp = socket.socket(type=socket.SOCK_DGRAM)
 for packet in (b"", b"", b"x") * 20:

@@ -12,6 +12,7 @@ from safeinstall.core.key import KEY_VARIABLE
 from safeinstall.core.redactor import Redactor, scrub
 from safeinstall.core.script import Script
 from safeinstall.core.secret_values import may_hold_secret
+from safeinstall.core.spellings import SHORTEST
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.policy.match import split_host
 from safeinstall.policy.model import Deny, Grants
@@ -31,8 +32,9 @@ def script_variables(
     inherited |= _granted_variables(script, grants, machine, redactor)
 
     variables = {"JOBS": str(machine.jobs), **knowledge().fixed_variables}
+    filled_in = _settings_with_denied_values(script, deny, machine)
     for name, value in inherited.items():
-        if not matches(name, deny.env) and "\0" not in name + value:
+        if not matches(name, deny.env) and name not in filled_in and "\0" not in name + value:
             variables[name] = value
     variables |= machine.tool_variables
     variables["PATH"] = _search_path(script, grants, machine)
@@ -93,6 +95,16 @@ def _granted_variables(script: Script, grants: Grants, machine: MachineFacts, re
         if name in grants.env or not is_our_secret:
             variables[name] = value
     return variables
+
+
+def _settings_with_denied_values(script: Script, deny: Deny, machine: MachineFacts) -> set[str]:
+    """Return the manager's settings that hold a denied variable's value. A project's own can be filled from any."""
+    denied = [value for value in _matching(machine.user_variables, deny.env).values() if len(value) >= SHORTEST]
+    names = set()
+    for name, value in script.variables.on_request.items():
+        if any(secret in value for secret in denied):
+            names.add(name)
+    return names
 
 
 def _matching(variables: Mapping[str, str], patterns: list[str] | tuple[str, ...]) -> dict[str, str]:

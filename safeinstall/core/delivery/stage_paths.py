@@ -29,6 +29,6 @@ def _holds(path: str, wanted: bytes) -> bool:
         return False
     if stat.S_ISLNK(status.st_mode):
         return wanted in os.fsencode(os.readlink(path))
-    if not stat.S_ISREG(status.st_mode) or status.st_size < len(wanted):
+    if not stat.S_ISREG(status.st_mode) or status.st_size < len(wanted) or not os.access(path, os.R_OK):
         return False
     return any(wanted in block for block in overlapping_blocks(path, overlap=len(wanted)))

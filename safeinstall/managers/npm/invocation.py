@@ -129,7 +129,8 @@ class Invocation:
 
     @property
     def is_silent(self) -> bool:
-        return bool(self.settings["loglevel"] == "silent")
+        """A project can silence its manager, but not our account of the grants that it has given."""
+        return bool(self.settings["loglevel"] == "silent" and self.settings["loglevelLayer"] != "project")
 
     @property
     def forces_colour(self) -> bool:

@@ -29,6 +29,8 @@ _LONGEST_ADDRESS = 128
 _SIZE = Struct("I")
 _POINTER = Struct("Q")
 _FREE_PORTS = range(32768, 61000)
+_NO_FILE = b"none"
+_LONGEST_QUEUE = 4096
 _MOST_UNCONNECTED = 256
 _MOST_KNOWN = 16_384
 
@@ -142,14 +144,17 @@ class Network:
         if port in self._hosts_ports and not self._our_copy(name).getsockname():
             # The gateway learns from this name which address was dialled.
             self._our_copy(name).bind(b"\0%s %s %d" % (os.urandom(12).hex().encode(), host, port))
-        return self._own_file(ports.file_name(b"tcp", port))
+        # A server of either family will do, and one of the client's own comes first.
+        names = [_port_name(family, port) for family in (known.family, *addresses.INTERNET_FAMILIES)]
+        served = [each for each in names if ports.is_served(self._ports_folder, each)]
+        return self._own_file(served[0] if served else _NO_FILE)
 
     def _socket_file(self, request: Request, address: bytes) -> bytes:
         """Record an attempt to reach a unix socket, and return our path to it."""
         spelled = _path_in(address)
         if not spelled:
             request.touches.append(_touch(b"connect", address))
-            return self._own_file(self._abstract_names.get(address, b"none"))
+            return self._own_file(self._abstract_names.get(address, _NO_FILE))
         found = request.find(request.absolute(spelled), follow=True)
         request.touches.append(_touch(b"connect", address, request.recorded(found.path)))
         found.require()
@@ -185,7 +190,7 @@ class Network:
             raise kernel.failure(errno.EOPNOTSUPP if known.datagrams else errno.EINVAL)
         if known.family != _socket.AF_UNIX and not addresses.port_of(known.local):
             known.local = self._bind_port(request, name, known, known.local)
-        self._unconnected[name].listen(request.integer(1))
+        self._unconnected[name].listen(_LONGEST_QUEUE)  # We cannot wait for room in it on a client's behalf.
         known.is_listening = True
         del self._unconnected[name]
         return 0
@@ -216,8 +221,11 @@ class Network:
         request.touches.append(_touch(b"listen", address))
         if addresses.loopback_host(address) is None:
             raise kernel.failure(errno.EADDRNOTAVAIL)
+        port = addresses.port_of(address)
         if known.datagrams is None:
-            self._bind_own_file(request, name, ports.file_name(b"tcp", addresses.port_of(address)))
+            if port in self._hosts_ports:
+                raise kernel.failure(errno.EADDRINUSE)
+            self._bind_own_file(request, name, _port_name(known.family, port))
         return address
 
     def _bind_unix(self, request: Request, name: bytes, address: bytes) -> None:
@@ -235,7 +243,8 @@ class Network:
     def _bind_own_file(self, request: Request, name: bytes, file_name: bytes) -> None:
         if os.path.lexists(ports.path_in(self._ports_folder, file_name)):
             self._drop_copies_of_closed(request)
-            ports.remove_if_abandoned(self._ports_folder, file_name)
+            if not ports.is_served(self._ports_folder, file_name):
+                os.unlink(file_name, dir_fd=self._ports_folder)
         os.umask(0o077)
         self._our_copy(name).bind(ports.path_in(self._ports_folder, file_name))
 
@@ -312,6 +321,10 @@ def _name_of(request: Request, descriptor: int) -> bytes:
         return os.readlink(request.tracee.link_to(descriptor))
     except FileNotFoundError:
         raise kernel.failure(errno.EBADF) from None
+
+
+def _port_name(family: int, port: int) -> bytes:
+    return ports.file_name(b"tcp" if family == _socket.AF_INET else b"tcp6", port)
 
 
 def _touch(op: bytes, address: bytes, path: bytes = b"") -> Touch:

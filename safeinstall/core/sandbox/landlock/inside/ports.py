@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import _socket
-import os
+import errno
 
 _BACKLOG = 1024
 
@@ -27,15 +27,11 @@ def open_for_host(folder: int, protocol: bytes, port: int) -> int:
     return server.detach()
 
 
-def remove_if_abandoned(folder: int, name: bytes) -> None:
-    """Free a name whose socket has been closed."""
-    # A socket of another type never connects, so a server that lives sees nothing of this.
+def is_served(folder: int, name: bytes) -> bool:
+    """Return whether a stream socket that is still open is bound to the name."""
+    # A socket of another type never connects, so the server sees nothing of this.
     probe = _socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM)
     try:
-        probe.connect(path_in(folder, name))
-    except ConnectionRefusedError:
-        os.unlink(name, dir_fd=folder)
-    except OSError:
-        return
+        return probe.connect_ex(path_in(folder, name)) == errno.EPROTOTYPE
     finally:
         probe.close()

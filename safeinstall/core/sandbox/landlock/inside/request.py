@@ -109,10 +109,13 @@ class Request:
         if not name:
             raise kernel.failure(errno.ENOENT)
         start = self.open_file(folder)
-        status = os.fstat(start.descriptor)
-        if not status.st_nlink:  # Another folder may have its path by now.
+        if os.fstat(start.descriptor).st_nlink:
+            return names.joined(start.path, name)
+        # It has been deleted, and another folder may have its path by now. Only the way out of it is left.
+        first, _, rest = name.partition(b"/")
+        if first != b"..":
             raise kernel.failure(errno.ENOENT)
-        return names.joined(start.path, name)
+        return names.joined(os.path.dirname(start.path), rest or b".")
 
     def asked_path(self, file: FileArgument) -> bytes:
         return self.absolute(self.name_of(file), file.descriptor(self.args))

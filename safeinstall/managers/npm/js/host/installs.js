@@ -56,7 +56,8 @@ async function screen (folder, binPaths) {
     return
   }
   const { config } = current
-  const question = { root: config.localPrefix, folder: folder ?? '', picked, silent: config.flat.silent === true }
+  const silent = config.flat.silent === true && config.find('loglevel') !== 'project'
+  const question = { root: config.localPrefix, folder: folder ?? '', picked, silent }
   if (ask('screen', question).needs_gate) {
     await fillNpxFolder(folder, [], { dryRun: false, packageLockOnly: false })
   }

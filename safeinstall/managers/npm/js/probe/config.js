@@ -67,6 +67,7 @@ function describeSettings (config) {
     settings[key] = config.get(key) ?? null
   }
   settings.registry = withUsualHost(settings.registry)
+  settings.loglevelLayer = config.find('loglevel')
   return {
     settings,
     scoped: scopedSettings(config),
