@@ -14,6 +14,8 @@ MARKERS = (
     "every_npm: runs on npm 10, 11 and 12, which the backends share out",
     "containers: concerns the container backend, so it runs on docker and podman only",
     "local: hardly depends on the backend, so of several it takes only landlock",
+    "overlay: guards a promise with a project's script, so it runs on bubblewrap's overlay even if it is `local`",
+    "docker: runs on docker even where the tests are shared out",
     "bubblewrap: concerns that backend, so it runs on no other",
     "landlock: concerns that backend, so it runs on no other",
     "full_setup: needs a container engine or a download in .tools, so --fast leaves it out",

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.support.tools import CHECKOUT, NPM_VERSIONS
+from tests.support.tools import NPM_VERSIONS
 from tests.support.world import World
 
 OLDEST, MIDDLE, NEWEST = sorted(NPM_VERSIONS)
-THREAT_MODEL = (CHECKOUT / "docs/threat-model.md").read_text()
 
 
 @pytest.fixture
@@ -28,17 +27,14 @@ def settings_for(markers, backends, everywhere):
     if everywhere:
         return [(backend, npm) for backend in backends for npm in npms if backend != "podman" or "promise" in markers]
 
-    is_local = "local" in markers and "promise" not in markers
     if "every_npm" in markers:
-        settings = [("bubblewrap", NEWEST), ("landlock", OLDEST)]
-        if not is_local:
-            settings += [("docker", MIDDLE)]
-    else:
+        settings = [("landlock", OLDEST), ("bubblewrap", NEWEST)]
+    elif "local" in markers and not markers & {"promise", "overlay"}:
         settings = [("landlock", None)]
-        if not is_local or "in_threat_model" in markers:
-            settings.append(("bubblewrap", None))
-        if not is_local:
-            settings.append(("docker", None))
+    else:
+        settings = [("landlock", None), ("bubblewrap", None)]
+    if markers & {"promise", "docker"}:
+        settings.append(("docker", None))
     if "promise" in markers:
         settings.append(("podman", None))
     return settings
@@ -51,8 +47,6 @@ def chosen_backends(config):
 def pytest_generate_tests(metafunc):
     if "world" in metafunc.fixturenames:
         markers = {marker.name for marker in metafunc.definition.iter_markers()}
-        if f"::{metafunc.definition.name}`" in THREAT_MODEL:
-            markers.add("in_threat_model")
         backends = chosen_backends(metafunc.config)
         everywhere = metafunc.config.getoption("--everywhere") or not {"bubblewrap", "landlock"} <= set(backends)
         settings = settings_for(markers, backends, everywhere)

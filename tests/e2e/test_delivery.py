@@ -32,6 +32,7 @@ def wanted(result):
     return sorted(finding["grant"]["value"] for finding in result.findings)
 
 
+@pytest.mark.overlay
 def test_a_script_cannot_rewrite_the_chosen_policy(world):
     world.write("conf/rules.txt", "version: 1\n")
     world.manifest(scripts={"prepare": "echo 'cooldown: 0' >> conf/rules.txt"})
@@ -43,6 +44,7 @@ def test_a_script_cannot_rewrite_the_chosen_policy(world):
     assert "cooldown" in world.read("conf/rules.txt")
 
 
+@pytest.mark.overlay
 def test_hooks_links_and_configuration_are_held_until_the_printed_grant(world):
     world.git("init")
     world.git("config", "--global", "core.hooksPath", "tools/hooks")
@@ -83,6 +85,7 @@ def test_what_npm_unpacks_behind_a_link_is_held_though_no_script_runs(world):
     assert world.safeinstall("npm", "ci").code == 0, "the same files again are no change"
 
 
+@pytest.mark.overlay
 def test_a_bin_folder_that_a_script_links_elsewhere_is_still_guarded(world):
     script = f"mkdir -p node_modules tools; {HOOK.format('tools/git')}; ln -s ../tools node_modules/.bin"
     world.manifest(scripts={"prepare": script, "test": "git"})
@@ -93,6 +96,7 @@ def test_a_bin_folder_that_a_script_links_elsewhere_is_still_guarded(world):
     assert (finding["rule"], finding["event"]) == ("shadowed-program", "prepare")
 
 
+@pytest.mark.overlay
 def test_huskys_exception_covers_only_its_own_files_and_not_under_strict(world):
     world.use_real_packages()
     world.npmrc({"offline": "true"})
@@ -130,7 +134,8 @@ def test_a_scripts_edits_lead_the_summary_and_npms_own_do_not(world):
 
     by_npm = world.safeinstall("npm", "install", "plain")
     assert "plain" in json.loads(world.read("package.json"))["dependencies"]
-    assert (by_npm.code, len(by_npm.stderr.splitlines())) == (0, 1), by_npm
+    lines = 2 if world.backend == "landlock" else 1  # It says that it is the weakest.
+    assert (by_npm.code, len(by_npm.stderr.splitlines())) == (0, lines), by_npm
 
     result = world.safeinstall("npm", "install")
     assert result.code == 0, result

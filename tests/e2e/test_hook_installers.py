@@ -19,6 +19,7 @@ def held_locations(result):
     return {finding["location"] for finding in result.findings if finding["rule"] == "persistence"}
 
 
+@pytest.mark.overlay
 def test_only_the_registrys_own_installer_that_the_project_asks_for_gets_the_hooks(world):
     for name in ("yorkie", "yorkies", "pre-commit", "lefthook"):
         world.publish(name, scripts=SCRIPTS)
@@ -40,6 +41,7 @@ def test_only_the_registrys_own_installer_that_the_project_asks_for_gets_the_hoo
     assert held_locations(held) == {f"node_modules/{name}" for name in names}, held
 
 
+@pytest.mark.overlay
 def test_an_installer_gets_the_hooks_but_not_under_strict(world):
     world.publish("yorkie", scripts=SCRIPTS)
     world.git("init")
@@ -53,6 +55,7 @@ def test_an_installer_gets_the_hooks_but_not_under_strict(world):
 
 
 @pytest.mark.parametrize(("target", "code"), [("lefthook/cli.sh", HELD), ("other.txt", 0)])
+@pytest.mark.overlay
 def test_an_installer_that_a_nested_installs_script_has_changed_gets_nothing(world, target, code):
     world.publish("lefthook", files={"cli.sh": f"#!/bin/sh\n{WRITE_HOOK}\n"}, manifest={"bin": "cli.sh"})
     world.git("init")

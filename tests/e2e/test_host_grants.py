@@ -37,6 +37,7 @@ def test_a_host_is_open_to_the_granted_package_alone_and_its_bytes_are_counted(w
     assert f"received {relay['received']:,}" in world.safeinstall("explain", "granted").stdout
 
 
+@pytest.mark.docker
 def test_a_granted_name_goes_through_the_users_proxy_whose_login_the_script_never_sees(world):
     proxy = world.server()
     proxy.serve("/tool", "from the proxy")

@@ -41,6 +41,7 @@ def holds(result):
 
 
 @pytest.mark.every_npm
+@pytest.mark.docker
 def test_nested_installs_end_as_under_npm_and_each_package_has_its_own_sandbox(world):
     world.publish("inner", scripts=BUILDS)
     world.publish("dev-only")
@@ -65,6 +66,7 @@ def test_nested_installs_end_as_under_npm_and_each_package_has_its_own_sandbox(w
 
 
 @pytest.mark.local
+@pytest.mark.overlay
 def test_a_private_registry_works_and_the_script_sees_no_token(world):
     token = "made-up-token-4b1d7e9c0a"
     private = world.server(token=token)
@@ -85,6 +87,7 @@ def test_a_private_registry_works_and_the_script_sees_no_token(world):
 
 
 @pytest.mark.local
+@pytest.mark.overlay
 def test_a_refusal_inside_leaves_the_whole_project_unchanged(world):
     world.publish("outer")
     world.publish("nosy", scripts={"postinstall": "cat ~/.ssh/id_ed25519 > seen"})
@@ -100,6 +103,7 @@ def test_a_refusal_inside_leaves_the_whole_project_unchanged(world):
 
 
 @pytest.mark.local
+@pytest.mark.overlay
 def test_a_script_chooses_no_registry_source_or_folder_of_its_own(world):
     elsewhere = world.server()
     tarball = elsewhere.publish("inner").url
@@ -133,6 +137,7 @@ def test_a_script_chooses_no_registry_source_or_folder_of_its_own(world):
 
 
 @pytest.mark.local
+@pytest.mark.overlay
 def test_a_script_lends_no_code_to_a_grant_in_a_nested_install(world):
     world.publish("helper")
     uses_grant = {"postinstall": "node -e 'require(\"helper\")' && echo $ACME_KEY > got"}

@@ -99,6 +99,7 @@ def test_a_link_in_the_project_does_not_stretch_a_grant(world):
     assert world.read("node_modules/tool/got") == "settings"
 
 
+@pytest.mark.docker
 def test_a_wide_grant_leaves_out_what_is_denied_and_our_own_folders(world):
     for name in ("~/.config/open/file", "~/.config/closed/file", "~/.config/tool/file", "~/.cache/open"):
         world.write(name, "text\n")

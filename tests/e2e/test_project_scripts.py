@@ -28,6 +28,7 @@ def assert_hook_runs(world, top):
     assert world.path(f"{top}/hook-ran").exists()
 
 
+@pytest.mark.docker
 def test_husky_patch_package_and_tsc_end_as_under_npm(world):
     world.use_real_packages()
     scripts = {"postinstall": "patch-package", "prepare": "husky && tsc --lib es5 --noCheck --outDir dist src/a.ts"}

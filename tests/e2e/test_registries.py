@@ -87,6 +87,7 @@ def start_verdaccio(world):
     return port, certificate, wait_until(token)
 
 
+@pytest.mark.docker
 def test_verdaccio_with_a_scope_a_token_a_private_ca_and_an_upstream_proxy(world):
     port, certificate, token = start_verdaccio(world)
     world.publish("public")

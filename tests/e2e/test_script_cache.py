@@ -27,6 +27,7 @@ def entries(world):
     return {(entry / "label").read_text().partition("@")[0]: entry for entry in world.path(CACHE).iterdir()}
 
 
+@pytest.mark.docker
 def test_a_hit_restores_exactly_what_the_script_made_and_printed(world):
     build = (
         "mkdir -p out/empty; echo a > out/a; chmod 750 out/a; chmod 555 out; ln -s out/a link; rm -r old;"

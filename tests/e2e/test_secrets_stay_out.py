@@ -264,6 +264,7 @@ def test_the_behaviour_lock_holds_no_secret_and_still_passes(world):
     assert [each for each in (WORD, VALUE) if each in world.read("safeinstall.lock")] == []
 
 
+@pytest.mark.overlay
 def test_the_projects_scripts_read_a_private_key_as_empty_and_a_certificate_whole(world):
     block = "-----BEGIN {0}-----\n{1}\n-----END {0}-----\n".format
     files = {"certs/tls.pem": block("PRIVATE KEY", VALUE), "deploy": block("OPENSSH PRIVATE KEY", VALUE)}

@@ -20,6 +20,7 @@ server.listen(0, '127.0.0.1', () => net.connect(server.address().port, '127.0.0.
 """
 
 
+@pytest.mark.docker
 def test_every_kind_of_event_is_recorded_with_its_outcome(world):
     world.publish("busy", scripts={"install": "node all.js"}, files={"all.js": EVERYTHING})
     world.manifest({"busy": "1.0.0"})

@@ -41,7 +41,7 @@ def test_auto_takes_the_first_that_works(tmp_path, monkeypatch):
     monkeypatch.setenv("CONTAINER_HOST", "ssh://engine.example")
     assert chosen("auto") == "landlock"
 
-    with pytest.raises(SandboxError, match=r"uid map.*No docker engine.*by ssh.*is weaker.*user namespaces"):
+    with pytest.raises(SandboxError, match=r"(?s)uid map.*No docker engine.*by ssh.*is weaker.*user namespaces"):
         choose("auto", host_node(), print, is_strict=True)
 
 

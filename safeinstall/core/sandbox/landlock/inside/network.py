@@ -20,8 +20,9 @@ from safeinstall.trace.builtin.inside.sockets import family_of
 from safeinstall.trace.builtin.inside.tracee import UnreadableArgument
 
 from . import addresses, changes, kernel, numbers, ports
-from .datagrams import DatagramEnd, Datagrams
+from .datagrams import Datagrams
 from .request import Request
+from .socket_table import CommandSocket, SocketTable, name_of
 
 _TYPE_BITS = 0xF
 _CONNECTED_TYPES = (_socket.SOCK_STREAM, _socket.SOCK_SEQPACKET)
@@ -31,19 +32,6 @@ _POINTER = Struct("Q")
 _FREE_PORTS = range(32768, 61000)
 _NO_FILE = b"none"
 _LONGEST_QUEUE = 4096
-_MOST_UNCONNECTED = 256
-_MOST_KNOWN = 16_384
-
-
-class _CommandSocket:
-    """A socket, as the command believes it to be."""
-
-    def __init__(self, family: int) -> None:
-        self.family = family
-        self.local = addresses.unspecified(family)
-        self.peer: bytes | None = None
-        self.is_listening = False
-        self.datagrams: DatagramEnd | None = None
 
 
 class Network:
@@ -58,9 +46,7 @@ class Network:
         self._hosts_ports = hosts_ports  # The TCP ports that the host serves.
         self._ports_given = 0
         self._abstract_names: dict[bytes, bytes] = {}  # The name in the ports' folder of each.
-        # Both are by the kernel's name for the socket. We are not told when one is closed, so the oldest are dropped.
-        self._known: dict[bytes, _CommandSocket] = {}
-        self._unconnected: dict[bytes, _socket.socket] = {}  # Our copies.
+        self._sockets = SocketTable()
 
     # Making one
 
@@ -72,7 +58,7 @@ class Network:
             raise kernel.failure(errno.EAFNOSUPPORT)
         if kind == _socket.SOCK_RAW and family != _socket.AF_NETLINK:
             raise kernel.failure(errno.EPERM)
-        known = _CommandSocket(family)
+        known = CommandSocket(family)
         if kind in _CONNECTED_TYPES:
             made = _socket.socket(_socket.AF_UNIX, kind)
         else:
@@ -80,11 +66,9 @@ class Network:
         os.set_blocking(made.fileno(), not flags & _socket.SOCK_NONBLOCK)
         name = os.readlink(b"/proc/self/fd/%d" % made.fileno())
         self._listener.hand_over(notification, made.fileno(), flags)
-        self._remember(name, known)
+        self._sockets.add(name, known)
         if known.datagrams is None:
-            self._unconnected[name] = made
-            if len(self._unconnected) > _MOST_UNCONNECTED:
-                del self._unconnected[next(iter(self._unconnected))]
+            self._sockets.keep_copy(name, made)
 
     def socketpair(self, request: Request) -> None:
         """A pair of datagram sockets could send to others too, so it becomes a pair that cannot."""
@@ -97,7 +81,7 @@ class Network:
 
     def connect(self, request: Request) -> int:
         address = self._read_address(request)
-        name, known = self._socket_of(request)
+        name, known = self._sockets.require(request)
         if known.datagrams:
             if len(address) >= 2 and family_of(address) != _socket.AF_UNSPEC:
                 self._set_recipient(request, known, address)
@@ -106,21 +90,21 @@ class Network:
             path = self._socket_file(request, address)
         else:
             path = self._port_file(request, name, known, address)
-        _connect_at_once(self._our_copy(name), path)
-        del self._unconnected[name]
+        _connect_at_once(self._sockets.our_copy(name), path)
+        self._sockets.drop_copy(name)
         known.peer = address
         return 0
 
     def send(self, request: Request) -> None:
         """Record whom a call sends to. The kernel takes no address on any socket that the command can have."""
-        known = self._known.get(_name_of(request, request.integer(0)))
+        known = self._sockets.find(request)
         if known is None or known.datagrams is None:
             return
         for address in dict.fromkeys(_recipients(request)):
             if len(address) >= 2:
                 self._set_recipient(request, known, address)
 
-    def _set_recipient(self, request: Request, known: _CommandSocket, address: bytes) -> None:
+    def _set_recipient(self, request: Request, known: CommandSocket, address: bytes) -> None:
         assert known.datagrams
         if known.family == _socket.AF_UNIX:
             self._socket_file(request, address)
@@ -129,7 +113,7 @@ class Network:
             self._require_loopback(request, known, address)
         known.peer = known.datagrams.recipient = address
 
-    def _require_loopback(self, request: Request, known: _CommandSocket, address: bytes) -> bytes:
+    def _require_loopback(self, request: Request, known: CommandSocket, address: bytes) -> bytes:
         """Record an attempt to reach an internet address, give the socket a port, and return the host."""
         request.touches.append(_touch(b"connect", address))
         host = addresses.loopback_host(address)
@@ -138,12 +122,12 @@ class Network:
         known.local = addresses.loopback(known.family, addresses.port_of(known.local) or self._next_port())
         return host
 
-    def _port_file(self, request: Request, name: bytes, known: _CommandSocket, address: bytes) -> bytes:
+    def _port_file(self, request: Request, name: bytes, known: CommandSocket, address: bytes) -> bytes:
         host = self._require_loopback(request, known, address)
         port = addresses.port_of(address)
-        if port in self._hosts_ports and not self._our_copy(name).getsockname():
+        if port in self._hosts_ports and not self._sockets.our_copy(name).getsockname():
             # The gateway learns from this name which address was dialled.
-            self._our_copy(name).bind(b"\0%s %s %d" % (os.urandom(12).hex().encode(), host, port))
+            self._sockets.our_copy(name).bind(b"\0%s %s %d" % (os.urandom(12).hex().encode(), host, port))
         # A server of either family will do, and one of the client's own comes first.
         names = [_port_name(family, port) for family in (known.family, *addresses.INTERNET_FAMILIES)]
         served = [each for each in names if ports.is_served(self._ports_folder, each)]
@@ -172,7 +156,7 @@ class Network:
 
     def bind(self, request: Request) -> int:
         address = self._read_address(request)
-        name, known = self._socket_of(request)
+        name, known = self._sockets.require(request)
         if known.family == _socket.AF_NETLINK:
             return 0
         if known.family == _socket.AF_UNIX:
@@ -183,20 +167,20 @@ class Network:
         return 0
 
     def listen(self, request: Request) -> int:
-        name, known = self._socket_of(request)
+        name, known = self._sockets.require(request)
         if known.is_listening:
             return 0
-        if name not in self._unconnected:
-            raise kernel.failure(errno.EOPNOTSUPP if known.datagrams else errno.EINVAL)
+        if known.datagrams:
+            raise kernel.failure(errno.EOPNOTSUPP)
         if known.family != _socket.AF_UNIX and not addresses.port_of(known.local):
             known.local = self._bind_port(request, name, known, known.local)
-        self._unconnected[name].listen(_LONGEST_QUEUE)  # We cannot wait for room in it on a client's behalf.
+        self._sockets.our_copy(name).listen(_LONGEST_QUEUE)  # We cannot wait for room in it on a client's behalf.
         known.is_listening = True
-        del self._unconnected[name]
+        self._sockets.drop_copy(name)
         return 0
 
     def accept(self, request: Request) -> None:
-        server = self._known.get(_name_of(request, request.integer(0)))
+        server = self._sockets.find(request)
         if server is None or server.family == _socket.AF_UNIX:
             return
         place, size_place = request.args[1:3]
@@ -205,16 +189,16 @@ class Network:
         def take_in(descriptor: int) -> None:
             if descriptor < 0:
                 return
-            accepted = _CommandSocket(server.family)
+            accepted = CommandSocket(server.family)
             accepted.local = addresses.loopback(server.family, addresses.port_of(server.local))
             accepted.peer = addresses.loopback(server.family, self._next_port())
-            self._remember(_name_of(request, descriptor), accepted)
+            self._sockets.add(name_of(request, descriptor), accepted)
             if place:
                 _write_address(request, accepted.peer, place, size_place, room)
 
         request.on_exit = take_in
 
-    def _bind_port(self, request: Request, name: bytes, known: _CommandSocket, address: bytes) -> bytes:
+    def _bind_port(self, request: Request, name: bytes, known: CommandSocket, address: bytes) -> bytes:
         """Return the address with the port that it has been given."""
         if len(address) >= 4 and not addresses.port_of(address):
             address = addresses.with_port(address, self._next_port())
@@ -238,21 +222,21 @@ class Network:
         entry = request.entry(request.absolute(spelled))
         request.touches.append(_touch(b"listen", address, request.recorded(entry.path)))
         os.fchdir(changes.folder_for_new(request, entry))
-        self._our_copy(name).bind(entry.name)
+        self._sockets.our_copy(name).bind(entry.name)
 
     def _bind_own_file(self, request: Request, name: bytes, file_name: bytes) -> None:
         if os.path.lexists(ports.path_in(self._ports_folder, file_name)):
-            self._drop_copies_of_closed(request)
+            self._sockets.drop_copies_of_closed(request)
             if not ports.is_served(self._ports_folder, file_name):
                 os.unlink(file_name, dir_fd=self._ports_folder)
         os.umask(0o077)
-        self._our_copy(name).bind(ports.path_in(self._ports_folder, file_name))
+        self._sockets.our_copy(name).bind(ports.path_in(self._ports_folder, file_name))
 
     # Telling its addresses
 
     def tell_address(self, request: Request) -> int | None:
         """Answer `getsockname` or `getpeername`."""
-        known = self._known.get(_name_of(request, request.integer(0)))
+        known = self._sockets.find(request)
         if known is None:
             return None
         address = known.peer if request.number == numbers.GETPEERNAME else known.local
@@ -264,7 +248,7 @@ class Network:
 
     def receive(self, request: Request) -> None:
         """Have a datagram come from the address that the socket has last sent to. Resolvers check that."""
-        known = self._known.get(_name_of(request, request.integer(0)))
+        known = self._sockets.find(request)
         if known is None or known.datagrams is None:
             return
         place, size_place = request.args[4:6]
@@ -281,7 +265,7 @@ class Network:
 
         request.on_exit = name_sender
 
-    # Keeping track
+    # Shared steps
 
     def _read_address(self, request: Request) -> bytes:
         size = request.integer(2)
@@ -289,38 +273,10 @@ class Network:
             raise kernel.failure(errno.EINVAL)
         return request.read(request.args[1], size)
 
-    def _socket_of(self, request: Request) -> tuple[bytes, _CommandSocket]:
-        name = _name_of(request, request.integer(0))
-        if name not in self._known:
-            raise kernel.failure(errno.EISCONN if name.startswith(b"socket:") else errno.ENOTSOCK)
-        return name, self._known[name]
-
-    def _our_copy(self, name: bytes) -> _socket.socket:
-        if name not in self._unconnected:
-            raise kernel.failure(errno.EISCONN if self._known[name].peer else errno.EINVAL)
-        return self._unconnected[name]
-
-    def _remember(self, name: bytes, known: _CommandSocket) -> None:
-        self._known[name] = known
-        if len(self._known) > _MOST_KNOWN:
-            del self._known[next(iter(self._known))]
-
-    def _drop_copies_of_closed(self, request: Request) -> None:
-        """A socket that the command has bound and closed would keep its port for as long as we had a copy."""
-        for name in self._unconnected.keys() - request.tracee.open_in_sandbox():
-            del self._unconnected[name]
-
     def _next_port(self) -> int:
         self._ports_given += 1
         port = _FREE_PORTS[self._ports_given % len(_FREE_PORTS)]
         return self._next_port() if port in self._hosts_ports else port
-
-
-def _name_of(request: Request, descriptor: int) -> bytes:
-    try:
-        return os.readlink(request.tracee.link_to(descriptor))
-    except FileNotFoundError:
-        raise kernel.failure(errno.EBADF) from None
 
 
 def _port_name(family: int, port: int) -> bytes:
