@@ -1,6 +1,7 @@
 """The project's checks. They all run in the one .venv that ./quickstart makes."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,9 +50,11 @@ def fast(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests on every backend, then the quick part of the honest list. Arguments go to pytest."""
-    run_module(session, "tests.support.tools")
+    fetching = subprocess.Popen([sys.executable, "-m", "tests.support.tools"])  # Meanwhile the engines start.
     backends = [f"--backend={name}" for name in ("bubblewrap", "docker", "podman", "landlock")]
-    with engines(session):
+    with fetching, engines(session):
+        if fetching.wait():
+            session.error("The tests' tools could not be fetched.")
         run_module(session, "pytest", "-q", WORKERS, "--dist=worksteal", *backends, *session.posargs)
     if not session.posargs:
         run_module(session, "tests.honest", "--quick")

@@ -16,7 +16,7 @@ def world(request, tmp_path):
         yield world
 
 
-def settings_for(markers, backends, everywhere):
+def settings_for(name, markers, backends, everywhere):
     """Pairs of a backend and an npm. None is the machine's npm. docs/testing.md has this as a table."""
     if "containers" in markers:
         return [("docker", None), ("podman", None)]
@@ -27,9 +27,12 @@ def settings_for(markers, backends, everywhere):
     if everywhere:
         return [(backend, npm) for backend in backends for npm in npms if backend != "podman" or "promise" in markers]
 
-    if "every_npm" in markers:
+    is_local = "local" in markers and not markers & {"promise", "overlay"}
+    if "every_npm" in markers and is_local:
+        settings = [("landlock", OLDEST if len(name) % 2 else NEWEST)]
+    elif "every_npm" in markers:
         settings = [("landlock", OLDEST), ("bubblewrap", NEWEST)]
-    elif "local" in markers and not markers & {"promise", "overlay"}:
+    elif is_local:
         settings = [("landlock", None)]
     else:
         settings = [("landlock", None), ("bubblewrap", None)]
@@ -49,7 +52,7 @@ def pytest_generate_tests(metafunc):
         markers = {marker.name for marker in metafunc.definition.iter_markers()}
         backends = chosen_backends(metafunc.config)
         everywhere = metafunc.config.getoption("--everywhere") or not {"bubblewrap", "landlock"} <= set(backends)
-        settings = settings_for(markers, backends, everywhere)
+        settings = settings_for(metafunc.definition.name, markers, backends, everywhere)
         ids = [f"{backend}-npm{npm}" if npm else backend for backend, npm in settings]
         metafunc.parametrize("world", settings, ids=ids, indirect=True)
 

@@ -73,3 +73,28 @@ def test_results_and_errors_are_nodes_own(tmp_path, npm):
 
     assert ours["seen"] == plain["seen"]
     assert (plain["isDirect"], ours["isDirect"], ours["isStillDirect"]) == (False, True, False)
+
+
+NEW_FOLDER = """
+const fs = require('fs')
+const { holdWhileFreeOfLinks } = require(process.argv[1])
+// Only a call that goes by way of the held folder still finds a folder that has moved.
+function isHeld (name, before, after) {
+  const folder = `${process.cwd()}/${name}`
+  before(folder)
+  holdWhileFreeOfLinks(folder)
+  fs.mkdirSync(`${folder}/package`, { recursive: true })
+  after(folder)
+  fs.renameSync(folder, `${folder}-moved`)
+  return fs.existsSync(`${folder}/package`)
+}
+const nothing = () => {}
+const link = (folder) => fs.mkdirSync(folder, { recursive: true }) | fs.symlinkSync('..', `${folder}/link`)
+console.log(isHeld('new', nothing, nothing), isHeld('old', link, nothing), isHeld('linked', nothing, link))
+"""
+
+
+def test_a_node_modules_is_held_only_while_it_can_have_no_link(tmp_path):
+    command = [toolchain().node, "-e", NEW_FOLDER, f"{JS_DIR}/sandbox/direct-files.js"]
+    output = subprocess.check_output(command, cwd=tmp_path, env={"SAFEINSTALL_DIRECT_BIT": str(DIRECT_BIT)}, text=True)
+    assert output == "true false false\n"

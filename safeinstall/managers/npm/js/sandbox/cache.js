@@ -74,7 +74,9 @@ function contentKey (cache, hash) {
 function copyIfNewer (source, target) {
   if (changedAt(source) > changedAt(target)) {
     fs.mkdirSync(path.dirname(target), { recursive: true })
-    fs.writeFileSync(target, fs.readFileSync(source))
+    const descriptor = fs.openSync(target, 'w') // Unlike `writeFileSync`, this takes the short cut for a new file.
+    fs.writeFileSync(descriptor, fs.readFileSync(source))
+    fs.closeSync(descriptor)
   }
 }
 

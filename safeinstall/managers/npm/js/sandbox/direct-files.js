@@ -3,8 +3,8 @@
 // time. But an open or a mkdir that carries a certain bit goes straight to the kernel, where Landlock alone judges it.
 // It must then name the file as the host does, which we can by way of a folder that we hold open.
 //
-// We do that in the caches and in a package that is being unpacked, where nearly all calls go. Any other call, and any
-// that fails in an unusual way, is the supervisor's as before.
+// We do that where nearly all calls go, and no link can lead out: in the caches, in a package that is being unpacked
+// and in a new node_modules. Any other call, and any that fails in an unusual way, is the supervisor's as before.
 const fs = require('node:fs')
 const { dirname } = require('node:path')
 const { wrap } = require('../patch.js')
@@ -19,16 +19,40 @@ const USUAL_ERRORS = ['ENOENT', 'EEXIST']
 const { closeSync, fstatSync, mkdirSync, openSync } = fs
 
 const heldFolders = new Map() // By path, the descriptor of each.
+let newFolder = null
 
 // Has the calls below a folder go straight to the kernel, until the returned function is called.
 function holdFolder (folder) {
-  if (!DIRECT || heldFolders.has(folder) || !fs.existsSync(folder)) {
+  if (!DIRECT || heldFolders.has(folder)) {
     return () => {}
   }
-  heldFolders.set(folder, openSync(folder, O_RDONLY | O_DIRECTORY))
+  try {
+    heldFolders.set(folder, fs.openSync(folder, O_RDONLY | O_DIRECTORY))
+  } catch {
+    return () => {}
+  }
   return () => {
     closeSync(heldFolders.get(folder))
     heldFolders.delete(folder)
+  }
+}
+
+// Holds a folder that is empty or missing now, from when npm first makes a folder in it until it makes any link.
+function holdWhileFreeOfLinks (folder) {
+  releaseNewFolder()
+  if (DIRECT && (!fs.existsSync(folder) || fs.readdirSync(folder).length === 0)) {
+    newFolder = { path: folder, release: null }
+  }
+}
+
+function releaseNewFolder () {
+  newFolder?.release?.()
+  newFolder = null
+}
+
+function holdNewFolderIfAround (path) {
+  if (newFolder && !newFolder.release && String(path).startsWith(`${newFolder.path}/`)) {
+    newFolder.release = holdFolder(newFolder.path)
   }
 }
 
@@ -120,7 +144,9 @@ function takeShortCuts () {
 
   wrap(fs, 'mkdirSync', (original, path, options) => {
     if (!options?.recursive || !directPath(path)) {
-      return original(path, options)
+      const made = original(path, options)
+      holdNewFolderIfAround(path)
+      return made
     }
     try {
       return makeFolders(path, options.mode ?? 0o777)
@@ -142,7 +168,14 @@ function takeShortCuts () {
   for (const name of ['access', 'mkdir', 'readFile', 'writeFile']) {
     wrap(fs.promises, name, async (original, path, ...args) => {
       const isStream = name === 'writeFile' && typeof args[0] !== 'string' && !Buffer.isBuffer(args[0])
-      return directPath(path) && !isStream ? fs[`${name}Sync`](path, ...args) : original(path, ...args)
+      const isAtOnce = name === 'mkdir' || (directPath(path) && !isStream)
+      return isAtOnce ? fs[`${name}Sync`](path, ...args) : original(path, ...args)
+    })
+  }
+  for (const [owner, name] of [[fs, 'symlink'], [fs, 'symlinkSync'], [fs.promises, 'symlink']]) {
+    wrap(owner, name, (original, ...args) => {
+      releaseNewFolder()
+      return original(...args)
     })
   }
 }
@@ -151,4 +184,4 @@ if (DIRECT) {
   takeShortCuts()
 }
 
-module.exports = { IS_SUPERVISED: DIRECT !== 0, holdFolder }
+module.exports = { IS_SUPERVISED: DIRECT !== 0, holdFolder, holdWhileFreeOfLinks, releaseNewFolder }

@@ -3,6 +3,7 @@
 const { EventEmitter } = require('node:events')
 const { patchFunction } = require('../patch.js')
 const { ask } = require('./broker.js')
+const { releaseNewFolder } = require('./direct-files.js')
 const { job } = require('./job.js')
 const { inTurn } = require('./overlap.js')
 
@@ -21,6 +22,7 @@ patchFunction('@npmcli/promise-spawn/lib/index.js', (original, command, args, op
 
 // Has the broker run a script, and resolves or rejects as promise-spawn would have.
 async function runScript (command, args, options, extra) {
+  releaseNewFolder() // A script can make links in it.
   const request = {
     cwd: options.cwd,
     env: asStrings(options.env),

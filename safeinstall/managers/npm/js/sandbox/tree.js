@@ -5,6 +5,7 @@ const path = require('node:path')
 const { patchModule, wrap } = require('../patch.js')
 const { ask } = require('./broker.js')
 const { describe } = require('./describe.js')
+const { holdWhileFreeOfLinks } = require('./direct-files.js')
 const { isHeldBack } = require('./held-back.js')
 const { foldersLeftOut } = require('./left-out.js')
 const { withOverlap } = require('./overlap.js')
@@ -27,6 +28,7 @@ patchModule('@npmcli/arborist/lib/arborist/index.js', (Arborist) => {
     dropIdleDeferrals(this, options?.update)
     await sendPlan(this, [...this.idealTree.inventory.values()])
     installer = this
+    holdWhileFreeOfLinks(`${this.path}/node_modules`)
     if (this.options.packageLockOnly || this.options.dryRun) {
       await beforeScripts(this, []) // npm builds nothing then, but the releases that it picked must be checked.
     }
