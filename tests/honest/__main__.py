@@ -77,7 +77,8 @@ def main() -> int:
     for case in cases:
         with World(options.backend) as world:
             set_up(world, case)
-            unshared = case.quick and differences_between_tracers(world, "install", "--offline", timeout=TIMEOUT)
+            has_both_tracers = case.quick and options.backend != "landlock"
+            unshared = has_both_tracers and differences_between_tracers(world, "install", "--offline", timeout=TIMEOUT)
             started = time.monotonic()
             outcome, evidence = judge(world, case)
             seconds = time.monotonic() - started
