@@ -16,7 +16,7 @@ PTRACE_SEIZE = 0x4206
 PTRACE_INTERRUPT = 0x4207
 PTRACE_LISTEN = 0x4208
 _PTRACE_POKEUSER = 6
-_PTRACE_GETREGS = 12
+PTRACE_GETREGS = 12
 _PTRACE_GETEVENTMSG = 0x4201
 _PTRACE_GETSIGINFO = 0x4202
 _PTRACE_GET_SYSCALL_INFO = 0x420E
@@ -38,7 +38,7 @@ _CODE_OF_A_TRAP = 1  # SYS_SECCOMP, in the siginfo of a SIGSYS.
 _RAX_OFFSET = 80
 
 _IOVEC = Struct("QQ")  # An address and a length.
-_OPEN_HOW = Struct("QQQ")  # Flags, mode and how to resolve.
+OPEN_HOW = Struct("QQQ")  # Flags, mode and how to resolve.
 _FILTER_PROGRAM = Struct("HQ")  # The number of instructions, and their address.
 _EVENT_MESSAGE = Struct("Q")
 _RESULT_AND_NUMBER = Struct("80xq32xq")  # rax and orig_rax, among the registers.
@@ -113,7 +113,7 @@ def result_if_leaving(tid: int) -> int | None:
 
 def result_and_number(tid: int) -> tuple[int, ...]:
     """Return the result and the number of the call that a signal has stopped a task in."""
-    checked(_ptrace(_PTRACE_GETREGS, tid, 0, _buffer))
+    checked(_ptrace(PTRACE_GETREGS, tid, 0, _buffer))
     return _RESULT_AND_NUMBER.unpack_from(_answer)
 
 
@@ -143,8 +143,8 @@ def read_within_page(tid: int, address: int, most: int) -> bytes:
 
 def find_file(folder: int, name: bytes, flags: int, resolve: int) -> int:
     """Return an O_PATH descriptor, which names a file without opening it."""
-    how = _OPEN_HOW.pack(flags | os.O_PATH | os.O_CLOEXEC, 0, resolve)
-    descriptor: int = syscall(_SYS_OPENAT2, folder, name, how, _OPEN_HOW.size)
+    how = OPEN_HOW.pack(flags | os.O_PATH | os.O_CLOEXEC, 0, resolve)
+    descriptor: int = syscall(_SYS_OPENAT2, folder, name, how, OPEN_HOW.size)
     if descriptor < 0:
         return -_ctypes.get_errno()
     return descriptor

@@ -69,6 +69,13 @@ class Listener:
         new = _NEW_DESCRIPTOR.pack(notification, _ADD_AND_ANSWER, descriptor, 0, open_flags & os.O_CLOEXEC)
         self._request(_ADD_DESCRIPTOR, new)
 
+    def give_away(self, notification: int, descriptor: int, open_flags: int) -> None:
+        """The same, and close ours whatever comes of it."""
+        try:
+            self.hand_over(notification, descriptor, open_flags)
+        finally:
+            os.close(descriptor)
+
     def _request(self, request: int, argument: bytes) -> bytes:
         try:
             return ioctl(self.descriptor, request, argument)

@@ -116,10 +116,7 @@ class Lookups:
             raise NeedsTheKernel
         try:
             opened = os.open(b"%d" % found, flags & 0x7FFFFFFF & ~os.O_NOFOLLOW, dir_fd=self._own_descriptors)
-            try:
-                self._listener.hand_over(notification, opened, flags)
-            finally:
-                os.close(opened)
+            self._listener.give_away(notification, opened, flags)
         except OSError:
             raise NeedsTheKernel from None
         return 0

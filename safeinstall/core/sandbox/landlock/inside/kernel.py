@@ -10,10 +10,8 @@ from safeinstall.trace.builtin.inside.kernel import AT_FDCWD, CByte, checked, sy
 
 from . import numbers
 
-_PTRACE_GETREGS = 12
 _PTRACE_SETREGS = 13
 
-_OPEN_HOW = Struct("QQQ")  # Flags, mode and how to resolve.
 _REGISTERS = Struct("27q")
 # Places among the registers.
 _RESULT = 10
@@ -46,8 +44,8 @@ def answer(size: int) -> bytes:
 
 def open_file(folder: int, name: bytes, flags: int, mode: int) -> int:
     """Open or create a file. Fail if there is a link anywhere on the way."""
-    how = _OPEN_HOW.pack(flags | os.O_CLOEXEC, mode, kernel.RESOLVE_NO_SYMLINKS)
-    return call(numbers.OPENAT2, folder, name, how, _OPEN_HOW.size)
+    how = kernel.OPEN_HOW.pack(flags | os.O_CLOEXEC, mode, kernel.RESOLVE_NO_SYMLINKS)
+    return call(numbers.OPENAT2, folder, name, how, kernel.OPEN_HOW.size)
 
 
 def find_file(path: bytes, flags: int) -> int:
@@ -60,7 +58,7 @@ class Registers:
 
     def __init__(self, tid: int) -> None:
         self._tid = tid
-        checked(_ptrace(_PTRACE_GETREGS, tid, 0, buffer))
+        checked(_ptrace(kernel.PTRACE_GETREGS, tid, 0, buffer))
         self._values = list(_REGISTERS.unpack_from(_answer))
 
     @property

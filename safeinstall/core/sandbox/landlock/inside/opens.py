@@ -48,7 +48,7 @@ class Opens:
             found.require_writable()
             request.tracee.lend_umask()
             opened = kernel.open_file(found.require(), b".", flags & (_PASSED_FLAGS | os.O_EXCL), _mode(request))
-            self._hand_over(notification, opened, flags)
+            self._listener.give_away(notification, opened, flags)
         else:
             self._open_existing(request, notification, found, flags, only_names_it=op == b"stat")
 
@@ -61,7 +61,7 @@ class Opens:
             AT_FDCWD, found.on_host, flags & _PASSED_FLAGS | os.O_CREAT | os.O_EXCL, _mode(request)
         )
         try:
-            self._hand_over(notification, opened, flags)
+            self._listener.give_away(notification, opened, flags)
         except Withdrawn:
             entry = request.entry(found.path)
             os.unlink(entry.name, dir_fd=entry.folder.require())  # The task will ask again, maybe for a new file.
@@ -92,13 +92,8 @@ class Opens:
             if not flags & os.O_NONBLOCK:
                 self._pipes.open_later(notification, found.descriptor, reopening | flags & os.O_CLOEXEC)
                 return
-        self._hand_over(notification, os.open(b"%d" % found.descriptor, reopening, dir_fd=self._own_descriptors), flags)
-
-    def _hand_over(self, notification: int, opened: int, flags: int) -> None:
-        try:
-            self._listener.hand_over(notification, opened, flags)
-        finally:
-            os.close(opened)
+        opened = os.open(b"%d" % found.descriptor, reopening, dir_fd=self._own_descriptors)
+        self._listener.give_away(notification, opened, flags)
 
 
 def _mode(request: Request) -> int:

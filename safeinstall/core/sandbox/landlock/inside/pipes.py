@@ -56,9 +56,6 @@ class PipeOpens:
     def _open_and_answer(self, notification: int, pipe: int, flags: int) -> None:
         try:
             opened = kernel.call(numbers.OPEN, b"/proc/self/fd/%d" % pipe, flags)  # `os.open` would not be interrupted.
-            try:
-                self._listener.hand_over(notification, opened, flags)
-            finally:
-                os.close(opened)
+            self._listener.give_away(notification, opened, flags)
         except OSError as error:
             self._listener.refuse(notification, error.errno or errno.EIO)
