@@ -6,6 +6,7 @@ python -m tests.support.differential ARGS...   is safeinstall, except that a blo
 import re
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from safeinstall.trace.store import read_trace
@@ -15,8 +16,12 @@ from tests.support.tools import CHECKOUT
 # What differs between any two runs: temporary names, hashes, times and the numbers of processes.
 VARYING = re.compile(
     r"(?<=/tmp/cc)\w{6}|(?<=/tmp/Gm)\w{6}|(?<=/tmp/tmp)\w{8}|(?<=\.tmp)\w{6,8}|(?<=-download-)\w{6}"
+    r"|(?<=/[0-9a-f]{8}\.)[0-9A-Za-z]{6}$"  # A new file of Node's compile cache.
     r"|(?<=/proc/)\d+|(?<=/task/)\d+|(?<=/fd/)\d+|\d{4}-\d\d-\d\dT[\d_]+Z|[0-9a-f-]{12,}|\d{4,}"
 )
+# A script takes some ways by chance. Node 24, for one, looks up the processor's clock in about nine runs of ten.
+# Even an event with an even chance shows under the same tracer alone this often once in 2,000 comparisons.
+ROUNDS = 6
 
 
 def comparable(event):
@@ -42,13 +47,16 @@ def events_of(result):
 
 
 def differences_between_tracers(world, *args, **options):
-    """Return each event that only one tracer gave, after its name. The home and the project are left as they were.
+    """Return each event that only one tracer gave, after its name. The home and the project are left as they were."""
+    return lasting_differences(partial(_compare_once, world, args, options))
 
-    A script may take another way by chance, so a difference counts if it comes twice.
-    """
-    found = _compare_once(world, args, options)
-    if found:
-        found &= _compare_once(world, args, options)
+
+def lasting_differences(compare):
+    """Return the differences that `compare` finds in each of ROUNDS calls. Call it only while one is left."""
+    found = compare()
+    for _ in range(ROUNDS - 1):
+        if found:
+            found &= compare()
     return sorted(found)
 
 
