@@ -12,7 +12,8 @@ from tests.support.tools import toolchain
 CALLS = r"""
 const fs = require('fs')
 const top = process.cwd()
-const release = require(process.argv[1]).holdFolder(top)
+require(`${process.argv[1]}/direct-files.js`)
+const release = require(`${process.argv[1]}/held-folders.js`).holdFolder(top)
 const seen = []
 const describe = (result) => {
   if (result instanceof fs.Stats) return [result.mode, result.size]
@@ -65,7 +66,7 @@ main()
 def test_results_and_errors_are_nodes_own(tmp_path, npm):
     def run(name, env):
         (tmp_path / name).mkdir()
-        command = [toolchain(npm).node, "-e", CALLS, f"{JS_DIR}/sandbox/direct-files.js"]
+        command = [toolchain(npm).node, "-e", CALLS, f"{JS_DIR}/sandbox"]
         output = subprocess.check_output(command, cwd=tmp_path / name, env=env, text=True)
         return json.loads(output.replace(str(tmp_path / name), ""))
 
@@ -77,7 +78,8 @@ def test_results_and_errors_are_nodes_own(tmp_path, npm):
 
 NEW_FOLDER = """
 const fs = require('fs')
-const { holdWhileFreeOfLinks } = require(process.argv[1])
+require(`${process.argv[1]}/direct-files.js`)
+const { holdWhileFreeOfLinks } = require(`${process.argv[1]}/held-folders.js`)
 // Only a call that goes by way of the held folder still finds a folder that has moved.
 function isHeld (name, before, after) {
   const folder = `${process.cwd()}/${name}`
@@ -95,6 +97,6 @@ console.log(isHeld('new', nothing, nothing), isHeld('old', link, nothing), isHel
 
 
 def test_a_node_modules_is_held_only_while_it_can_have_no_link(tmp_path):
-    command = [toolchain().node, "-e", NEW_FOLDER, f"{JS_DIR}/sandbox/direct-files.js"]
+    command = [toolchain().node, "-e", NEW_FOLDER, f"{JS_DIR}/sandbox"]
     output = subprocess.check_output(command, cwd=tmp_path, env={"SAFEINSTALL_DIRECT_BIT": str(DIRECT_BIT)}, text=True)
     assert output == "true false false\n"

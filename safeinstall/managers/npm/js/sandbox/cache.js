@@ -4,7 +4,7 @@
 const fs = require('node:fs')
 const path = require('node:path')
 const { patchFunction, patchModule, wrap } = require('../patch.js')
-const { holdFolder } = require('./direct-files.js')
+const { holdFolder } = require('./held-folders.js')
 const { job, requireFromNpm } = require('./job.js')
 
 const lastReadFrom = new Map() // By hash, the cache that was last used for it.

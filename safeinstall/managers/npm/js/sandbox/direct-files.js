@@ -1,74 +1,16 @@
 'use strict'
-// Under the landlock backend, each of npm's file calls is a trip to the supervisor, which would double an install's
-// time. But an open or a mkdir that carries a certain bit goes straight to the kernel, where Landlock alone judges it.
-// It must then name the file as the host does, which we can by way of a folder that we hold open.
-//
-// We do that where nearly all calls go, and no link can lead out: in the caches, in a package that is being unpacked
-// and in a new node_modules. Any other call, and any that fails in an unusual way, is the supervisor's as before.
+// Under the landlock backend, sends npm's file calls in a held folder straight to the kernel: see held-folders.js.
+// Any other call, and any that fails in an unusual way, goes to the supervisor.
 const fs = require('node:fs')
 const { dirname } = require('node:path')
 const { wrap } = require('../patch.js')
+const { DIRECT, directPath, holdNewFolderIfAround, isHeld, releaseNewFolder } = require('./held-folders.js')
 const { withoutStacks } = require('./stacks.js')
-
-const DIRECT = Number(process.env.SAFEINSTALL_DIRECT_BIT ?? 0) // The other backends set none.
-delete process.env.SAFEINSTALL_DIRECT_BIT
 
 const { O_RDONLY, O_WRONLY, O_CREAT, O_EXCL, O_TRUNC, O_DIRECTORY, O_NOFOLLOW, F_OK, R_OK } = fs.constants
 const O_PATH = 0o10000000
 const USUAL_ERRORS = ['ENOENT', 'EEXIST']
 const { closeSync, fstatSync, mkdirSync, openSync } = fs
-
-const heldFolders = new Map() // By path, the descriptor of each.
-let newFolder = null
-
-// Has the calls below a folder go straight to the kernel, until the returned function is called.
-function holdFolder (folder) {
-  if (!DIRECT || heldFolders.has(folder)) {
-    return () => {}
-  }
-  try {
-    heldFolders.set(folder, fs.openSync(folder, O_RDONLY | O_DIRECTORY))
-  } catch {
-    return () => {}
-  }
-  return () => {
-    closeSync(heldFolders.get(folder))
-    heldFolders.delete(folder)
-  }
-}
-
-// Holds a folder that is empty or missing now, from when npm first makes a folder in it until it makes any link.
-function holdWhileFreeOfLinks (folder) {
-  releaseNewFolder()
-  if (DIRECT && (!fs.existsSync(folder) || fs.readdirSync(folder).length === 0)) {
-    newFolder = { path: folder, release: null }
-  }
-}
-
-function releaseNewFolder () {
-  newFolder?.release?.()
-  newFolder = null
-}
-
-function holdNewFolderIfAround (path) {
-  if (newFolder && !newFolder.release && String(path).startsWith(`${newFolder.path}/`)) {
-    newFolder.release = holdFolder(newFolder.path)
-  }
-}
-
-// Returns the kernel's way to a path, or null unless it lies in a held folder.
-function directPath (path) {
-  if (typeof path !== 'string' || path.includes('/../')) {
-    return null
-  }
-  for (let end = path.length; end > 0; end = path.lastIndexOf('/', end - 1)) {
-    const descriptor = heldFolders.get(path.slice(0, end))
-    if (descriptor !== undefined) {
-      return `/proc/self/fd/${descriptor}/.${path.slice(end)}`
-    }
-  }
-  return null
-}
 
 // Has `directly` make the synchronous call `name`, given the direct path, if `suits` accepts its other arguments.
 function shortCut (name, suits, directly) {
@@ -112,7 +54,7 @@ function makeFolders (path, mode) {
     if (error.code === 'EEXIST') {
       return withOpenFile(direct, O_PATH | O_DIRECTORY, () => undefined)
     }
-    if (error.code !== 'ENOENT' || heldFolders.has(path)) {
+    if (error.code !== 'ENOENT' || isHeld(path)) {
       throw error
     }
   }
@@ -183,5 +125,3 @@ function takeShortCuts () {
 if (DIRECT) {
   takeShortCuts()
 }
-
-module.exports = { IS_SUPERVISED: DIRECT !== 0, holdFolder, holdWhileFreeOfLinks, releaseNewFolder }

@@ -3,7 +3,7 @@
 const { EventEmitter } = require('node:events')
 const { patchFunction } = require('../patch.js')
 const { ask } = require('./broker.js')
-const { releaseNewFolder } = require('./direct-files.js')
+const { releaseNewFolder } = require('./held-folders.js')
 const { job } = require('./job.js')
 const { inTurn } = require('./overlap.js')
 

@@ -7,7 +7,7 @@ const fs = require('node:fs')
 
 const { patchModule, wrap } = require('../patch.js')
 const { sourceOf, plainAddress } = require('../specs.js')
-const { holdFolder } = require('./direct-files.js')
+const { holdFolder } = require('./held-folders.js')
 
 const ALGORITHMS = ['sha512', 'sha1'] // Registries publish only the second for old releases.
 const READ_FROM_ADDRESS = Symbol.for('pacote.Fetcher._tarballFromResolved')
