@@ -19,6 +19,8 @@ MOST_ENTRIES = 2_000_000  # Files, links and folders in one tree.
 _LEVELS_NAMED = 12
 # What comes before a path, as a sandbox sees it, in the name of its twin in a stage.
 _STAGE_PREFIX = re.compile(r".*stage-(alone-)?[0-9a-f]{12}/((box-\d+/)?fs|script-\d+)(?=/)")
+# What comes before a path in the project, in the name of what an overlay has taken for it.
+_OVERLAY_PREFIX = re.compile(r".*stage-(alone-)?[0-9a-f]{12}/box-\d+/layers/upper/")
 SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
 BLOCK_SIZE = 512  # The unit of st_blocks.
 
@@ -31,11 +33,16 @@ _devices_without_reflinks: set[int] = set()  # Each has refused one.
 Snapshot = dict[str, int]
 
 
+def without_stage(path: str) -> str:
+    """Return a path in a stage as the user knows it, for a message. Any other path stays as it is."""
+    return _STAGE_PREFIX.sub("", _OVERLAY_PREFIX.sub("", path))
+
+
 class TreeTooLarge(StorageError):
     """A tree is past one of the limits. `path` is the place at which that showed."""
 
     def __init__(self, path: str, problem: str) -> None:
-        parts = _STAGE_PREFIX.sub("", path).split("/")
+        parts = without_stage(path).split("/")
         if len(parts) > _LEVELS_NAMED:
             parts[_LEVELS_NAMED:] = ["..."]
         super().__init__(

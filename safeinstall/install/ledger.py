@@ -10,7 +10,7 @@ from safeinstall.core.disk import NO_ROOM, DiskFull, first_full
 from safeinstall.core.layout import Layout
 from safeinstall.core.redactor import Redactor
 from safeinstall.core.script import Script
-from safeinstall.core.tree import TreeTooLarge
+from safeinstall.core.tree import TreeTooLarge, without_stage
 from safeinstall.dirs import our_folders
 from safeinstall.errors import SafeinstallError, StorageError
 from safeinstall.install.outcome import Progress, UndecidedScripts
@@ -104,6 +104,12 @@ def _as_storage_error(error: OSError) -> StorageError:
             return DiskFull(full)
     if error.errno == errno.ENAMETOOLONG and path:
         return TreeTooLarge(path, "has a longer name or path than the system allows")
+    if error.errno == errno.EACCES and path and without_stage(path) != path:
+        return StorageError(
+            f"The permissions of {without_stage(path)} shut you out, so it cannot be checked.",
+            "If it is yours, run `chmod u+rwX` on it. If a script makes it, change that script, or skip it with "
+            "`safeinstall allow NAME --skip`.",
+        )
     where = f" ({path})" if path else ""
     remedy = "Free some disk space" if error.errno in NO_ROOM else "Check the permissions there"
     return StorageError(f"{error.strerror or error}{where}.", f"{remedy}, then run the command again.")

@@ -149,3 +149,20 @@ def test_a_scripts_edits_lead_the_summary_and_npms_own_do_not(world):
     assert script["changed"][:3] == ["package.json", "package-lock.json", "src/main.js"]
     assert [change["kind"] for change in script["notable"]] == ["scripts", "lockfile", "tracked"]
     assert len(script["changed"]) + script["changed_unlisted"] == 1013
+
+
+@pytest.mark.overlay
+def test_what_a_script_leaves_unreadable_is_not_delivered_and_is_named_as_the_user_knows_it(world):
+    world.use_ordinary_user()
+    world.publish("shy", scripts={"postinstall": "touch closed && chmod 0 closed"})
+    world.manifest({"shy": "1.0.0"})
+    [finding] = refused(world, 69).findings
+    assert finding["message"].startswith(f"The permissions of {world.project}/node_modules/shy/closed shut you out")
+    assert "--skip" in finding["remedy"]
+
+    assert world.safeinstall("allow", "shy", "--skip").code == 0
+    assert world.safeinstall("npm", "install").code == 0
+
+    world.manifest(scripts={"postinstall": "mkdir closed && chmod 0 closed"})
+    [finding] = refused(world, 69).findings
+    assert re.match(f"The permissions of ({world.project}/)?closed shut you out", finding["message"])
