@@ -3,14 +3,15 @@
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import nox
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "tests"]
-WORKERS = f"-n={len(os.sched_getaffinity(0)) + 2}"  # Many tests mostly wait.
+WORKERS = f"-n={len(os.sched_getaffinity(0)) + 1}"  # One fills in while another waits. More only slow them all.
 
 
 def run_module(session: nox.Session, *args: str) -> None:
@@ -24,6 +25,18 @@ def engines(session: nox.Session) -> Iterator[None]:
         yield
     finally:
         run_module(session, "tests.support.engines", "stop")
+
+
+@contextmanager
+def meanwhile(session: nox.Session, module: str, *args: str) -> Iterator[None]:
+    """Run a module beside the block. Then print its output, and fail if it has failed."""
+    with tempfile.TemporaryFile("w+") as output:
+        with subprocess.Popen([sys.executable, "-m", module, *args], stdout=output, stderr=output) as process:
+            yield
+        output.seek(0)
+        sys.stdout.write(output.read())
+    if process.returncode:
+        session.error(f"{module} failed with exit code {process.returncode}.")
 
 
 @nox.session
@@ -49,15 +62,14 @@ def fast(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests on every backend, then the quick part of the honest list. Arguments go to pytest."""
-    fetching = subprocess.Popen([sys.executable, "-m", "tests.support.tools"])  # Meanwhile the engines start.
+    """Run the tests on every backend. Arguments go to pytest. With none, run the quick part of the honest list too."""
     backends = [f"--backend={name}" for name in ("bubblewrap", "docker", "podman", "landlock")]
-    with fetching, engines(session):
-        if fetching.wait():
-            session.error("The tests' tools could not be fetched.")
+    with ExitStack() as running:
+        with meanwhile(session, "tests.support.tools"):
+            running.enter_context(engines(session))
+        if not session.posargs:
+            running.enter_context(meanwhile(session, "tests.honest", "--quick"))
         run_module(session, "pytest", "-q", WORKERS, "--dist=worksteal", *backends, *session.posargs)
-    if not session.posargs:
-        run_module(session, "tests.honest", "--quick")
 
 
 @nox.session

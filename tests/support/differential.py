@@ -20,7 +20,7 @@ VARYING = re.compile(
     r"|(?<=/proc/)\d+|(?<=/task/)\d+|(?<=/fd/)\d+|\d{4}-\d\d-\d\dT[\d_]+Z|[0-9a-f-]{12,}|\d{4,}"
 )
 # A script takes some ways by chance. Node 24, for one, looks up the processor's clock in about nine runs of ten.
-# Even an event with an even chance shows under the same tracer alone this often once in 2,000 comparisons.
+# At worst, with even odds, such an event passes for a difference in all of these rounds once in 2,000 times.
 ROUNDS = 6
 
 

@@ -17,7 +17,7 @@ import tomllib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from safeinstall.files import write_atomically
@@ -77,6 +77,7 @@ def need(name: str) -> Path:
     return TOOLS / name
 
 
+@lru_cache
 def toolchain(npm: int | str | None = None) -> Toolchain:
     """An npm with a Node that suits it: that major version, OLDEST_NPM, TOO_OLD_NPM, or else the machine's."""
     # Ask node itself, since what is on PATH may be a version manager's shim that needs the real home.
