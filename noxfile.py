@@ -1,6 +1,7 @@
 """The project's checks. They all run in the one .venv that ./quickstart makes."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -31,12 +32,17 @@ def engines(session: nox.Session) -> Iterator[None]:
 def meanwhile(session: nox.Session, module: str, *args: str) -> Iterator[None]:
     """Run a module beside the block. Then print its output, and fail if it has failed."""
     with tempfile.TemporaryFile("w+") as output:
-        with subprocess.Popen([sys.executable, "-m", module, *args], stdout=output, stderr=output) as process:
+        process = subprocess.Popen([sys.executable, "-m", module, *args], stdout=output, stderr=output)
+        try:
             yield
-        output.seek(0)
-        sys.stdout.write(output.read())
+            process.wait()
+        finally:
+            process.send_signal(signal.SIGINT)  # It still runs only if the block has failed.
+            process.wait()
+            output.seek(0)
+            sys.stdout.write(output.read())
     if process.returncode:
-        session.error(f"{module} failed with exit code {process.returncode}.")
+        session.error(f"{module} failed with exit code {process.returncode}")
 
 
 @nox.session
@@ -66,7 +72,7 @@ def tests(session: nox.Session) -> None:
     backends = [f"--backend={name}" for name in ("bubblewrap", "docker", "podman", "landlock")]
     with ExitStack() as running:
         with meanwhile(session, "tests.support.tools"):
-            running.enter_context(engines(session))
+            running.enter_context(engines(session))  # They stay up until the tests have ended.
         if not session.posargs:
             running.enter_context(meanwhile(session, "tests.honest", "--quick"))
         run_module(session, "pytest", "-q", WORKERS, "--dist=worksteal", *backends, *session.posargs)
