@@ -34,7 +34,10 @@ Snapshot = dict[str, int]
 
 
 def without_stage(path: str) -> str:
-    """Return a path in a stage as the user knows it, for a message. Any other path stays as it is."""
+    """Return a path in a stage as the user knows it, for a message. Any other path stays as it is.
+
+    An overlay's name does not tell where the project is, so a path in one comes out relative to the project.
+    """
     return _STAGE_PREFIX.sub("", _OVERLAY_PREFIX.sub("", path))
 
 

@@ -106,9 +106,9 @@ def _as_storage_error(error: OSError) -> StorageError:
         return TreeTooLarge(path, "has a longer name or path than the system allows")
     if error.errno == errno.EACCES and path and without_stage(path) != path:
         return StorageError(
-            f"The permissions of {without_stage(path)} shut you out, so it cannot be checked.",
-            "If it is yours, run `chmod u+rwX` on it. If a script makes it, change that script, or skip it with "
-            "`safeinstall allow NAME --skip`.",
+            f"In the install's copy of {without_stage(path)}, its permissions or a folder's shut you out.",
+            "A script may have set them. Have it leave its files and folders open to their owner or, for a package "
+            "from a registry, skip it with `safeinstall allow NAME --skip`.",
         )
     where = f" ({path})" if path else ""
     remedy = "Free some disk space" if error.errno in NO_ROOM else "Check the permissions there"

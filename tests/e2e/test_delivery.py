@@ -152,12 +152,12 @@ def test_a_scripts_edits_lead_the_summary_and_npms_own_do_not(world):
 
 
 @pytest.mark.overlay
-def test_what_a_script_leaves_unreadable_is_not_delivered_and_is_named_as_the_user_knows_it(world):
+def test_what_cannot_be_checked_for_its_permissions_is_refused_and_named_as_the_user_knows_it(world):
     world.use_ordinary_user()
-    world.publish("shy", scripts={"postinstall": "touch closed && chmod 0 closed"})
+    world.publish("shy", scripts={"postinstall": "echo text > closed && chmod 0 closed"})
     world.manifest({"shy": "1.0.0"})
     [finding] = refused(world, 69).findings
-    assert finding["message"].startswith(f"The permissions of {world.project}/node_modules/shy/closed shut you out")
+    assert finding["message"].startswith(f"In the install's copy of {world.project}/node_modules/shy/closed, its")
     assert "--skip" in finding["remedy"]
 
     assert world.safeinstall("allow", "shy", "--skip").code == 0
@@ -165,4 +165,4 @@ def test_what_a_script_leaves_unreadable_is_not_delivered_and_is_named_as_the_us
 
     world.manifest(scripts={"postinstall": "mkdir closed && chmod 0 closed"})
     [finding] = refused(world, 69).findings
-    assert re.match(f"The permissions of ({world.project}/)?closed shut you out", finding["message"])
+    assert re.match(f"In the install's copy of ({world.project}/)?closed, its permissions", finding["message"])
