@@ -11,7 +11,7 @@ pytest.register_assert_rewrite("tests.support.world", "tests.support.processes")
 BACKENDS = ("bubblewrap", "docker", "podman", "landlock")
 MARKERS = (
     "promise: guards a promise of the threat model, so it runs on every backend",
-    "every_npm: runs on npm 10, 11 and 12, which the backends share out",
+    "every_npm: runs on npm 10, 11 and 12, or on fewer where the tests are shared out",
     "containers: concerns the container backend, so it runs on docker and podman only",
     "local: hardly depends on the backend, so of several it takes only landlock",
     "overlay: guards a promise with a project's script, so it runs on bubblewrap's overlay even if it is `local`",

@@ -29,6 +29,7 @@ def settings_for(name, markers, backends, everywhere):
 
     is_local = "local" in markers and not markers & {"promise", "overlay"}
     if "every_npm" in markers and is_local:
+        # The name is only a way to give each npm about half of them.
         settings = [("landlock", OLDEST if len(name) % 2 else NEWEST)]
     elif "every_npm" in markers:
         settings = [("landlock", OLDEST), ("bubblewrap", NEWEST)]

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.engines import base_image, connect
 from tests.support.old_kernels import hide_landlock
+from tests.support.processes import TIMEOUT
 from tests.support.tools import CHECKOUT
 
 pytestmark = pytest.mark.landlock
@@ -105,7 +106,7 @@ def test_the_replay_is_blocked_in_a_container_with_default_settings(world, user)
     )
     try:
         api.start(container)
-        code = api.wait(container, timeout=120)["StatusCode"]
+        code = api.wait(container, timeout=TIMEOUT)["StatusCode"]
         output = api.logs(container).decode()
     finally:
         api.remove_container(container, force=True)

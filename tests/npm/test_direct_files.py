@@ -91,7 +91,10 @@ function isHeld (name, before, after) {
   return fs.existsSync(`${folder}/package`)
 }
 const nothing = () => {}
-const link = (folder) => fs.mkdirSync(folder, { recursive: true }) | fs.symlinkSync('..', `${folder}/link`)
+function link (folder) {
+  fs.mkdirSync(folder, { recursive: true })
+  fs.symlinkSync('..', `${folder}/link`)
+}
 console.log(isHeld('new', nothing, nothing), isHeld('old', link, nothing), isHeld('linked', nothing, link))
 """
 

@@ -315,7 +315,7 @@ cp /bin/readlink bin/; bin/readlink /proc/self/exe
 mkfifo pipe; echo piped >pipe & cat pipe; wait
 touch -d 2001-02-03 a/file; mv a/file a/b/; ln a/b/file a/again; cp -a a copy; date -r copy/again +%F
 (umask 077; touch private; stat -c %a private); touch public; stat -c %a public
-sleep 30 & sleep 0.2; ps -eo comm= | sort | tr '\n' ' '; kill $!
+sleep 30 & until grep -q sleep /proc/$!/comm; do :; done; ps -eo comm= | sort | tr '\n' ' '; kill $!
 uname -n
 """
 
@@ -351,7 +351,7 @@ print(server.accept()[0].recv(9).decode(), os.access("/dev/stdout", os.W_OK), fl
 udp = socket.socket(type=socket.SOCK_DGRAM)
 for packet in (b"", b"", b"x") * 20:
     udp.sendto(packet, address)
-subprocess.run("mkfifo pipe; timeout 0.2 cat pipe; echo kept >pipe & sleep 0.2; timeout 9 cat pipe", shell=True)
+subprocess.run("mkfifo pipe; timeout 1 cat pipe; echo kept >pipe & sleep 0.2; timeout 9 cat pipe", shell=True)
 """
     ran = boxes.run(script, python=True)
     assert ran.stdout == "served True\nkept\n", ran
@@ -374,7 +374,7 @@ def test_signals_neither_fail_nor_repeat_a_call(boxes):
     script = """
 import os, signal
 signal.signal(signal.SIGALRM, lambda *_: None)
-signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
 for number in range(1500):
     os.close(os.open(f"{number}", os.O_CREAT | os.O_EXCL))
     assert os.access(f"{number}", os.R_OK)

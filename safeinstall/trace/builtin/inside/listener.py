@@ -70,7 +70,7 @@ class Listener:
         self._request(_ADD_DESCRIPTOR, new)
 
     def give_away(self, notification: int, descriptor: int, open_flags: int) -> None:
-        """The same, and close ours whatever comes of it."""
+        """Hand our descriptor over, and close it whatever comes of that."""
         try:
             self.hand_over(notification, descriptor, open_flags)
         finally:

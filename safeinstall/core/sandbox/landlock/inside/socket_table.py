@@ -26,7 +26,10 @@ class CommandSocket:
 
 
 class SocketTable:
-    """It goes by the kernel's name for each socket. We are not told when one is closed, so the oldest are dropped."""
+    """What we know of the command's sockets, by the kernel's name for each.
+
+    We are not told when one is closed, so the oldest are dropped.
+    """
 
     def __init__(self) -> None:
         self._known: dict[bytes, CommandSocket] = {}

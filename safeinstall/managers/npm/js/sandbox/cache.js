@@ -74,9 +74,7 @@ function contentKey (cache, hash) {
 function copyIfNewer (source, target) {
   if (changedAt(source) > changedAt(target)) {
     fs.mkdirSync(path.dirname(target), { recursive: true })
-    const descriptor = fs.openSync(target, 'w') // Unlike `writeFileSync`, this takes the short cut for a new file.
-    fs.writeFileSync(descriptor, fs.readFileSync(source))
-    fs.closeSync(descriptor)
+    fs.writeFileSync(target, fs.readFileSync(source))
   }
 }
 

@@ -110,6 +110,7 @@ function takeShortCuts () {
   for (const name of ['access', 'mkdir', 'readFile', 'writeFile']) {
     wrap(fs.promises, name, async (original, path, ...args) => {
       const isStream = name === 'writeFile' && typeof args[0] !== 'string' && !Buffer.isBuffer(args[0])
+      // Any mkdir may be the one that makes the new node_modules, which `mkdirSync` then holds.
       const isAtOnce = name === 'mkdir' || (directPath(path) && !isStream)
       return isAtOnce ? fs[`${name}Sync`](path, ...args) : original(path, ...args)
     })

@@ -13,7 +13,7 @@ delete process.env.SAFEINSTALL_DIRECT_BIT
 const { O_RDONLY, O_DIRECTORY } = fs.constants
 
 const heldFolders = new Map() // By path, the descriptor of each.
-let newFolder = null
+let newFolder = null // {path, release}, once one is chosen. `release` is null until it exists and is held.
 
 // Has the calls below a folder go straight to the kernel, until the returned function is called.
 function holdFolder (folder) {
@@ -44,6 +44,7 @@ function releaseNewFolder () {
   newFolder = null
 }
 
+// Holds the new folder if `path`, which has just been made, lies in it.
 function holdNewFolderIfAround (path) {
   if (newFolder && !newFolder.release && String(path).startsWith(`${newFolder.path}/`)) {
     newFolder.release = holdFolder(newFolder.path)
