@@ -1,11 +1,14 @@
 """The `world` fixture, once for each backend and npm that a test's markers ask for."""
 
+import itertools
+
 import pytest
 
 from tests.support.tools import NPM_VERSIONS
 from tests.support.world import World
 
-OLDEST, MIDDLE, NEWEST = sorted(NPM_VERSIONS)
+OLDEST = min(NPM_VERSIONS)
+NEWEST = max(NPM_VERSIONS)
 
 
 @pytest.fixture
@@ -23,10 +26,18 @@ def settings_for(name, markers, backends, everywhere):
     npms = list(NPM_VERSIONS) if "every_npm" in markers else [None]
     for only in ("bubblewrap", "landlock"):
         if only in markers:
-            return [(only, npm) for npm in npms if npm != MIDDLE or "local" not in markers or everywhere]
-    if everywhere:
-        return [(backend, npm) for backend in backends for npm in npms if backend != "podman" or "promise" in markers]
+            if {"every_npm", "local"} <= markers and not everywhere:
+                npms = [OLDEST, NEWEST]
+            return [(only, npm) for npm in npms]
+    if not everywhere:
+        return shared_out(name, markers)
+    if "promise" not in markers:
+        backends = [backend for backend in backends if backend != "podman"]
+    return list(itertools.product(backends, npms))
 
+
+def shared_out(name, markers):
+    """The pairs for a test that could run on any backend, where the run's time counts."""
     is_local = "local" in markers and not markers & {"promise", "overlay"}
     if "every_npm" in markers and is_local:
         # The name is only a way to give each npm about half of them.
