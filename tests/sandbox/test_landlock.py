@@ -374,7 +374,7 @@ def test_signals_neither_fail_nor_repeat_a_call(boxes):
     script = """
 import os, signal
 signal.signal(signal.SIGALRM, lambda *_: None)
-signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
 for number in range(1500):
     os.close(os.open(f"{number}", os.O_CREAT | os.O_EXCL))
     assert os.access(f"{number}", os.R_OK)
