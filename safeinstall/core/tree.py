@@ -17,10 +17,11 @@ MOST_LEVELS = 256  # Of folders within folders. The work for each path grows wit
 MOST_ENTRIES = 2_000_000  # Files, links and folders in one tree.
 
 _LEVELS_NAMED = 12
+_STAGE = r".*stage-(alone-)?[0-9a-f]{12}"
 # What comes before a path, as a sandbox sees it, in the name of its twin in a stage.
-_STAGE_PREFIX = re.compile(r".*stage-(alone-)?[0-9a-f]{12}/((box-\d+/)?fs|script-\d+)(?=/)")
+_STAGE_PREFIX = re.compile(_STAGE + r"/((box-\d+/)?fs|script-\d+)(?=/)")
 # What comes before a path in the project, in the name of what an overlay has taken for it.
-_OVERLAY_PREFIX = re.compile(r".*stage-(alone-)?[0-9a-f]{12}/box-\d+/layers/upper/")
+_OVERLAY_PREFIX = re.compile(_STAGE + r"/box-\d+/layers/upper/")
 SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
 BLOCK_SIZE = 512  # The unit of st_blocks.
 
