@@ -27,6 +27,16 @@ def follow(path: str, locate: Callable[[str], str | None] = _as_it_is) -> PathRo
 
     Raises OSError for a way that is too long to look at, though the kernel could take it.
     """
+
+    def link_text(real: str) -> str | None:
+        entry = locate(real)
+        return os.readlink(entry) if entry is not None and os.path.islink(entry) else None
+
+    return follow_texts(path, link_text)
+
+
+def follow_texts(path: str, link_text: Callable[[str], str | None]) -> PathRoute:
+    """Like `follow`, in a file system of which only the links are known."""
     resolved = ""
     steps = []
     links: list[str] = []
@@ -43,15 +53,14 @@ def follow(path: str, locate: Callable[[str], str | None] = _as_it_is) -> PathRo
         if len(os.fsencode(step)) >= _LONGEST_PATH:
             raise _cannot_follow(path)
         steps.append(step)
-        entry = locate(step)
-        if entry is None or not os.path.islink(entry):
+        text = link_text(step)
+        if text is None:
             resolved = step
         elif len(links) == _MOST_LINKS:
             is_loop = True
             resolved = step
         else:
             links.append(step)
-            text = os.readlink(entry)
             if text.startswith("/"):
                 resolved = ""
             ahead += reversed(text.split("/"))

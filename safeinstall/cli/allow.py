@@ -16,7 +16,7 @@ from safeinstall.core.repository import find_repository
 from safeinstall.dirs import home_dir
 from safeinstall.errors import UsageError
 from safeinstall.policy.amendment import Amendment
-from safeinstall.policy.findings import PROJECT_KEY, Grant, GrantKind
+from safeinstall.policy.findings import FETCH_KINDS, PROJECT_KEY, Grant, GrantKind
 from safeinstall.policy.model import Policy
 from safeinstall.policy.places import Places
 from safeinstall.report.terminal import is_terminal, shown, write, write_lines
@@ -41,9 +41,12 @@ def allow(
         Values,
         typer.Option(metavar="CHECK", help="Exempt it from cooldown, anomalies, advisories, imports or contents."),
     ] = None,
-    fetch_host: Annotated[Values, typer.Option(metavar="HOST", help="Let npm itself reach this host.")] = None,
+    fetch_host: Annotated[Values, typer.Option(metavar="HOST", help="Let the package manager reach this.")] = None,
     fetch_source: Annotated[
         Values, typer.Option(metavar="URL", help="Let a dependency bring in this git or URL dependency.")
+    ] = None,
+    manager_code: Annotated[
+        Values, typer.Option(metavar="NAME@DIGEST", help="Let this code of the project's run in the package manager.")
     ] = None,
     last: Annotated[bool, typer.Option("--last", help="Add all that the last hold here asked for.")] = False,
     user: Annotated[bool, typer.Option("--user", help="Edit your own policy, for all projects.")] = False,
@@ -59,6 +62,7 @@ def allow(
         "trust": trust,
         "fetch-host": fetch_host,
         "fetch-source": [without_query_tokens(source) for source in fetch_source or ()],
+        "manager-code": manager_code,
     }
     grants = []
     for kind, values in given.items():
@@ -96,7 +100,7 @@ def _has_refusals(amendment: Amendment) -> bool:
 
 def _are_all_for_fetching(grants: list[Grant]) -> bool:
     """Whether there are grants, and none of them belongs to a package."""
-    return bool(grants) and all(grant.kind in ("fetch-host", "fetch-source") for grant in grants)
+    return bool(grants) and all(grant.kind in FETCH_KINDS for grant in grants)
 
 
 def _key_for(package: str | None, root: Path) -> str:

@@ -7,7 +7,7 @@ import os
 from safeinstall.cli.options import SWITCHES, VALUED, GlobalOptions
 from safeinstall.errors import UsageError
 from safeinstall.launch import original_environment
-from safeinstall.managers.known import TOOLS, run_if_everyday
+from safeinstall.managers.known import MANAGER_OF, run_if_everyday
 
 # Not for users. With these, a package manager that runs on the host calls us back.
 _HANDED_OVER = "handed-over"  # Its account of an install that it has found necessary.
@@ -24,7 +24,7 @@ def dispatch(args: list[str], env: dict[str, str] | None) -> int:
         from safeinstall.cli.guard import answer_guard
 
         return answer_guard(options, env)
-    if rest and rest[0] in TOOLS:
+    if rest and rest[0] in MANAGER_OF:
         run_if_everyday(rest, env, options.profile)
         from safeinstall.cli.tool import run_tool
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 from itertools import pairwise
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from safeinstall.cli.trust import manager_for
 from safeinstall.errors import SafeinstallError, UsageError
@@ -34,7 +34,7 @@ def run_tool(argv: Sequence[str], options: GlobalOptions, env: Mapping[str, str]
         if code:
             return code
     if on_host:
-        _run_on_host(on_host, argv[0], options)
+        return _run_on_host(on_host, argv, options)
     return 0
 
 
@@ -47,12 +47,20 @@ def _refuse_misplaced_strict(argv: Sequence[str]) -> None:
         )
 
 
-def _run_on_host(on_host: HostCommand, tool: str, options: GlobalOptions) -> NoReturn:
+def _run_on_host(on_host: HostCommand, argv: Sequence[str], options: GlobalOptions) -> int:
+    """Replace this process with the command, or else return the exit code of its hold."""
+    code = on_host.code()
+    if code:
+        from safeinstall.cli.outcomes import hold_unapproved
+
+        exit_code = hold_unapproved(_safe_to_show(argv), code, on_host.root, options)
+        if exit_code:
+            return exit_code
     if on_host.may_install and options.wants_reports:
         from safeinstall.cli.outcomes import report_nothing
 
-        report_nothing(tool, options)
-    on_host.run(options.as_flags())
+        report_nothing(argv[0], options)
+    return on_host.run(options.as_flags())
 
 
 def _load_installer() -> None:

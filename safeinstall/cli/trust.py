@@ -27,15 +27,16 @@ _LARGEST_TO_SEARCH = 1 << 20
 
 def manager_for(options: GlobalOptions, env: Mapping[str, str], argv: Sequence[str] = ()) -> Manager:
     """Return the user's package manager. `argv` is the tool's command line, if there is one.
+    Otherwise it is the manager of the project around the current folder.
 
     If the checkout is not trusted, this also takes its folders off our own PATH, on which we find the other tools.
     """
     starts = [".", *folders_named_in(argv)]
     if _is_trusted(_possible_roots(starts), options):
-        return open_manager(env)
+        return open_manager(argv, env)
     checkouts = checkouts_around(*starts)
     _drop_from_our_path(checkouts)
-    return open_manager(without_programs_of(checkouts, env), from_outside=True)
+    return open_manager(argv, without_programs_of(checkouts, env), from_outside=True)
 
 
 def _drop_from_our_path(checkouts: set[str]) -> None:

@@ -49,6 +49,7 @@ def verify(context: typer.Context, exact: Exact = None) -> None:
     manager = manager_for(options, os.environ)
     project = project_here(manager)
     root = project.command.root
+    project.require_records()
     if not project.has_lockfile():
         raise ManagerError("There is no lockfile to check node_modules against.", "Run `safeinstall npm install`.")
     policy = policy_at(root, options)

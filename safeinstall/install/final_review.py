@@ -56,7 +56,7 @@ class FinalReview:
             packages.take_over(nested.packages)
             declared |= nested.inputs.declared
         if layout != outer.layout:
-            destinations = Destinations(layout, transaction.policy, packages, self._stage)
+            destinations = Destinations(layout, transaction.policy, packages, self._stage, outer.inputs.files.own_files)
             destinations.search_whole_checkout()
             for install in (outer, *self._nested):
                 destinations.hooks.take_over(install.destinations.hooks)

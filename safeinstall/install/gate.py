@@ -3,11 +3,13 @@
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from safeinstall.core.git_mirrors import GitMirrors
 from safeinstall.core.identity.approval import SourceChecks
 from safeinstall.core.identity.eligibility import GrantEligibility
 from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.manager_code import unapproved_code
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.proofs import Proofs
 from safeinstall.core.identity.sources import Source
@@ -71,6 +73,7 @@ class InstallGate:
         """Return whether the manager may start."""
         inputs = self._inputs
         holds = self._sources.check_reach(inputs.layout, inputs.files.manifest_names, inputs.chosen)
+        holds += unapproved_code(self._policy, inputs.code)
         self._ledger.add(holds)
         return not holds
 
@@ -89,6 +92,15 @@ class InstallGate:
             raise finished_unchecked("while a script was still running, so what that changed was not reviewed")
 
     # The tree
+
+    def check_lockfile(self, locked: Sequence[Planned], *, left_out: Collection[str]) -> bool:
+        packages = {planned.path: replace(self._packages.name_of(planned), location="") for planned in locked}
+        findings = [finding for finding in map(self._sources.check_unpacking, locked) if finding]
+        if self._screens_packages:
+            findings += denied(self._policy, list(packages.values()))
+            findings += self._malware.screen_early([packages[path] for path in packages if path not in left_out])
+        self._ledger.add(findings)
+        return not findings
 
     def check_packages(
         self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False, left_out: Collection[str] = ()

@@ -6,6 +6,7 @@ A grant counts once a script has it. A trace cannot show that a script read a va
 import threading
 from collections.abc import Collection, Iterable
 
+from safeinstall.core.identity.manager_code import ManagerCode
 from safeinstall.core.identity.sources import Source, endpoint_of
 from safeinstall.install.outcome import SkippedScript, UsedGrant
 from safeinstall.policy.findings import PROJECT_KEY, Package
@@ -80,6 +81,13 @@ class GrantUse:
         for grant in self._policy.written.get(None, ()):
             if grant.kind == "fetch-host" and grant.value and host_matches([grant.value], host, port):
                 self._note(grant, spell_host(host, port))
+
+    def note_code(self, code: Iterable[ManagerCode]) -> None:
+        """Note the grants that approve a project's code inside the package manager."""
+        names = {each.as_grant: each.name for each in code}
+        for grant in self._policy.written.get(None, ()):
+            if grant.kind == "manager-code" and grant.value in names:
+                self._note(grant, names[grant.value])
 
     def _note_source(self, place: str) -> None:
         for grant in self._policy.written.get(None, ()):

@@ -54,7 +54,7 @@ class _Install:
             redactor.words(command.words),
             command.root,
             profile=policy.profile,
-            manager=manager.name,
+            manager=command.words[0],
             manager_version=command.version,
             policy_ref=policy.ref,
         )

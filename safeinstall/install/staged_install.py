@@ -122,7 +122,8 @@ class StagedInstall:
         """Made with the runner, or else for the final review."""
         from safeinstall.core.delivery.destinations import Destinations
 
-        return Destinations(self.layout, self.transaction.policy, self.packages, self.transaction.workspace.stage)
+        policy, stage = self.transaction.policy, self.transaction.workspace.stage
+        return Destinations(self.layout, policy, self.packages, stage, self.inputs.files.own_files)
 
     def _make_scratch(self) -> Path:
         scratch = self.transaction.workspace.scratch
@@ -205,6 +206,7 @@ class StagedInstall:
         try:
             ended = self.transaction.manager.install(self.command, self._sandbox, self.gate)
         finally:
+            self._sandbox.close()
             self._note_grant_use()
         if self.transaction.ledger.scripts() and not self._nesting:
             self._script_runner().trim_cache()
@@ -214,6 +216,7 @@ class StagedInstall:
         grant_use = self.transaction.grant_use
         if self.transaction.options.screen_packages:
             grant_use.note_exemptions(self.packages.packages().values(), RELEASE_CHECKS)
+        grant_use.note_code(self.inputs.code)
         sources = [planned.source for planned in self.packages.planned().values() if planned.source]
         grant_use.note_sources([*self.inputs.declared, *sources], self.layout.local_folders - {self.layout.root})
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn, Protocol
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from safeinstall.core.identity.manager_code import ManagerCode
     from safeinstall.core.sandbox.spec import Node
 
 
@@ -16,6 +17,13 @@ class HostCommand(Protocol):
     @property
     def may_install(self) -> bool:
         """Whether it fetches a program if that is missing, in which case it hands the install back to us."""
+
+    @property
+    def root(self) -> str:
+        """The project whose policy must approve `code`."""
+
+    def code(self) -> Sequence[ManagerCode]:
+        """Return the project's code that the manager would load for it."""
 
     def run(self, options: Sequence[str]) -> NoReturn:
         """Replace this process with it. `options` are our own, as flags, for the safeinstall that it may call."""

@@ -5,16 +5,17 @@ each question goes to the `Gate`.
 """
 
 import socket
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from safeinstall.cancel import Cancel
-from safeinstall.core.access.manager import ManagerNeeds
+from safeinstall.core.access.manager import ManagerNeeds, SandboxSystem
 from safeinstall.core.access.toolchain import ScriptSettings
 from safeinstall.core.gateway.access import HostAccess
 from safeinstall.core.identity.index import PackageIndex
+from safeinstall.core.identity.manager_code import ManagerCode
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Locked, Registries, Source
 from safeinstall.core.identity.tarballs import Tarball, TarballAnswer, TarballQuestion
@@ -32,6 +33,8 @@ from safeinstall.releases.malware import Listing, Namesake
 from safeinstall.rules.nested import ManagerHabits
 from safeinstall.scripts.results import ScriptResult
 
+OnBroker = Callable[[socket.socket], None]  # Takes over the socket that listens on the broker's port.
+
 # What a manager says of a command
 
 
@@ -47,6 +50,8 @@ class Inputs:
     locked: Callable[[], Locked]  # Reads the lockfile, once, if that is needed.
     scripts: ScriptSettings
     habits: ManagerHabits  # For the rules, should a script start the manager.
+    code: tuple[ManagerCode, ...] = ()  # What the project would have the manager load.
+    further_hosts: tuple[str, ...] = ()  # Where the manager asks about the sources that are declared.
 
 
 class Exit(NamedTuple):
@@ -56,6 +61,14 @@ class Exit(NamedTuple):
     stdout: bytes
     succeeded: bool  # It left something to deliver. Not always the same as a code of 0.
     skip_reason: str | None = None  # The setting of its own by which it may have left scripts out.
+
+
+class Ended(NamedTuple):
+    """How one program in the manager's sandbox ended."""
+
+    code: int
+    stdout: bytes
+    stderr: bytes = b""  # Empty if the user has been shown it.
 
 
 # What a manager is given
@@ -99,6 +112,12 @@ class BuildAnswers(NamedTuple):
 
 class Gate(Protocol):
     """Decides. A method that objects records its findings, and may raise Refused. Any thread may call it."""
+
+    def check_lockfile(self, locked: Sequence[Planned], *, left_out: Collection[str]) -> bool:
+        """Check packages whose folders are yet to be known, and return whether they may be fetched.
+
+        This only ends an install sooner. It does not stand for `check_packages`.
+        """
 
     def check_packages(
         self, planned: Sequence[Planned], *, tree: str, from_disk: bool = False, left_out: Collection[str] = ()
@@ -162,18 +181,32 @@ class StagedProject(Protocol):
     redactor: Redactor  # For what the manager writes into our folders.
     wants_colour: bool
 
-    def run_node(
-        self,
-        args: Sequence[str],
-        needs: ManagerNeeds,
-        on_broker: Callable[[socket.socket], None],
-        *,
-        may_do_nothing: bool = False,
-    ) -> tuple[int, bytes]:
-        """Run Node in the manager's sandbox, and return its exit code and its stdout.
+    @property
+    def system(self) -> SandboxSystem: ...
+
+    def on_host(self, path: str) -> str:
+        """Return where the file is that the manager sees at `path`. Scripts shape the stage, so follow no link."""
+
+    def new_folder(self) -> str:
+        """Return an empty folder that goes with the install."""
+
+    def start(self, *, shown_over: Iterable[str] = (), may_do_nothing: bool = False) -> None:
+        """Stage the manifests, and begin on node_modules. The manager will see other things at `shown_over`.
 
         With `may_do_nothing`, node_modules may be only a sketch until `complete` is called.
         """
+
+    def run(self, argv: Sequence[str], needs: ManagerNeeds, on_broker: OnBroker) -> Ended:
+        """Run the manager on the stage, once. Any script that outlasts it is ended."""
+
+    def copy_manifests(self) -> str:
+        """Return a new folder that holds what is staged, less node_modules, with each file at its real path."""
+
+    def run_aside(self, argv: Sequence[str], needs: ManagerNeeds, on_broker: OnBroker, *, copy: str | None) -> Ended:
+        """Run a program that must not change the stage. It sees that copy of the manifests, or none of the project."""
+
+    def show_stderr(self, data: bytes) -> None:
+        """Show the user what such a program has printed."""
 
     def complete(self) -> None:
         """Bring in all of node_modules. Call it before the manager moves, links or unpacks a package."""
@@ -277,6 +310,9 @@ class Project(Protocol):
         """The folder above `include/node` that the user has chosen."""
 
     def has_lockfile(self) -> bool: ...
+
+    def require_records(self) -> None:
+        """Raise ManagerError if this manager's installs leave no record for `safeinstall verify`."""
 
     def approvals(self) -> ScriptApprovals: ...
 

@@ -21,9 +21,28 @@ DEFAULT_MANAGER = "npm"
 TOOLS = {
     "npm": "Run npm, gating whatever it installs. Everything after `npm` is npm's.",
     "npx": "Run npx, gating the install before the program starts.",
+    "pnpm": "Run pnpm, gating whatever it installs.",
+    "yarn": "Run Yarn, gating whatever it installs.",
 }
-SETTINGS_FILES = (".npmrc",)  # What the managers read in a project's root, on the host.
+# Each command that a shim can stand in for, with its manager.
+MANAGER_OF = {
+    **dict.fromkeys(("npm", "npx"), "npm"),
+    **dict.fromkeys(("pnpm", "pn", "pnpx", "pnx"), "pnpm"),
+    **dict.fromkeys(("yarn", "yarnpkg"), "yarn"),
+}
+# What is read in a project's root, on the host.
+SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml")
 
+# The files by which a folder shows its manager, if its manifest names none. The first that is there counts.
+_MARKS = {
+    "package-lock.json": "npm",
+    "npm-shrinkwrap.json": "npm",
+    "pnpm-lock.yaml": "pnpm",
+    "pnpm-workspace.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+}
 _RUN_PROJECTS_CODE = ("run", "run-script", "test", "t", "start", "stop", "restart")
 
 
@@ -60,16 +79,53 @@ def _machine_may_be_strict() -> bool:
         return True
 
 
-def open_manager(env: Mapping[str, str], *, from_outside: bool = False) -> Manager:
-    """Return the user's package manager, as `env` finds it. With `from_outside`, the current folder has no say."""
-    from safeinstall.managers.npm.manager import NpmManager
+def open_manager(argv: Sequence[str], env: Mapping[str, str], *, from_outside: bool = False) -> Manager:
+    """Return the manager of a tool's command line or, with none, of the project here, as `env` finds it.
 
-    return NpmManager(find_npm(env, from_outside=from_outside))
+    With `from_outside`, the current folder has no say in which node and npm run.
+    """
+    name = MANAGER_OF[argv[0]] if argv else manager_of_project(".")
+    if name not in ("pnpm", "yarn"):
+        from safeinstall.managers.npm.manager import NpmManager
+
+        return NpmManager(find_npm(env, from_outside=from_outside))
+
+    from safeinstall.managers.stubbed.manager import StubbedManager
+
+    if name == "pnpm":
+        from safeinstall.managers.pnpm.family import Pnpm
+
+        return StubbedManager(Pnpm(), env, from_outside=from_outside)
+    from safeinstall.managers.yarn.family import Yarn
+
+    return StubbedManager(Yarn(), env, from_outside=from_outside)
+
+
+def manager_of_project(folder: str) -> str:
+    """Return the name of the manager that the project around a folder uses. It may be one that we cannot gate."""
+    import os
+
+    from safeinstall.checkout import checkout_around
+    from safeinstall.files import is_within
+    from safeinstall.managers.stubbed.local_packages import folders_from
+    from safeinstall.managers.stubbed.release import pinned_name
+
+    start = os.path.realpath(folder)
+    checkout = checkout_around(start) or start
+    for above in folders_from(start):
+        if not is_within(above, checkout):
+            break
+        marked = [name for file, name in _MARKS.items() if os.path.isfile(f"{above}/{file}")]
+        for name in (pinned_name(above), *marked):
+            if name:
+                return name
+    return DEFAULT_MANAGER
 
 
 def folders_named_in(argv: Sequence[str]) -> list[str]:
     """Return the folders that a tool's command line names as its project."""
-    return prefixes_in(argv[1:])
+    options = ("--dir", "--cwd", "--config.dir") if argv and MANAGER_OF[argv[0]] != "npm" else ()
+    return prefixes_in(argv[1:], also=options)
 
 
 def lockfile_entries(project: str, package: Package) -> list[tuple[str, tuple[str, ...]]]:
@@ -82,5 +138,7 @@ def lockfile_entries(project: str, package: Package) -> list[tuple[str, tuple[st
 def download_folders() -> dict[str, Path]:
     """Return where each manager's downloads are kept, by its name."""
     from safeinstall.managers.npm.downloads import downloads_folder
+    from safeinstall.managers.stubbed.own_cache import caches_folder
 
-    return {"npm": downloads_folder()}
+    others = {name: caches_folder(name) for name in ("pnpm", "yarn")}
+    return {"npm": downloads_folder()} | {name: folder for name, folder in others.items() if folder.exists()}

@@ -16,7 +16,7 @@ from safeinstall.locks import FileLock
 from safeinstall.policy import values
 from safeinstall.policy.amendment import Amendment
 from safeinstall.policy.document import YamlDocument, parse_document
-from safeinstall.policy.findings import PROJECT_KEY
+from safeinstall.policy.findings import FETCH_KINDS, PROJECT_KEY
 from safeinstall.policy.grantable import ITEM_PARSERS
 from safeinstall.policy.layers import PolicyLayer
 from safeinstall.policy.load import owner_of, refuse_misnamed
@@ -26,8 +26,7 @@ from safeinstall.policy.splice import splice
 from safeinstall.policy.text import MEGABYTE, POLICY_MEGABYTES, decode, encode_like, error_at, read_bytes
 
 # The key of the list that each kind of item joins, where that is not the kind's own name.
-_LIST_KEYS = {"host": "hosts", "fetch-host": "hosts", "fetch-source": "sources"}
-_FETCH_KINDS = ("fetch-host", "fetch-source")  # These belong to the top-level `fetch`, whatever the package.
+_LIST_KEYS = {"host": "hosts", "fetch-host": "hosts", "fetch-source": "sources", "manager-code": "code"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +78,7 @@ def _additions_in(amendment: Amendment) -> list[_Addition]:
 
 
 def _item_addition(key: str, kind: str, value: str) -> _Addition:
-    section = ("fetch",) if kind in _FETCH_KINDS else _section_of(key)
+    section = ("fetch",) if kind in FETCH_KINDS else _section_of(key)
     item = ITEM_PARSERS[kind](value)
     return _Addition(label=f"{kind} {item}", keys=(*section, _LIST_KEYS.get(kind, kind)), item=item)
 

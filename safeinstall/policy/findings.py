@@ -43,8 +43,9 @@ class Package:
 
 
 # `host`, `read`, `write`, `exec` and `env` add to the package's lists. `trust` exempts it from the check
-# named in the value. `fetch-host` and `fetch-source` add to the top-level `fetch`, whatever the package.
-GrantKind = Literal["host", "read", "write", "exec", "env", "trust", "fetch-host", "fetch-source"]
+# named in the value.
+GrantKind = Literal["host", "read", "write", "exec", "env", "trust", "fetch-host", "fetch-source", "manager-code"]
+FETCH_KINDS = ("fetch-host", "fetch-source", "manager-code")  # These add to the top-level `fetch`, for no package.
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,7 @@ ITEM_PARSERS: Mapping[str, Callable[[object], str]] = {
     "ignore": values.path,
     "fetch-host": values.host,
     "fetch-source": values.source,
+    "manager-code": values.manager_code,
 }
 
 

@@ -25,6 +25,8 @@ def grants_in(layer: PolicyLayer, name: LayerName) -> Iterator[PolicyGrant]:
         yield PolicyGrant(name, None, "fetch-host", host)
     for source in layer.fetch.sources:
         yield PolicyGrant(name, None, "fetch-source", source)
+    for code in layer.fetch.code:
+        yield PolicyGrant(name, None, "manager-code", code)
 
 
 def items_of(section: Grants | Deny) -> Iterator[tuple[str, str | None]]:

@@ -69,10 +69,11 @@ class Deny:
 
 @dataclass(frozen=True, slots=True)
 class Fetch:
-    """What the package manager itself may reach, besides its registries and what the project declares."""
+    """What the package manager itself may reach, besides its registries and what the project declares, and load."""
 
     hosts: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()  # Git and URL dependencies that a dependency may bring in. May hold `*`.
+    code: tuple[str, ...] = ()  # A project's code that may run inside the manager, as `name@sha256-digest`.
 
 
 @dataclass(frozen=True, slots=True)

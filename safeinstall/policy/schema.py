@@ -262,6 +262,7 @@ _DENY_KEYS: dict[str, ValueParser] = {
 _FETCH_KEYS: dict[str, ValueParser] = {
     "hosts": _list_of(values.host),
     "sources": _list_of(values.source),
+    "code": _list_of(values.manager_code),
 }
 _LIMIT_KEYS: dict[str, ValueParser] = {
     "time": _positive(values.duration),

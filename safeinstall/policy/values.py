@@ -268,6 +268,15 @@ def source(value: object) -> str:
     return url
 
 
+def manager_code(value: object) -> str:
+    """Return the name and digest of some code that runs inside a package manager."""
+    item = text(value)
+    if not re.fullmatch(r".+@sha256-[0-9a-f]{64}", item):
+        remedy = "Give it as the hold printed it: the file's name, then @sha256- and 64 hexadecimal digits."
+        raise InvalidValue(f"{item!r} does not name a file's exact content.", remedy)
+    return item
+
+
 def selector(value: object) -> str:
     """Return what picks out packages: a name with or without a range, a wildcard, or an origin."""
     given = text(value)

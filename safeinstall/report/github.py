@@ -9,7 +9,7 @@ from safeinstall.report.locations import Locator
 from safeinstall.report.policy_use import change_text, grant_texts, ref_sentence
 from safeinstall.report.refusal import project_state
 from safeinstall.report.remedies import choices
-from safeinstall.report.summary import SKIP_REASONS, activity, notable_text
+from safeinstall.report.summary import activity, notable_text, skip_reason_text
 from safeinstall.report.terminal import by_severity, script_name, sentence, shown, write_lines
 
 _MOST_ANNOTATIONS = 10  # Of each level. GitHub shows no more for a step.
@@ -168,7 +168,7 @@ def _script_items(outcome: Outcome) -> list[str]:
 
 
 def _skipped_items(outcome: Outcome) -> list[str]:
-    return [f"{_code(skipped.package)} {SKIP_REASONS[skipped.reason]}" for skipped in outcome.skipped]
+    return [f"{_code(skipped.package)} {skip_reason_text(outcome, skipped.reason)}" for skipped in outcome.skipped]
 
 
 def _code(text: object, limit: int = 400) -> str:

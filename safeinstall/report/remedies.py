@@ -8,7 +8,7 @@ from typing import NamedTuple
 from safeinstall.files import is_within
 from safeinstall.install.outcome import Outcome
 from safeinstall.policy.amendment import Amendment
-from safeinstall.policy.findings import PROJECT_KEY, Finding, Grant, Package
+from safeinstall.policy.findings import FETCH_KINDS, PROJECT_KEY, Finding, Grant, Package
 from safeinstall.policy.knowledge import knowledge, matches
 from safeinstall.report import foresight
 from safeinstall.report.commands import command_for
@@ -17,7 +17,6 @@ from safeinstall.report.terminal import distinct
 # Returns what a package is known to need, beyond what it has asked for so far.
 Suggestions = Callable[[Package], tuple[Grant, ...]]
 
-_FETCH_KINDS = ("fetch-host", "fetch-source")
 _PATH_KINDS = ("read", "write")
 
 
@@ -129,7 +128,7 @@ def distinct_remedies(findings: Iterable[Finding]) -> list[str]:
 
 
 def _is_about_fetching(finding: Finding) -> bool:
-    return finding.grant is not None and finding.grant.kind in _FETCH_KINDS
+    return finding.grant is not None and finding.grant.kind in FETCH_KINDS
 
 
 def _policy_key(finding: Finding) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from safeinstall.core.delivery.notable import NotableChange
 from safeinstall.core.sandbox.backends import WEAKEST
 from safeinstall.install.in_force import is_overruled
-from safeinstall.install.outcome import Outcome, SkippedScript
+from safeinstall.install.outcome import Outcome
 from safeinstall.policy.findings import Finding
 from safeinstall.report.hooks import HOOK_KINDS, hook_lines, hook_text
 from safeinstall.report.next_steps import undecided_lines
@@ -26,11 +26,6 @@ from safeinstall.report.terminal import (
 from safeinstall.report.wanted import UNEXPLAINED_FAILURE, Wanted, has_unexplained_failure, wanted_by_package
 from safeinstall.scripts.results import ScriptRun
 
-SKIP_REASONS = {
-    "policy": "by the policy",
-    "allowScripts": "by npm's allowScripts",
-    "ignore-scripts": "by npm's ignore-scripts",
-}
 _WEAKER = f"{WEAKEST} is the weakest sandbox: a script can learn which files exist"
 _LONGEST_PATH = 6 * 4096  # No path is longer, even if all of it must be escaped.
 _MOST_SCRIPTS = 30
@@ -107,7 +102,7 @@ def _pass_lines(outcome: Outcome) -> Iterator[str]:
     yield from policy_lines(outcome)
     if outcome.nested_projects and outcome.committed:
         yield from wrapped("  ", f"nested installs: {listed(outcome.nested_projects, most=8)}", "    ")
-    yield from _skipped(outcome.skipped)
+    yield from _skipped(outcome)
     yield from undecided_lines(outcome)
     yield from _warnings(outcome)
     if has_unexplained_failure(outcome):
@@ -159,11 +154,16 @@ def _most_telling_first(run: ScriptRun) -> tuple[bool, ...]:
     return (run.exit_code == 0, not run.behaviour.hosts, not run.changed)
 
 
-def _skipped(skipped: Sequence[SkippedScript]) -> Iterator[str]:
-    for reason, why in SKIP_REASONS.items():
-        packages = distinct(str(script.package) for script in skipped if script.reason == reason)
-        if packages:
-            yield from wrapped("  ", f"scripts skipped {why}: {listed(packages, most=8)}", "    ")
+def skip_reason_text(outcome: Outcome, reason: str) -> str:
+    """Return who left a script out: the policy, or a setting of the package manager's."""
+    return "by the policy" if reason == "policy" else f"by {shown(outcome.manager)}'s {shown(reason)}"
+
+
+def _skipped(outcome: Outcome) -> Iterator[str]:
+    for reason in distinct(script.reason for script in outcome.skipped):
+        packages = distinct(str(script.package) for script in outcome.skipped if script.reason == reason)
+        text = f"scripts skipped {skip_reason_text(outcome, reason)}: {listed(packages, most=8)}"
+        yield from wrapped("  ", text, "    ")
 
 
 def _warnings(outcome: Outcome) -> Iterator[str]:

@@ -12,7 +12,7 @@ from safeinstall.report.digest import AREAS, MOST_NAMES, CommandRuns, Digest, Fi
 from safeinstall.report.policy_use import grant_lines, ref_lines
 from safeinstall.report.refusal import project_state
 from safeinstall.report.remedies import choices, distinct_remedies
-from safeinstall.report.summary import SKIP_REASONS, activity
+from safeinstall.report.summary import activity, skip_reason_text
 from safeinstall.report.terminal import UNTRUSTED, by_severity, counted, listed, script_name, sentence, shown
 from safeinstall.rules.catalogue import describe
 from safeinstall.scripts.results import ScriptRun
@@ -105,7 +105,8 @@ def _body(outcome: Outcome) -> Iterator[str]:
         yield ""
         yield "No install scripts ran."
     for script in outcome.skipped:
-        yield f"Scripts of {shown(script_name(script.package))} were skipped {SKIP_REASONS[script.reason]}."
+        why = skip_reason_text(outcome, script.reason)
+        yield f"Scripts of {shown(script_name(script.package))} were skipped {why}."
 
     other_findings = []
     for findings in by_script.values():

@@ -43,7 +43,7 @@ class Judge:
         self._losses = Losses(facts)
 
         self._judged: set[int] = set()  # Hashes of the file accesses already judged.
-        self._manager_folder = f"{facts.places.home}/{facts.manager.home_folder}"
+        self._manager_folders = [f"{facts.places.home}/{folder}" for folder in facts.manager.home_folders]
         self._install_scripts = _protected_install_scripts(facts)
         self._install_scripts_run: set[str] = set()
 
@@ -206,7 +206,7 @@ class Judge:
 
     def _is_managers_own_file(self, path: str, program: Program | None) -> bool:
         """Whether a nested package manager is writing its logs or its cache."""
-        if not is_within(path, self._manager_folder) or path in self._facts.unwritable:
+        if not any(is_within(path, folder) for folder in self._manager_folders) or path in self._facts.unwritable:
             return False
         return self._facts.is_manager(program)
 

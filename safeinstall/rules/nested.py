@@ -24,7 +24,8 @@ class ManagerHabits(Protocol):
     name: str  # For messages.
     package_name: str  # The registry package that ships it.
     settings_file: str  # The name of the file that it looks for in each project and in the home folder.
-    home_folder: str  # The name of its folder of logs and cache in the home folder.
+    files_it_reads: tuple[str, ...]  # The names of all such files.
+    home_folders: tuple[str, ...]  # Where it keeps logs and caches, relative to the home folder.
 
     def is_entry(self, path: str) -> bool:
         """Whether `path` is named like a file that starts the manager. Any package can have such a file."""

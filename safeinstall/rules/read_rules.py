@@ -53,7 +53,7 @@ def check_snooping(path: str) -> Finding | None:
 def _is_habit(facts: ScriptFacts, path: str, program: Program | None) -> bool:
     """Whether the program looks there by itself: for the manager's settings, a host's login, or a process's name."""
     name = path.rpartition("/")[2]
-    if name in (facts.manager.settings_file, facts.manager.settings_file.removeprefix(".")):  # The second is global.
+    if name in facts.manager.files_it_reads:
         return facts.is_manager(program)
     if name == ".netrc":
         return facts.is_system_program(program, "curl", "wget", "git-remote-*")

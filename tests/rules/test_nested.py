@@ -97,7 +97,8 @@ class MadeUpHabits:
     name = "acme"
     package_name = "acme"
     settings_file = ".yarnrc.yml"
-    home_folder = ".acme"
+    files_it_reads = (".acmerc", "acmerc")
+    home_folders = (".acme",)
 
     def is_entry(self, path):
         return path.endswith("/acme.js")

@@ -31,6 +31,14 @@ NPM_VERSIONS = {10: "10.9.11", 11: "11.19.1", 12: "12.2.3"}
 OLDEST_NPM = "10.6.0"  # The oldest that safeinstall works with.
 TOO_OLD_NPM = "10.5.2"  # The release before it.
 NODE_FOR_NPM_12 = "24"
+# The other package managers, each as `name-major`. pnpm 11 needs that Node too.
+MANAGERS = {
+    "pnpm-10": "pnpm@10.34.10",
+    "pnpm-11": "pnpm@11.29.1",
+    "pnpm-12": "pnpm@12.31.0",
+    "yarn-1": "yarn@1.22.22",
+    "yarn-4": "@yarnpkg/cli-dist@4.19.0",
+}
 VERDACCIO = "6"
 NEW_STRACE = "7.2"  # From 6.12 on, strace hides the loss of a call. Debian 12 has 6.1.
 _CACHE_TURN = threading.Lock()  # Two npms that write one cache can lose each other's index entries.
@@ -54,10 +62,16 @@ REAL_PACKAGES = {
 class Toolchain:
     node: Path
     npm: Path
+    manager: Path | None = None  # pnpm or Yarn.
+
+    def program(self, name: str) -> Path:
+        """The real `npm`, `npx`, `pnpm` or the like."""
+        return (self.npm if name in ("npm", "npx") else self.manager).with_name(name)
 
     @property
     def path(self) -> str:
-        folders = [self.npm.parent, self.node.parent, "/usr/local/bin", "/usr/bin", "/bin"]
+        folders = [self.manager.parent] if self.manager else []
+        folders += [self.npm.parent, self.node.parent, "/usr/local/bin", "/usr/bin", "/bin"]
         return os.pathsep.join(dict.fromkeys(map(str, folders)))
 
     @property
@@ -79,7 +93,14 @@ def need(name: str) -> Path:
 
 @lru_cache
 def toolchain(npm: int | str | None = None) -> Toolchain:
-    """An npm with a Node that suits it: that major version, OLDEST_NPM, TOO_OLD_NPM, or else the machine's."""
+    """An npm with a Node that suits it: that major version, OLDEST_NPM, TOO_OLD_NPM, or else the machine's.
+
+    For one of MANAGERS, it is that, with the npm that came with its Node.
+    """
+    if npm in MANAGERS:
+        node = need("node") / "bin/node" if npm == "pnpm-11" else toolchain().node
+        beside = node.with_name("npm") if npm == "pnpm-11" else toolchain().npm
+        return Toolchain(node, beside, need(npm) / "bin" / npm.partition("-")[0])
     # Ask node itself, since what is on PATH may be a version manager's shim that needs the real home.
     node = need("node") / "bin/node" if npm == 12 else Path(_output("node", "-p", "process.execPath"))
     if npm:
@@ -121,6 +142,11 @@ def _npm(*args, cwd=TOOLS) -> None:
 def _fetch_program(name: str, spec: str) -> None:
     # Forced, since npm will not install a version of itself that wants a newer Node.
     _npm("install", "--global", "--force", f"--prefix={TOOLS / name}", spec)
+    package = TOOLS / name / "lib/node_modules/pnpm"
+    for binary in package.glob("node_modules/@pnpm/exe.*/pnpm"):  # pnpm 12's install script would put it in place.
+        for program in ("pnpm", "pn", "pnpx", "pnx"):
+            (package / program).unlink()
+            (package / program).hardlink_to(binary)
 
 
 def _from_conda_forge(target: Path, package: str) -> None:
@@ -197,6 +223,7 @@ def fetch_all() -> None:
     jobs.append(partial(_once, "strace", NEW_STRACE, _fetch_strace))
     programs = {f"npm-{major}": f"npm@{version}" for major, version in NPM_VERSIONS.items()}
     programs |= {f"npm-{version}": f"npm@{version}" for version in (OLDEST_NPM, TOO_OLD_NPM)}
+    programs |= MANAGERS
     programs["verdaccio"] = f"verdaccio@{VERDACCIO}"
     for name, spec in programs.items():
         jobs.append(partial(_once, name, spec, partial(_fetch_program, name, spec)))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.support import tools
+from tests.support import managers, tools
 from tests.support.processes import TIMEOUT, Result, Running, processes_under, wait_until
 from tests.support.registry import Registry
 from tests.support.snapshot import clone, differences, remove, snapshot
@@ -41,8 +41,11 @@ class World:
     The methods that run a command take `cwd`, `env` (None unsets a variable), `timeout` and Popen's options.
     """
 
-    def __init__(self, backend: str = "bubblewrap", npm: int | None = None):
+    def __init__(self, backend: str = "bubblewrap", npm: int | str | None = None):
+        """`npm` is a major version of it, or else another manager, such as `pnpm-11`."""
         self.backend = backend
+        self.manager = npm if npm in tools.MANAGERS else "npm"
+        self.tool = self.manager.partition("-")[0]
         self.toolchain = tools.toolchain(npm)
         self.npm_major = self.toolchain.npm_major
         engine = _engine_env(backend)
@@ -86,6 +89,8 @@ class World:
             | (NPM_12_SETTINGS if self.npm_major >= 12 else {})
         )
         self.manifest()
+        if self.manager != "npm":
+            managers.furnish(self)
 
     def __enter__(self):
         return self
@@ -229,7 +234,15 @@ class World:
         for folder in self.visible:
             fence += ["--bind-try", folder, folder]
         env = self.toolchain.headers | (env or {})
-        return self.run(self.toolchain.npm.with_name(program), *args, wrapper=fence, env=env, **options)
+        return self.run(self.toolchain.program(program), *args, wrapper=fence, env=env, **options)
+
+    def plain(self, *args, **options) -> Result:
+        """The world's package manager by itself, fenced in the same way."""
+        return self.npm(*args, program=self.tool, **options)
+
+    def gated(self, *args, **options) -> Result:
+        """The world's package manager, through safeinstall."""
+        return self.safeinstall(self.tool, *args, **options)
 
     # Looking at the result
 
@@ -254,7 +267,8 @@ class World:
         ours = self.safeinstall(program, *args, **options)
         both = f"plain: {plain!r}\nours: {ours!r}"
         assert ours.code == plain.code, both
-        assert _mask_timings(ours.stdout) == _mask_timings(plain.stdout), both
+        comparable = _mask_timings if program in ("npm", "npx") else managers.comparable_output
+        assert comparable(ours.stdout) == comparable(plain.stdout), both
         changed = {
             path: sides
             for path, sides in differences(expected, self.snapshot(compare)).items()
@@ -262,6 +276,10 @@ class World:
         }
         assert not changed, f"{len(changed)} differ, as (plain, ours): {list(changed.items())[:10]}\n{ours!r}"
         return ours
+
+    def same_as_plain(self, *args, ignore=(), **options) -> Result:
+        """`same_as_npm` for pnpm or Yarn. The files in which they note times are left out."""
+        return self.same_as_npm(*args, program=self.tool, ignore=[*ignore, *managers.TIMED_FILES], **options)
 
     def settle(self, timeout: float = 10) -> None:
         """safeinstall deletes the old tree after it returns, and killed processes take a moment to go."""

@@ -27,13 +27,27 @@ class ManagerNeeds:
     job_files: Mapping[str, bytes]  # By name. They appear read-only in JOB_FOLDER.
     variables: Mapping[str, str]
     broker_port: int
+    has_own_path: bool = False  # Its variables have a PATH and a HOME, in place of the system's and the user's.
 
 
-def manager_hosts(policy: Policy, registries: Registries, declared: Iterable[Source], upstream: Upstream) -> HostAccess:
+@dataclass(frozen=True)
+class SandboxSystem:
+    """The programs that the backend gives every sandbox, by their paths inside."""
+
+    node: str
+    python: str
+    python_env: Mapping[str, str]  # The variables without which that Python does not start.
+    path: str
+    shells: tuple[str, ...]  # The files that `sh` and `bash` lead to.
+
+
+def manager_hosts(
+    policy: Policy, registries: Registries, declared: Iterable[Source], upstream: Upstream, further: Iterable[str] = ()
+) -> HostAccess:
     """Return the hosts that the manager may reach."""
     places = [source.place for source in declared if source.is_remote]
     places += policy.fetch.sources
-    allowed = list(policy.fetch.hosts)
+    allowed = [*policy.fetch.hosts, *further]
     for place in places:
         forge = forge_of(place)
         host = forge.archive_host if forge else endpoint_of(place)
@@ -62,7 +76,9 @@ def plan_for_manager(
         draft.stand_ins.append(StandIn(f"{JOB_FOLDER}/{name}", "file", content))
     if not is_system(cwd) and not _is_present(cwd, draft.rules):
         draft.add_throwaway(cwd)
-    ours = {"HOME": home, "PATH": system_path, "https_proxy": PROXY_URL, "http_proxy": PROXY_URL}
+    ours = {"https_proxy": PROXY_URL, "http_proxy": PROXY_URL}
+    if not needs.has_own_path:
+        ours |= {"HOME": home, "PATH": system_path}
     return AccessPlan(
         home=home,
         rules=draft.rules,

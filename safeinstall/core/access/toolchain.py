@@ -7,7 +7,7 @@ import shlex
 import shutil
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -49,6 +49,7 @@ class ScriptSettings:
     variable_prefix: str  # How the names of the manager's variables start.
     # Those that say only how the manager was asked, which seldom matters to a script. May hold `*`.
     incidental_variables: tuple[str, ...]
+    further_tools: Mapping[str, str] = field(default_factory=dict)  # The host's folders, by the sandbox's path.
 
 
 class Toolchain:
@@ -91,7 +92,9 @@ class Toolchain:
     @cached_property
     def folders(self) -> tuple[str, ...]:
         """The read-only programs that come from the host. A version manager keeps them in the home folder."""
-        return (self.settings.installation, f"{self._headers}/include/node", *self._backend.shown_paths())
+        settings = self.settings
+        headers = f"{self._headers}/include/node"
+        return (settings.installation, *settings.further_tools, headers, *self._backend.shown_paths())
 
     def tool_paths(self, grants: Grants) -> tuple[str, ...]:
         """Return the user's files and folders that come with the granted programs."""
@@ -175,6 +178,7 @@ class Toolchain:
             installation: installation,
             HOOK_FOLDER: self.settings.hook_folder,
             self.settings.entry_file: str(self._hooked_entry),
+            **self.settings.further_tools,
         }
         if self._headers != self._backend.headers:
             include = f"{self._headers}/include/node"

@@ -5,7 +5,7 @@ a link. The review of each script and the final review both ask here.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal
@@ -56,7 +56,10 @@ class _Objection:
 class Destinations:
     """Judges changes. The checkout is searched only once one needs it, and scripts that can cause that run alone."""
 
-    def __init__(self, layout: Layout, policy: Policy, packages: PackageIndex, stage: Stage) -> None:
+    def __init__(
+        self, layout: Layout, policy: Policy, packages: PackageIndex, stage: Stage, managers_files: Collection[str] = ()
+    ) -> None:
+        self._managers_files = managers_files
         self.hooks = HookException(layout, stage)
         self._layout = layout
         self._policy = policy
@@ -203,8 +206,14 @@ class Destinations:
             if git_root:
                 yield _Objection("git", alias.path, self._real_root(git_root, alias, real))
             objection = self._by_name(alias, real)
-            if objection and not _is_copy_of_example(objection, arrival):
+            if objection and not _is_copy_of_example(objection, arrival) and not self._is_managers(objection, script):
                 yield objection
+
+    def _is_managers(self, objection: _Objection, script: Script | None) -> bool:
+        """Whether the manager has changed a file of its own, which has only the shape of configuration."""
+        if script or objection.guard != "configuration":
+            return False
+        return any(is_within(objection.name, path) for path in self._managers_files)
 
     def _is_denied(self, path: str, script: Script | None) -> bool:
         """Whether no grant can open it. That binds scripts, and leaves the manager the files that are its job."""

@@ -68,7 +68,7 @@ class SourceChecks:
             host = spell_host(*split_host(endpoint))
             message = f"a lockfile takes packages from {host}, which is not one of your registries"
             return Finding("fetch-host", "hold", message, subject=host, grant=grant_for("fetch-host", host))
-        return _undeclared(source, self._packages.at(planned.path))
+        return _undeclared(source, self._packages.at(planned.path) or self._packages.name_of(planned))
 
     def undeclared_source(self, planned: Planned) -> Source | None:
         """Return where the package comes from, if that needs approval and the project did not declare it."""

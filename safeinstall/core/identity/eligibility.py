@@ -179,6 +179,8 @@ class GrantEligibility:
         planned = self.packages.planned_at(folder)
         # Trust in the project does not extend to a git dependency's checkout, in which a tree is installed to build it.
         is_in_checkout = self.packages.checkout_of(folder) is not None
+        if planned and planned.doubt:
+            return planned.doubt
         if planned and planned.is_patched:
             if is_in_checkout:
                 return "a git dependency patches it"

@@ -111,7 +111,7 @@ class PackageIndex:
             return local
         if planned.bundler or not is_package_folder(planned.path):
             return self._identify_bundled(planned)
-        return identify(planned, root=self._layout.users_root, is_registry=self.is_registry, from_disk=from_disk)
+        return self.name_of(planned, from_disk=from_disk)
 
     def _identify_bundled(self, planned: Planned) -> Package:
         """Name a package that came inside another's tarball after that one, which is who vouches for it."""
@@ -125,6 +125,10 @@ class PackageIndex:
         return Package(name, planned.version, "bundled", f"{carrier_key}>{name}", location)
 
     # Asking about them
+
+    def name_of(self, planned: Planned, *, from_disk: bool = False) -> Package:
+        """Return who a fetched package would be, without learning of it."""
+        return identify(planned, root=self._layout.users_root, is_registry=self.is_registry, from_disk=from_disk)
 
     def at(self, folder: str) -> Package | None:
         """Return the package of the tree in exactly this folder."""

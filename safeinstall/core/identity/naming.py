@@ -31,6 +31,7 @@ class Planned:
     is_pinned_by_a_dependency: bool = False  # A dependency's own lockfile chose it.
     is_patched: bool = False  # The project has the manager change its files.
     asked_for_by: tuple[str, ...] = ()  # The project's folders that ask the registry for it under this folder's name.
+    doubt: str | None = None  # Why the manager cannot tell that this is the package in the folder, if it cannot.
 
 
 def folder_name(path: str) -> str:
@@ -62,6 +63,8 @@ def identify(planned: Planned, *, root: str, is_registry: Callable[[str], bool],
     """
     source = _source_of(planned)
     package = _name_by_source(planned, source, root, is_registry)
+    if planned.doubt:
+        package = replace(package, doubt=planned.doubt)
     if not from_disk:
         return package
     alias = folder_name(planned.path)

@@ -35,7 +35,7 @@ class Forge(NamedTuple):
     archive_host: str
 
 
-_FORGES = {
+FORGES = {
     "github": Forge("github.com", "codeload.github.com"),
     "gitlab": Forge("gitlab.com", "gitlab.com"),
     "bitbucket": Forge("bitbucket.org", "bitbucket.org"),
@@ -51,6 +51,7 @@ class Registries:
     default: str
     by_scope: Mapping[str, str]
     built_in: str  # The manager's own default. In a lockfile it stands for whichever is configured.
+    others: tuple[str, ...] = ()  # Those that the manager goes to only where a lockfile or a prefix names them.
 
     def for_package(self, name: str) -> str:
         scope = name.partition("/")[0]
@@ -59,7 +60,7 @@ class Registries:
     def endpoints(self) -> tuple[str, ...]:
         """Return the `host:port` of each configured registry."""
         found = set()
-        for address in (self.default, *self.by_scope.values()):
+        for address in (self.default, *self.by_scope.values(), *self.others):
             endpoint = endpoint_of(address)
             if endpoint:
                 found.add(endpoint)
@@ -98,7 +99,7 @@ def without_login(url: str) -> str:
 
 
 def forge_of(place: str) -> Forge | None:
-    return _FORGES.get(place.partition(":")[0])
+    return FORGES.get(place.partition(":")[0])
 
 
 def git_host_of(source: Source) -> str | None:

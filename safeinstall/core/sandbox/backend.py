@@ -10,11 +10,13 @@ from safeinstall.core.sandbox.meters import SandboxProcesses
 from safeinstall.core.sandbox.spec import Mount, Spec
 from safeinstall.core.sandbox.tracers import TracerChoice
 from safeinstall.core.sandbox.view import MountedView
+from safeinstall.links import follow_texts
 
 OWN_FILES = "/run/safeinstall/sandbox"  # The sandbox's own files, as seen from inside.
 LAUNCHER_ARGS = ("-ISBc", f"import sys; sys.path.insert(0, '{OWN_FILES}'); import inside.launcher as it; it.main()")
 HOSTNAME = "localhost"
 STANDARD_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+_SHELLS = ("/bin/sh", "/usr/bin/sh", "/bin/bash", "/usr/bin/bash")
 
 
 class Box(Protocol):
@@ -70,6 +72,12 @@ class Backend(Protocol):
 
     def processes(self, proc_fd: int, launcher_pid: int) -> SandboxProcesses:
         """Return the processes of a started sandbox, given the /proc that its launcher sees."""
+
+
+def shell_files(backend: Backend) -> tuple[str, ...]:
+    """Return the files of the system that a program starts when it names a shell by its path."""
+    files = {follow_texts(path, backend.readlink).destination for path in _SHELLS}
+    return tuple(sorted(file for file in files if backend.program_names(file)))
 
 
 def runs_as_root(backend: Backend) -> bool:

@@ -282,7 +282,7 @@ class Modules:
         if folder in skip or not is_folder(folder):
             return
         was_unchanged = self._is_unchanged(name)
-        copied = _replace_links(folder, skip)
+        copied = replace_links(folder, skip)
         if was_unchanged:
             self._watched[name] += copied
             self._stamps[name] = self._stamp(name)
@@ -338,7 +338,7 @@ def _try_link(source: str, target: str) -> bool:
     return True
 
 
-def _replace_links(top: str, skip: Container[str]) -> list[str]:
+def replace_links(top: str, skip: Container[str]) -> list[str]:
     """Replace each file below `top` that has a second name with a copy of its own, and return their paths."""
     links_by_folder: dict[str, list[os.DirEntry[str]]] = {}
     paths = []

@@ -42,6 +42,7 @@ class ManagerFiles:
     local_repositories: tuple[str, ...] = ()  # The paths of the git dependencies that are on this machine.
     chosen: tuple[str, ...] = ()  # The real paths that the user named, as opposed to the project.
     with_tokens: tuple[str, ...] = ()  # Its files of settings, which may lie in the project under any name.
+    own_files: tuple[str, ...] = ()  # The real paths of its state and settings in the project, which it may change.
 
 
 class Staging:
@@ -195,17 +196,18 @@ class Staging:
                 self.stage.add(link)
         return [PathRule(real, "readable", real)] if is_tarball else []
 
-    def make_room(self, host_paths: Iterable[str]) -> None:
+    def make_room(self, host_paths: Iterable[str], *, covered: Iterable[str] = ()) -> None:
         """Stage a place for each of the host's paths that is shown over the stage, so that it counts as no change.
 
-        Our cache or the toolchain may lie in the project.
+        Our cache or the toolchain may lie in the project. The `covered` ones are folders, even if there is none yet.
         """
-        for path in host_paths:
+        folders = set(covered)
+        for path in (*host_paths, *sorted(folders)):
             if not self._is_staged(path) or not is_plain_path(path):
                 continue
             if self._comes_with_modules(path):
                 continue
-            if os.path.isdir(path):
+            if os.path.isdir(path) or (path in folders and not os.path.lexists(path)):
                 self.stage.add_folder(path)
             else:
                 self.stage.add(path, self.treatment_of)

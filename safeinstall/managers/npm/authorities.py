@@ -52,6 +52,10 @@ class Authorities:
             files += self._files_in(folder)
         return _bundle(_read(path) for path in files)
 
+    def configured(self) -> bytes:
+        """Return the authorities that npm's own settings put in the place of Node's."""
+        return _bundle([_read(self.cafile) or self.inline.encode(errors="replace")])
+
     def for_scripts(self) -> bytes:
         """Return one bundle of all that a script would trust under plain npm, beyond Node's own authorities."""
         named = [self.cafile, self.env.get("NODE_EXTRA_CA_CERTS")]

@@ -4,7 +4,6 @@ import itertools
 import os
 from typing import assert_never
 
-from safeinstall.core.identity.tarballs import TarballQuestion
 from safeinstall.core.tree import is_plain_path
 from safeinstall.errors import ManagerError, StorageError
 from safeinstall.files import is_within
@@ -101,12 +100,9 @@ class Broker:
         query = self._gate.check_build(build)
         number = next(self._rounds)
         self._queries[number] = query
-        to_list = {release for namesake in query.namesakes for release in (namesake.own, namesake.public)}
         return {
+            **messages.query_json(query, query.releases.wanted()),
             "round": number,
-            "wanted": [wanted._asdict() for wanted in query.releases.wanted()],
-            "questions": [_question_json(question) for question in query.tarballs],
-            "toList": [release._asdict() for release in sorted(to_list)],
             "alone": [folder for folder in build.building if self._gate.runs_alone(folder)],
         }
 
@@ -118,14 +114,3 @@ class Broker:
         variables = sort_offered(offered, self._invocation.config)
         result = self._gate.run_script(ScriptRequest(message.folder, message.event, message.command, variables))
         return {"code": result.code, "signal": result.signal, "stdout": result.stdout, "stderr": result.stderr}
-
-
-def _question_json(question: TarballQuestion) -> Answer:
-    return {
-        "folder": question.folder,
-        "hashes": sorted(question.hashes),
-        "address": question.address,
-        "addressSettles": question.address_settles,
-        "isNeeded": question.is_needed,
-        "release": question.release._asdict() if question.release else None,
-    }

@@ -4,15 +4,12 @@ import os
 from functools import cache, partial
 from pathlib import Path
 
-from safeinstall.checkout import checkouts_around, first_link_in
 from safeinstall.core.access.toolchain import ScriptSettings
-from safeinstall.core.identity.approval import local_repository_of
-from safeinstall.core.identity.sources import Source
 from safeinstall.core.layout import Layout, find_layout
-from safeinstall.core.manifest import INSTALL_EVENTS, read_json, table
 from safeinstall.core.stage.staging import ManagerFiles
 from safeinstall.errors import ManagerError, StorageError
 from safeinstall.managers.interface import Inputs
+from safeinstall.managers.local_sources import chosen_by_user, has_project_scripts, local_repositories
 from safeinstall.managers.npm import environment
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.npm.locate import JS_DIR
@@ -20,7 +17,6 @@ from safeinstall.managers.npm.lockfile import LOCKFILES, read_locked
 from safeinstall.managers.npm.nested import NpmHabits
 
 _MANIFESTS = ("package.json", *LOCKFILES, "yarn.lock", "binding.gyp")
-_PROJECT_EVENTS = (*INSTALL_EVENTS, "prepublish", "preprepare", "prepare", "postprepare")
 _EXTENSIONS = (".npm-extension.mjs", ".npm-extension.cjs")
 
 
@@ -28,7 +24,7 @@ def inputs_of(invocation: Invocation) -> Inputs:
     _refuse_extensions(invocation)
     layout = _layout_of(invocation)
     _require_writable_prefix(invocation, layout)
-    paths, repositories = _chosen_by_user(invocation)
+    paths, repositories = chosen_by_user(invocation.chosen, invocation.cwd, invocation.root)
     return Inputs(
         layout=layout,
         files=_files_of(invocation, layout, chosen=paths),
@@ -36,7 +32,7 @@ def inputs_of(invocation: Invocation) -> Inputs:
         declared=invocation.sources,
         chosen=(*paths, *repositories),
         locked=cache(partial(read_locked, layout.root)),
-        scripts=_script_settings(invocation),
+        scripts=script_settings(invocation),
         habits=NpmHabits(invocation.aliases, invocation.valued_options),
     )
 
@@ -89,35 +85,6 @@ def _require_writable_prefix(invocation: Invocation, layout: Layout) -> None:
         )
 
 
-def _chosen_by_user(invocation: Invocation) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the real paths, and the addresses of the local repositories, that the user named or linked.
-
-    Where a link in the checkout leads is the checkout's choice, even if the user named that link.
-    """
-    paths = []
-    repositories = []
-    for place in invocation.chosen:
-        is_repository = not os.path.isabs(place)
-        path = local_repository_of(Source("git", place)) if is_repository else place
-        if path is None or first_link_in(checkouts_around(invocation.cwd, invocation.root), path):
-            continue
-        paths.append(os.path.realpath(path))
-        if is_repository:
-            repositories.append(place)
-    return tuple(paths), tuple(repositories)
-
-
-def _local_repositories(invocation: Invocation) -> tuple[str, ...]:
-    """Return each folder in which git may look for a git dependency: it tries the name with `.git` added too."""
-    folders = []
-    for source in invocation.sources:
-        path = local_repository_of(source)
-        if path:
-            folder = path.rstrip("/").removesuffix("/.git")
-            folders += [folder, f"{folder}.git"]
-    return tuple(folders)
-
-
 def _files_of(invocation: Invocation, layout: Layout, *, chosen: tuple[str, ...]) -> ManagerFiles:
     if invocation.is_global:
         with_modules = set()
@@ -136,7 +103,7 @@ def _files_of(invocation: Invocation, layout: Layout, *, chosen: tuple[str, ...]
         starts_empty=invocation.is_clean_install,
         edits_modules=invocation.command == "rebuild",  # It changes the mode of every bin, and runs every script.
         runs_project_scripts=_runs_project_scripts(invocation, layout),
-        local_repositories=_local_repositories(invocation),
+        local_repositories=local_repositories(invocation.sources),
         chosen=chosen,
         with_tokens=invocation.config.files,
     )
@@ -148,14 +115,10 @@ def _runs_project_scripts(invocation: Invocation, layout: Layout) -> bool:
     folders = set(layout.own_folders)
     if invocation.command != "install" or invocation.positional:
         folders.discard(layout.root)
-    for folder in folders:
-        scripts = table(read_json(f"{folder}/package.json"), "scripts")
-        if any(scripts.get(event) for event in _PROJECT_EVENTS):
-            return True
-    return False
+    return has_project_scripts(folders)
 
 
-def _script_settings(invocation: Invocation) -> ScriptSettings:
+def script_settings(invocation: Invocation) -> ScriptSettings:
     npm, settings = invocation.npm, invocation.settings
     headers = os.path.realpath(settings["nodedir"]) if settings["nodedir"] else None
     return ScriptSettings(

@@ -180,14 +180,17 @@ def _keep_node_first(npm: Npm) -> None:
         npm.env["PATH"] = os.pathsep.join([os.path.dirname(npm.node), npm.env.get("PATH", os.defpath)])
 
 
-def prefixes_in(args: Sequence[str]) -> list[str]:
-    """Return the folders that a command line plainly sends npm to, before npm itself can be asked."""
+def prefixes_in(args: Sequence[str], also: Sequence[str] = ()) -> list[str]:
+    """Return the folders that a command line plainly sends npm to, before npm itself can be asked.
+
+    `also` are another manager's options that name one.
+    """
     folders = []
     for before, word in zip(["", *args], args, strict=False):
         option, equals, value = word.partition("=")
-        if _is_prefix_option(before):
+        if _is_prefix_option(before) or before in also:
             folders.append(word)
-        elif equals and _is_prefix_option(option):
+        elif equals and (_is_prefix_option(option) or option in also):
             folders.append(value)
     return [_as_npm_reads_a_path(folder) for folder in folders]
 

@@ -2,17 +2,18 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, get_args
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Source, SourceType
-from safeinstall.core.identity.tarballs import RegistryRelease, Tarball, TarballAnswer
+from safeinstall.core.identity.tarballs import RegistryRelease, Tarball, TarballAnswer, TarballQuestion
 from safeinstall.core.manifest import well_formed
 from safeinstall.errors import ManagerError
 from safeinstall.managers.fields import Fields, checked
 from safeinstall.managers.guard_questions import parse_resolved
-from safeinstall.managers.interface import Build, BuildAnswers
+from safeinstall.managers.interface import Build, BuildAnswers, BuildQuery
+from safeinstall.releases.checks import WantedHistory
 from safeinstall.releases.history import history_from_json
 from safeinstall.releases.malware import Listing
 
@@ -180,6 +181,32 @@ def _listing(fields: Fields) -> Listing:
     )
 
 
+def parse_answers(fields: Fields) -> BuildAnswers:
+    histories = [history_from_json(history) for history in fields.get("histories", list)]
+    return BuildAnswers(histories, fields.each("answers", _answer), fields.each("listings", _listing))
+
+
+def query_json(query: BuildQuery, wanted: Iterable[WantedHistory]) -> dict[str, object]:
+    """Return a query, and the histories that are still wanted for it, as js/sandbox/answers.js takes them."""
+    to_list = {release for namesake in query.namesakes for release in (namesake.own, namesake.public)}
+    return {
+        "wanted": [each._asdict() for each in wanted],
+        "questions": [_question_json(question) for question in query.tarballs],
+        "toList": [release._asdict() for release in sorted(to_list)],
+    }
+
+
+def _question_json(question: TarballQuestion) -> dict[str, object]:
+    return {
+        "folder": question.folder,
+        "hashes": sorted(question.hashes),
+        "address": question.address,
+        "addressSettles": question.address_settles,
+        "isNeeded": question.is_needed,
+        "release": question.release._asdict() if question.release else None,
+    }
+
+
 def _variables(variables: Mapping[str, object]) -> dict[str, str]:
     return {well_formed(name): well_formed(checked(value, str, "a variable")) for name, value in variables.items()}
 
@@ -224,9 +251,7 @@ def _parse(fields: Fields) -> Message:
                 held_back=fields.texts("heldBack"),
             )
         case "releases":
-            histories = [history_from_json(history) for history in fields.get("histories", list)]
-            answers = BuildAnswers(histories, fields.each("answers", _answer), fields.each("listings", _listing))
-            return Histories(fields.get("tree", str), fields.get("round", int), answers)
+            return Histories(fields.get("tree", str), fields.get("round", int), parse_answers(fields))
         case "script":
             variables = _variables(fields.get("env", dict))
             command = well_formed(fields.get("command", str))

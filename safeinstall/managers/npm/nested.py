@@ -31,7 +31,8 @@ class NpmHabits:
     name = "npm"
     package_name = "npm"
     settings_file = ".npmrc"
-    home_folder = ".npm"
+    files_it_reads: tuple[str, ...] = (".npmrc", "npmrc")  # The second is global.
+    home_folders: tuple[str, ...] = (".npm",)
 
     def __init__(self, words: Mapping[str, str], valued_options: Collection[str]) -> None:
         self._words = words

@@ -40,11 +40,16 @@ class GuardedCommand:
     With `installed`, the install of `install-test` is done and only the tests are left to run.
     """
 
+    root = "."
+
     def __init__(self, npm: Npm, argv: Sequence[str], *, may_install: bool = False, installed: bool = False) -> None:
         self.may_install = may_install
         self._npm = npm
         self._argv = argv
         self._installed = installed
+
+    def code(self) -> tuple[()]:
+        return ()
 
     def run(self, options: Sequence[str]) -> NoReturn:
         import json

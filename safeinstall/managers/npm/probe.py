@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import subprocess
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from safeinstall.errors import ManagerError
 from safeinstall.managers.npm.locate import JS_DIR, Npm
@@ -21,6 +21,13 @@ class ConfigError(ManagerError):
     """npm itself cannot make sense of its arguments or configuration."""
 
 
+class OtherReader(NamedTuple):
+    """How another package manager reads a project's .npmrc. Only the settings are then asked for."""
+
+    harmless: tuple[str, ...]  # Its own keys that a project which is not trusted may set.
+    fills_variables: bool
+
+
 class Probe:
     """Starts js/probe.js at once and answers later, so that the caller can load its own modules meanwhile."""
 
@@ -32,12 +39,19 @@ class Probe:
         cwd: str | None = None,
         npx_target: Mapping[str, Any] | None = None,
         distrust: bool = False,
+        reading_for: OtherReader | None = None,
     ) -> None:
         self._npm = npm
         self._args = tuple(args)
         self._cwd = cwd
         self._npx_target = npx_target
-        request = {"npm": npm.root, "args": self._args, "npxTarget": npx_target, "distrust": distrust}
+        request: dict[str, object] = {
+            "npm": npm.root,
+            "args": self._args,
+            "npxTarget": npx_target,
+            "distrust": distrust,
+        }
+        request["readingFor"] = reading_for._asdict() if reading_for else None
         env = {name: value for name, value in npm.env.items() if name not in _UNWANTED_VARIABLES}
         try:
             self._process = subprocess.Popen(

@@ -36,6 +36,9 @@ class NpmProject:
     def has_lockfile(self) -> bool:
         return any(os.path.isfile(f"{self.command.root}/{name}") for name in LOCKFILES)
 
+    def require_records(self) -> None:
+        """Every install by npm leaves one."""
+
     def approvals(self) -> AllowScripts:
         return AllowScripts(self.command)
 

@@ -1,9 +1,7 @@
 """Running npm in its sandbox, with the hook preloaded and its settings pinned."""
 
-import contextlib
 import json
 import os
-from pathlib import Path
 
 from safeinstall.core.access.manager import JOB_FOLDER, ManagerNeeds
 from safeinstall.core.access.plan import PathRule
@@ -16,6 +14,7 @@ from safeinstall.managers.interface import Exit, Gate, StagedProject
 from safeinstall.managers.line_server import LineServer
 from safeinstall.managers.npm import environment
 from safeinstall.managers.npm.broker import BROKER_PORT, Broker
+from safeinstall.managers.npm.certificates import certificates_for_sandbox
 from safeinstall.managers.npm.downloads import Downloads
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.npm.locate import JS_DIR
@@ -30,10 +29,9 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
     if invocation.workspaces_problem:
         cause = f"npm cannot load the project's workspaces: {invocation.workspaces_problem}"
         raise ManagerError(cause, "Correct that and try again.")
-    args = [
-        "--max-semi-space-size=64",  # Unpacking makes much short-lived garbage.
-        *(["--use-openssl-ca"] if invocation.authorities.store_is_default else []),  # A container's Node is another.
-        *environment.node_flags(invocation.npm.env),
+    argv = [
+        stage.system.node,
+        *node_flags_for(invocation),
         f"{HOOK_FOLDER}/start.js",
         "hook.js",
         own_files(invocation.npm, stage.layout).cli,
@@ -42,16 +40,27 @@ def run_npm(invocation: Invocation, stage: StagedProject, gate: Gate) -> Exit:
     with Downloads(stage.layout.users_root, invocation.depth) as downloads:
         broker = Broker(invocation, stage, gate, downloads.temporary)
         needs = _needs(invocation, stage, downloads, gate.cooldown_cutoff())
+        shown_over = [rule.path for rule in needs.rules if rule.source == rule.path]
+        stage.start(shown_over=shown_over, may_do_nothing=_may_do_nothing(invocation))
         with (
             redacting_new_logs(f"{downloads.own}/_logs", stage.redactor),
             LineServer(broker.answer, gate.fail, stage.cancel) as server,
         ):
-            code, stdout = stage.run_node(args, needs, server.serve, may_do_nothing=_may_do_nothing(invocation))
+            code, stdout, _ = stage.run(argv, needs, server.serve)
     if not broker.was_greeted:
         _refuse_without_hook(invocation, code, stdout)
     # `audit fix` fails when problems remain, even though it has fixed others.
     has_fixed_some = invocation.command == "audit" and code == 1 and broker.has_reified
     return Exit(code, stdout, succeeded=code == 0 or has_fixed_some, skip_reason=_skip_reason(invocation))
+
+
+def node_flags_for(invocation: Invocation) -> list[str]:
+    """Return the options for a Node that fetches packages in the manager's sandbox."""
+    return [
+        "--max-semi-space-size=64",  # Unpacking makes much short-lived garbage.
+        *(["--use-openssl-ca"] if invocation.authorities.store_is_default else []),  # A container's Node is another.
+        *environment.node_flags(invocation.npm.env),
+    ]
 
 
 def _may_do_nothing(invocation: Invocation) -> bool:
@@ -80,23 +89,11 @@ def _skip_reason(invocation: Invocation) -> str | None:
 
 
 def _needs(invocation: Invocation, stage: StagedProject, downloads: Downloads, cutoff: float | None) -> ManagerNeeds:
-    variables = environment.for_npm(invocation.npm.env)
+    certificates = certificates_for_sandbox(invocation)
+    variables = environment.for_npm(invocation.npm.env) | certificates.variables
     variables["npm_config_prefix"] = invocation.global_prefix
-    pins = _pins(invocation, downloads.own, wants_colour=stage.wants_colour)
-    files = {}
-    for number, (key, path) in enumerate(invocation.config.credential_files().items()):
-        name = f"{number}.pem"
-        with contextlib.suppress(OSError):  # npm, too, does without one that it cannot read.
-            files[name] = Path(path).read_bytes()
-        if key.isupper():
-            variables[key] = f"{JOB_FOLDER}/{name}"
-        else:
-            pins[key] = f"{JOB_FOLDER}/{name}"
-    if invocation.authorities.uses_store():
-        files["store.pem"] = invocation.authorities.store()
-        variables["SSL_CERT_FILE"] = f"{JOB_FOLDER}/store.pem"
-        if "SSL_CERT_DIR" in invocation.npm.env:  # Its content is in that file, and the system's folder is not wanted.
-            variables["SSL_CERT_DIR"] = f"{JOB_FOLDER}/none"
+    pins = _pins(invocation, downloads.own, wants_colour=stage.wants_colour) | certificates.settings
+    files = dict(certificates.files)
     npmrc = invocation.config.npmrc_for({*stage.hosts.allow, *stage.hosts.trusted})
     files["npmrc"] = npmrc.encode(errors="surrogateescape")
     npm = own_files(invocation.npm, stage.layout)

@@ -16,13 +16,14 @@ function usesVariable (text) {
 //
 // `isDistrusted` may be slow, so it is asked only if there are any. Call this once the project's file is loaded,
 // and before the user's, whose path it could name.
-function dropUntrusted (config, isDistrusted) {
+function dropUntrusted (config, isDistrusted, alsoHarmless = []) {
   const project = config.data.get('project')
   const raw = project.raw ?? {} // As written.
   const data = project.data // With its variables filled in.
   const risky = []
   for (const key of Object.keys(data)) {
-    if (!HARMLESS.has(key) || !Object.hasOwn(raw, key) || usesVariable(raw[key])) {
+    const isHarmless = HARMLESS.has(key) || alsoHarmless.includes(key)
+    if (!isHarmless || !Object.hasOwn(raw, key) || usesVariable(raw[key])) {
       risky.push(key)
     }
   }
@@ -30,7 +31,23 @@ function dropUntrusted (config, isDistrusted) {
   if ((risky.length === 0 && !hasVariableInKey) || !isDistrusted()) {
     return []
   }
-  for (const key of risky) {
+  drop(config, risky)
+  return risky
+}
+
+// Removes the settings of the project's .npmrc that take something from a variable.
+function dropFilledIn (config) {
+  const project = config.data.get('project')
+  const raw = project.raw ?? {}
+  const data = project.data
+  drop(config, Object.keys(data).filter((key) => !Object.hasOwn(raw, key) || usesVariable(raw[key])))
+}
+
+function drop (config, keys) {
+  const project = config.data.get('project')
+  const raw = project.raw ?? {}
+  const data = project.data
+  for (const key of keys) {
     delete data[key]
   }
   for (const key of Object.keys(raw)) {
@@ -42,7 +59,6 @@ function dropUntrusted (config, isDistrusted) {
     }
   }
   forgetUnknownKeys(config)
-  return risky
 }
 
 // npm would print each key that it does not know, and any line of text makes a key. npm 11 has queued a warning for
@@ -54,4 +70,4 @@ function forgetUnknownKeys (config) {
   }
 }
 
-module.exports = { dropUntrusted, usesVariable }
+module.exports = { dropUntrusted, dropFilledIn, usesVariable }

@@ -43,6 +43,9 @@ function onlyPrints (config) {
 
 // Returns the workspaces, the local packages and the sources that the command concerns.
 async function describePackages (commandLine, isGlobal) {
+  if (request.readingFor) {
+    return { workspaces: [], broken: '', ...survey({ own: [], linked: [], specs: [] }) }
+  }
   const npxTarget = request.npxTarget
   if (npxTarget) {
     return { workspaces: [], broken: '', ...survey({ own: [npxTarget.path], linked: [], specs: npxTarget.add }) }

@@ -2,7 +2,7 @@
 // Loads the command line, the variables and the .npmrc files with npm's own loader.
 const fs = require('node:fs')
 const path = require('node:path')
-const { dropUntrusted, usesVariable } = require('../distrust.js')
+const { dropUntrusted, dropFilledIn, usesVariable } = require('../distrust.js')
 const { request, requireFromNpm } = require('./request.js')
 
 const Config = requireFromNpm('@npmcli/config')
@@ -26,7 +26,10 @@ class ProjectConfig extends Config {
 
   async loadProjectConfig () {
     await super.loadProjectConfig()
-    this.ignored = dropUntrusted(this, () => request.distrust)
+    this.ignored = dropUntrusted(this, () => request.distrust, request.readingFor?.harmless)
+    if (request.readingFor?.fills_variables === false) {
+      dropFilledIn(this)
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 //   args       its command line
 //   npxTarget  for npx, {path, add}: the folder to fill and the specs to add to it; otherwise null
 //   distrust   whether to take only harmless settings from the project's .npmrc
+//   readingFor for another package manager, {harmless, fills_variables}: see `OtherReader` in probe.py; otherwise null
 const fs = require('node:fs')
 const { requireFrom } = require('../npm-modules.js')
 

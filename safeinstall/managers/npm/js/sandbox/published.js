@@ -7,8 +7,8 @@ const fs = require('node:fs')
 const { plainAddress } = require('../specs.js')
 const { requireFromNpm } = require('./job.js')
 const { askRegistry, mapFewAtOnce } = require('./registry.js')
-const { ALGORITHMS } = require('./tarballs.js')
 
+const ALGORITHMS = ['sha512', 'sha1'] // Registries publish only the second for old releases.
 // Ways to ask a registry. npm caches a package's full metadata and its short form apart.
 const CACHED_WAYS = [{ offline: true, fullMetadata: true }, { offline: true, fullMetadata: false }]
 const ONLINE = { preferOnline: true, fullMetadata: false }
@@ -85,4 +85,4 @@ function hasAnyOf (hashes, others) {
   return hashes.some((hash) => others.includes(hash))
 }
 
-module.exports = { findPublished, findListings }
+module.exports = { findPublished, findListings, ALGORITHMS }

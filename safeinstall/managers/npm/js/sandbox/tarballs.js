@@ -8,8 +8,8 @@ const fs = require('node:fs')
 const { patchModule, wrap } = require('../patch.js')
 const { sourceOf, plainAddress } = require('../specs.js')
 const { holdFolder } = require('./held-folders.js')
+const { ALGORITHMS } = require('./published.js')
 
-const ALGORITHMS = ['sha512', 'sha1'] // Registries publish only the second for old releases.
 const READ_FROM_ADDRESS = Symbol.for('pacote.Fetcher._tarballFromResolved')
 const OPTION = 'safeinstallOnUnpacked'
 
@@ -106,4 +106,4 @@ function describeFetch (fetcher) {
   return { source, address: null, registry: null }
 }
 
-module.exports = { watchExtraction, ALGORITHMS }
+module.exports = { watchExtraction }

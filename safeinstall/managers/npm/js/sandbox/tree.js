@@ -3,6 +3,7 @@
 const path = require('node:path')
 
 const { patchModule, wrap } = require('../patch.js')
+const { answerQuery } = require('./answers.js')
 const { ask } = require('./broker.js')
 const { describe } = require('./describe.js')
 const { isHeldBack } = require('./held-back.js')
@@ -10,8 +11,6 @@ const { holdWhileFreeOfLinks } = require('./held-folders.js')
 const { foldersLeftOut } = require('./left-out.js')
 const { withOverlap } = require('./overlap.js')
 const { dropIdleDeferrals, takePicks } = require('./picks.js')
-const { findPublished, findListings } = require('./published.js')
-const { gatherHistories } = require('./releases.js')
 const { watchExtraction } = require('./tarballs.js')
 
 const described = new Map() // By folder, the node that the broker has heard of. A shrinkwrap may replace one.
@@ -139,11 +138,8 @@ async function beforeScripts (arborist, nodes) {
     picked: takePicks(),
   }
   unpacked = []
-  const { round, wanted, questions, toList, alone } = await ask('build', request)
-  const histories = await gatherHistories(wanted, arborist.options)
-  const answers = await findPublished(questions, arborist.options)
-  const listings = await findListings(toList, arborist.options)
-  await ask('releases', { tree: arborist.path, round, histories, answers, listings })
+  const { round, alone, ...query } = await ask('build', request)
+  await ask('releases', { tree: arborist.path, round, ...await answerQuery(query, arborist.options) })
   return alone
 }
 

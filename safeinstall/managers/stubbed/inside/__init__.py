@@ -1,0 +1,1 @@
+"""What runs in the manager's sandbox, beside the manager."""

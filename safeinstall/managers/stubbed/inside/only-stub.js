@@ -1,0 +1,21 @@
+'use strict'
+// Preloaded into a package manager that runs on Node. Whichever program it starts, the stub starts in its place.
+const { ChildProcess } = require('node:child_process')
+const os = require('node:os')
+
+const STUB = '/run/safeinstall/stubs/stand-in'
+
+// The stub starts with these. A project can choose the manager's variables for a script, and so could have the
+// dynamic loader bring in its code. So they travel under other names.
+const OWN_VARIABLES = Object.entries(process.env).map(([name, value]) => `${name}=${value}`)
+const OFFERED = 'SAFEINSTALL_OFFERED_'
+
+const spawn = ChildProcess.prototype.spawn
+ChildProcess.prototype.spawn = function (options) {
+  const [, ...args] = options.args
+  const envPairs = [...OWN_VARIABLES, ...options.envPairs.map((pair) => OFFERED + pair)]
+  return spawn.call(this, { ...options, file: STUB, args: [STUB, options.file, ...args], envPairs })
+}
+
+// The sandbox has only loopback, from which Yarn would conclude that the machine is offline.
+os.networkInterfaces = () => ({ gateway: [{ family: 'IPv4', address: '192.0.2.1', internal: false }] })

@@ -1,0 +1,69 @@
+"""A pnpm or Yarn project, for the commands that only look."""
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NoReturn
+
+from safeinstall.core.stage.record import Record
+from safeinstall.errors import ManagerError
+from safeinstall.managers.command import Command
+from safeinstall.managers.interface import Manager
+from safeinstall.managers.stubbed.command import StubbedCommand
+from safeinstall.managers.stubbed.family import Family, Routed, Setting
+
+
+class StubbedProject:
+    """A `Project`. One package on its own is installed by npm, with this project's .npmrc."""
+
+    def __init__(self, family: Family, setting: Setting, npm: Manager) -> None:
+        self._family = family
+        self._setting = setting
+        self._npm = npm
+
+    @cached_property
+    def command(self) -> StubbedCommand:
+        return self._install_from(self._setting)
+
+    @property
+    def installation(self) -> str:
+        self.command.dialect.check_settings(os.path.abspath)
+        return self.command.program.folder
+
+    @property
+    def headers(self) -> str | None:
+        return self.command.dialect.npm.settings["nodedir"] or None
+
+    def has_lockfile(self) -> bool:
+        return os.path.isfile(f"{self._setting.root}/{self.command.dialect.files.lockfile}")
+
+    def require_records(self) -> NoReturn:
+        name = self._family.name
+        raise ManagerError(
+            f"`safeinstall verify` cannot check a node_modules that {name} has installed: only npm's have a record.",
+            f"To be sure of it, delete it and run `safeinstall {name} install`.",
+        )
+
+    def approvals(self) -> NoReturn:
+        name = self._family.name
+        raise ManagerError(
+            f"`safeinstall review` cannot read or write {name}'s list of approved scripts.",
+            "See what one package's scripts do with `safeinstall inspect NAME`.",
+        )
+
+    def whole_install(self, *, ignore_approvals: bool) -> Command:
+        return self._install_from(replace(self._setting, start=self._setting.root, cwd=self._setting.root))
+
+    def pristine_install(self, record: Record | None) -> NoReturn:
+        self.require_records()
+
+    def lone_install(self, spec: str, scratch: Path, *, trust_project: bool) -> Command:
+        return self._npm.project(self._setting.root).lone_install(spec, scratch, trust_project=trust_project)
+
+    def differences(self, pristine: str, record: Record) -> NoReturn:
+        self.require_records()
+
+    def _install_from(self, setting: Setting) -> StubbedCommand:
+        routed = Routed("install", ("install",), "install", "install")
+        return StubbedCommand(self._family, self._family.dialect(setting, routed, is_trusted=True))

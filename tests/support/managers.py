@@ -1,0 +1,70 @@
+"""What a test must know to mean the same under pnpm and Yarn, in each version."""
+
+import re
+
+import yaml
+
+# Each holds the time of the install, or of its files. Tests show instead that the manager accepts them.
+TIMED_FILES = ("*.modules.yaml", "*.pnpm-workspace-state*.json", ".yarn/install-state.gz")
+
+# These tell of the manager's pace, or that it links from its store where we have it copy.
+_INCIDENTAL_LINES = re.compile(
+    r"Progress: |Packages are (hard linked|copied|cloned) |  (Content-addressable|Virtual) store is at"
+    r"|\? Verifying lockfile|[↓+-]+$"
+)
+_TIME = re.compile(r" ?\(?(\d+ entr\w+ )?in (\d+(\.\d+)?(ms|s|m) ?)+\)?| \(verified .*\)| \(\d+% downloaded\)")
+
+
+def furnish(world) -> None:
+    """Give the user settings under which every script runs, and the loopback registry is used."""
+    if world.manager == "pnpm-10":
+        world.npmrc({"dangerously-allow-all-builds": "true"})
+    elif world.tool == "pnpm":
+        world.env["pnpm_config_dangerously_allow_all_builds"] = "true"
+        world.env["pnpm_config_fetch_retries"] = "0"
+    elif world.manager == "yarn-4":
+        berry_settings(world)
+
+
+def berry_settings(world, **settings) -> None:
+    usual = {
+        "nodeLinker": "node-modules",
+        "enableScripts": True,
+        "enableTelemetry": False,
+        "httpRetry": 0,
+        "npmRegistryServer": world.registry.url,
+        "unsafeHttpWhitelist": ["127.0.0.1"],
+    }
+    world.write("~/.yarnrc.yml", yaml.safe_dump(usual | settings))
+
+
+def frozen(world) -> list[str]:
+    """The install that takes the lockfile as it is."""
+    return ["install", "--immutable" if world.manager == "yarn-4" else "--frozen-lockfile"]
+
+
+def lockfile(world) -> str:
+    return "pnpm-lock.yaml" if world.tool == "pnpm" else "yarn.lock"
+
+
+def users_store(world) -> str:
+    stores = {"yarn-1": "~/.cache/yarn", "yarn-4": "~/.local/share/yarn"}
+    return stores.get(world.manager, "~/.local/share/pnpm")
+
+
+def workspace_file(world, **settings) -> None:
+    world.write("pnpm-workspace.yaml", yaml.safe_dump(settings))
+
+
+def monorepo(world, dependencies=None, **fields) -> None:
+    """Make the project the root of the workspaces in packages/."""
+    if world.tool == "pnpm":
+        workspace_file(world, packages=["packages/*"])
+    else:
+        fields["workspaces"] = ["packages/*"]
+    world.manifest(dependencies, private=True, **fields)
+
+
+def comparable_output(text: str) -> list[str]:
+    lines = [_TIME.sub("", line) for line in text.splitlines() if not _INCIDENTAL_LINES.match(line)]
+    return [line for line in lines if line.strip()]
