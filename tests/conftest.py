@@ -12,6 +12,7 @@ BACKENDS = ("bubblewrap", "docker", "podman", "landlock")
 MARKERS = (
     "promise: guards a promise of the threat model, so it runs on every backend",
     "every_npm: runs on npm 10, 11 and 12, or on fewer where the tests are shared out",
+    "managers(*names, ci, also): runs with these pnpm and Yarn versions, or all; where shared out, with `ci` and `also`",
     "containers: concerns the container backend, so it runs on docker and podman only",
     "local: hardly depends on the backend, so of several it takes only landlock",
     "overlay: guards a promise with a project's script, so it runs on bubblewrap's overlay even if it is `local`",
@@ -70,7 +71,7 @@ def pytest_collection_modifyitems(config, items):
 
 def is_fast(item: pytest.Item) -> bool:
     """Return whether --fast runs a test, going by its markers, name and parameters."""
-    if item.get_closest_marker("full_setup") or item.get_closest_marker("every_npm"):
+    if any(map(item.get_closest_marker, ("full_setup", "every_npm", "managers"))):
         return False
     if item.path.name in NOT_FAST or item.originalname in NOT_FAST:
         return False

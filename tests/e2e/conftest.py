@@ -4,11 +4,13 @@ import itertools
 
 import pytest
 
-from tests.support.tools import NPM_VERSIONS
+from tests.support.tools import MANAGERS, NPM_VERSIONS
 from tests.support.world import World
 
 OLDEST = min(NPM_VERSIONS)
 NEWEST = max(NPM_VERSIONS)
+HOST_BACKENDS = ("bubblewrap", "landlock")
+NEEDS_NEW_NODE = "pnpm-11"  # The engines have an image only for the machine's.
 
 
 @pytest.fixture
@@ -55,6 +57,16 @@ def shared_out(name, markers):
     return settings
 
 
+def settings_for_managers(marker, backends, everywhere):
+    """Pairs of a backend and a pnpm or Yarn, for a test that has the marker `managers`."""
+    names = marker.args or list(MANAGERS)
+    if everywhere:
+        pairs = itertools.product(backends, names)
+        return [(backend, name) for backend, name in pairs if backend in HOST_BACKENDS or name != NEEDS_NEW_NODE]
+    settings = [("bubblewrap", name) for name in marker.kwargs.get("ci", names)]
+    return settings + list(marker.kwargs.get("also", ()))
+
+
 def chosen_backends(config):
     return config.getoption("--backend") or ["bubblewrap"]
 
@@ -64,8 +76,13 @@ def pytest_generate_tests(metafunc):
         markers = {marker.name for marker in metafunc.definition.iter_markers()}
         backends = chosen_backends(metafunc.config)
         everywhere = metafunc.config.getoption("--everywhere") or not {"bubblewrap", "landlock"} <= set(backends)
-        settings = settings_for(metafunc.definition.name, markers, backends, everywhere)
-        ids = [f"{backend}-npm{npm}" if npm else backend for backend, npm in settings]
+        for_managers = metafunc.definition.get_closest_marker("managers")
+        if for_managers:
+            settings = settings_for_managers(for_managers, backends, everywhere)
+            ids = [f"{backend}-{name}" for backend, name in settings]
+        else:
+            settings = settings_for(metafunc.definition.name, markers, backends, everywhere)
+            ids = [f"{backend}-npm{npm}" if npm else backend for backend, npm in settings]
         metafunc.parametrize("world", settings, ids=ids, indirect=True)
 
 

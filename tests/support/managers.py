@@ -4,6 +4,10 @@ import re
 
 import yaml
 
+from tests.support.snapshot import remove
+
+PNPM = ("pnpm-10", "pnpm-11", "pnpm-12")
+YARN = ("yarn-1", "yarn-4")
 # Each holds the time of the install, or of its files. Tests show instead that the manager accepts them.
 TIMED_FILES = ("*.modules.yaml", "*.pnpm-workspace-state*.json", ".yarn/install-state.gz")
 
@@ -63,6 +67,12 @@ def monorepo(world, dependencies=None, **fields) -> None:
     else:
         fields["workspaces"] = ["packages/*"]
     world.manifest(dependencies, private=True, **fields)
+
+
+def start_again(world) -> None:
+    """Take away all that an install has left in the project, but the lockfile."""
+    for name in ("node_modules", ".yarn/install-state.gz"):
+        remove(world.path(name))
 
 
 def comparable_output(text: str) -> list[str]:

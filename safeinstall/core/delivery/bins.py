@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from safeinstall.core.bin_shims import shim_target
 from safeinstall.core.delivery.entries import TRUST_CONTENTS
 from safeinstall.core.delivery.routes import AfterCommit
 from safeinstall.core.identity.index import PackageIndex
@@ -44,7 +45,7 @@ class BinChecks:
         new_steps = [step for step in route.steps if self.after.is_new(step)]
         if not new_steps:
             return
-        provider = self.packages.owner(route.destination)
+        provider = self.packages.owner(self._file_started_by(route.destination))
         short = self.places.short(f"{folder}/{name}")
         message = f"provides {short}, which would run in place of {name}"
         shadowing = Finding("shadowed-program", "block", message, provider, subject=short, grant=TRUST_CONTENTS)
@@ -63,3 +64,9 @@ class BinChecks:
         elif not is_global:
             message = f"provides {short}, which `npm run` scripts will find ahead of your own {name}"
             yield Finding("shadowed-program", "warn", message, provider, subject=short)
+
+    def _file_started_by(self, real: str) -> str:
+        """Return the file that a bin leads to, if it is the manager's shim and no link."""
+        on_host = self.after.locate(real)
+        target = shim_target(real, on_host) if on_host and real not in self.authors else None
+        return self.after.follow(target).destination if target else real

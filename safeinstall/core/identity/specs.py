@@ -1,6 +1,7 @@
 """What the dependencies in a manifest mean: which package `"name": "spec"` asks for."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from safeinstall.policy.findings import Package
 
 _FIELDS = ("peerDependencies", "dependencies", "optionalDependencies")  # A later one wins.
 _FIELDS_OF_A_WORKING_TREE = (*_FIELDS, "devDependencies")
+_ANY_RELEASE = re.compile(r"catalog:|npm:[\^~<>=*\d][^@]*\Z")  # A range that is kept elsewhere, or has a prefix.
 
 
 class Need(NamedTuple):
@@ -34,7 +36,7 @@ def needs_of(manifest: Manifest, folder: str, *, is_working_tree: bool) -> list[
     specs = dict.fromkeys(table(manifest, "peerDependenciesMeta"), "*")
     for field in _FIELDS_OF_A_WORKING_TREE if is_working_tree else _FIELDS:
         for name, spec in table(manifest, field).items():
-            specs[name] = str(spec)
+            specs[name] = "*" if _ANY_RELEASE.match(str(spec)) else str(spec)
     return [Need(name, spec, folder) for name, spec in specs.items()]
 
 

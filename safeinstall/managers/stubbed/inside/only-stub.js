@@ -17,5 +17,7 @@ ChildProcess.prototype.spawn = function (options) {
   return spawn.call(this, { ...options, file: STUB, args: [STUB, options.file, ...args], envPairs })
 }
 
+process.execArgv = [] // Yarn hands these to its worker threads, which refuse some of them.
+
 // The sandbox has only loopback, from which Yarn would conclude that the machine is offline.
 os.networkInterfaces = () => ({ gateway: [{ family: 'IPv4', address: '192.0.2.1', internal: false }] })
