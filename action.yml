@@ -1,12 +1,14 @@
 name: safeinstall
-description: Run npm with its install scripts sandboxed and traced, and keep the result only if it passes policy.
+description: Run npm, pnpm or Yarn with its install scripts sandboxed and traced, and keep the result only if it passes policy.
 branding:
   icon: shield
   color: green
 
 inputs:
   command:
-    description: The arguments for npm, split at white space. No shell reads them, so quotes have no meaning.
+    description: >-
+      The arguments for npm, or else `pnpm` or `yarn` and its arguments. They are split at white space. No shell reads
+      them, so quotes have no meaning.
     default: ci
   working-directory:
     description: The project's folder.
@@ -152,12 +154,12 @@ runs:
           ${{ steps.setup.outputs.cache }}/tarballs-v1
           ${{ steps.setup.outputs.cache }}/npm/shared
         # A saved key is this and a digest of the content, so the newest that starts with it is taken.
-        key: safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-${{ steps.runner.outputs.toolchain }}-${{ hashFiles('**/package-lock.json', '**/npm-shrinkwrap.json', '!**/node_modules/**') }}-
+        key: safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-${{ steps.runner.outputs.toolchain }}-${{ hashFiles('**/package-lock.json', '**/npm-shrinkwrap.json', '**/pnpm-lock.yaml', '**/yarn.lock', '!**/node_modules/**') }}-
         restore-keys: |
           safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-${{ steps.runner.outputs.toolchain }}-
           safeinstall-${{ runner.arch }}-${{ inputs.working-directory }}-
 
-    - name: Run npm
+    - name: Install
       id: npm
       shell: bash
       working-directory: ${{ inputs.working-directory }}
@@ -175,13 +177,22 @@ runs:
         rejected=false
         if [ -n "$INPUT_PROFILE" ]; then options+=("--profile=$INPUT_PROFILE"); fi
         if [ -n "$POLICY_REF" ]; then options+=("--policy-ref=$POLICY_REF"); fi
+        read -r -a arguments <<<"${INPUT_COMMAND//$'\n'/ }"
+        manager=npm
+        if [[ "${arguments[0]:-}" =~ ^(npm|pnpm|yarn)$ ]]; then
+          manager="${arguments[0]}"
+          arguments=("${arguments[@]:1}")
+        fi
+        if [ "$INPUT_VERIFY" = true ] && [ "$manager" != npm ]; then
+          echo "::error::verify cannot check a node_modules that $manager has installed. Do not restore one, and leave verify off."
+          exit 69
+        fi
         if [ "$INPUT_VERIFY" = true ] && [ -e node_modules ]; then
           if safeinstall "${options[@]}" verify; then exit 0; fi
           rejected=true
         fi
         if [ -n "$INPUT_SARIF" ]; then options+=("--sarif=$INPUT_SARIF"); fi
-        read -r -a arguments <<<"${INPUT_COMMAND//$'\n'/ }"
-        if [ "${arguments[0]:-}" = npm ]; then arguments=("${arguments[@]:1}"); fi
+        if [ "$manager" != npm ]; then exec safeinstall "${options[@]}" "$manager" "${arguments[@]:-install}"; fi
         if "$rejected" && [ "${arguments[0]:-ci}" != ci ]; then
           echo "::error::The restored node_modules was rejected, and only npm ci replaces all of it."
           exit 77

@@ -12,7 +12,7 @@ BACKENDS = ("bubblewrap", "docker", "podman", "landlock")
 MARKERS = (
     "promise: guards a promise of the threat model, so it runs on every backend",
     "every_npm: runs on npm 10, 11 and 12, or on fewer where the tests are shared out",
-    "managers(*names, ci, also): runs with these pnpm and Yarn versions, or all; where shared out, with `ci` and `also`",
+    "managers(*names, ci, also): runs on these pnpm and Yarn versions, or all; where shared out, on `ci` and `also`",
     "containers: concerns the container backend, so it runs on docker and podman only",
     "local: hardly depends on the backend, so of several it takes only landlock",
     "overlay: guards a promise with a project's script, so it runs on bubblewrap's overlay even if it is `local`",

@@ -62,16 +62,16 @@ def describe_options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Run npm's install scripts sandboxed and traced, and keep the result only if it passes policy.
+    """Run packages' install scripts sandboxed and traced, and keep the result only if it passes policy.
 
     Options go before the command. Each is also a variable, such as SAFEINSTALL_BACKEND.
 
-    Exit codes: npm's own on a pass, 75 held, 77 blocked, 69 no verdict, 78 unreadable policy.
+    Exit codes: the package manager's own on a pass, 75 held, 77 blocked, 69 no verdict, 78 unreadable policy.
     """
 
 
 def _reached_only_after_dashes() -> None:
-    raise UsageError("`npm` and `npx` must follow our options directly.", "Leave out the `--`.")
+    raise UsageError("The package manager's name must follow our options directly.", "Leave out the `--`.")
 
 
 _LOOSE = {"allow_extra_args": True, "ignore_unknown_options": True}

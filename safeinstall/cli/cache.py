@@ -34,7 +34,7 @@ def show() -> None:
 
 
 @app.command()
-def clear(everything: Annotated[bool, typer.Option("--all", help="Also npm's downloads.")] = False) -> None:
+def clear(everything: Annotated[bool, typer.Option("--all", help="Also the downloaded packages.")] = False) -> None:
     """Empty the script cache, so that every script runs again."""
     remove_tree(str(cache.folder()))
     cleared = "the script cache"

@@ -22,7 +22,7 @@ from safeinstall.errors import EXIT_ERROR, SafeinstallError
 from safeinstall.install.in_force import behaviour_lock_of
 from safeinstall.launch import is_shim, on_path
 from safeinstall.managers.interface import Project
-from safeinstall.managers.known import DEFAULT_MANAGER, TOOLS
+from safeinstall.managers.known import DEFAULT_MANAGER, MANAGER_OF, manager_of_project, tools_to_shim
 from safeinstall.releases.advisories import Advisories
 from safeinstall.releases.cooldown import DAY
 from safeinstall.report import terminal
@@ -50,28 +50,65 @@ def doctor(context: typer.Context) -> None:
 
 
 def _diagnose(options: GlobalOptions) -> Iterator[Diagnosis]:
+    projects_manager = manager_of_project(".")
     try:
         manager = manager_for(options, os.environ)
         project = manager.project()
-    except SafeinstallError as error:
-        yield _failure(DEFAULT_MANAGER, error)
-    else:
         command = project.command
-        yield Diagnosis("ok", "node", f"{command.node.version} at {command.node.path}")
-        yield Diagnosis("ok", manager.name, f"{command.version} at {project.installation}")
+        node = command.node
+    except SafeinstallError as error:
+        yield _failure(projects_manager if projects_manager in MANAGER_OF else DEFAULT_MANAGER, error)
+    else:
+        yield Diagnosis("ok", "node", f"{node.version} at {node.path}")
+        yield _manager(manager.name, project)
         yield _headers(project)
         yield from _compiler()
         yield from _projects_own_copy(manager.name, command.root)
         yield _policy(command.root, options)
         yield from _sandboxes(command.node, options.backend, is_strict=_is_strict(command.root, options))
-    for tool in TOOLS:
+    for tool in tools_to_shim(os.environ, shim.default_folder()):
         yield _shim(tool)
+    yield from _ungated_project(projects_manager)
     yield _path_gap()
     yield _advisories()
 
 
 def _failure(subject: str, error: SafeinstallError) -> Diagnosis:
     return Diagnosis("FAIL", subject, error.cause, error.remedy)
+
+
+def _manager(name: str, project: Project) -> Diagnosis:
+    try:
+        return Diagnosis("ok", name, f"{project.command.version} at {project.installation}")
+    except SafeinstallError as error:
+        return _failure(name, error)
+
+
+def _ungated_project(manager: str) -> Iterator[Diagnosis]:
+    """Say so if the command that installs this project would run its scripts on the host, though npm's would not."""
+    if manager not in MANAGER_OF:
+        text = f"this project is installed with {manager}, which safeinstall cannot gate: its scripts have full rights"
+        remedy = f"Use `{manager} install --ignore-scripts`, or install the project with `safeinstall npm install`."
+        yield Diagnosis("FAIL", "project", text, remedy)
+    elif _comes_first_as_shim(DEFAULT_MANAGER) and _comes_first_as_shim(manager) is False:
+        text = f"this project is installed with {manager}, and plain `{manager}` is not gated"
+        yield Diagnosis("FAIL", "project", text, _how_to_add_shims())
+    elif manager != DEFAULT_MANAGER and not _comes_first_as_shim(manager):
+        text = f"this project is installed with {manager}, which is gated only as `safeinstall {manager}`"
+        yield Diagnosis("note", "project", text, f"With {manager} on PATH, run `safeinstall shim install`.")
+
+
+def _how_to_add_shims() -> str:
+    """Further shims belong beside those that are on PATH already."""
+    folders = [Path(path).parent for path in on_path(DEFAULT_MANAGER, os.environ) if is_shim(path)]
+    option = f" --dir {folders[0]}" if folders and folders[0] != shim.default_folder() else ""
+    return f"Run `safeinstall shim install{option}`."
+
+
+def _comes_first_as_shim(tool: str) -> bool | None:
+    """Whether the command starts a shim. None if there is no such command."""
+    first = next(on_path(tool, os.environ), None)
+    return None if first is None else is_shim(first)
 
 
 def _headers(project: Project) -> Diagnosis:
@@ -92,7 +129,7 @@ def _compiler() -> Iterator[Diagnosis]:
 def _projects_own_copy(manager: str, root: str) -> Iterator[Diagnosis]:
     own = f"{root}/node_modules/.bin/{manager}"
     if os.path.exists(own):
-        text = f"{own} comes before the shim in `{manager} run` scripts, so an `{manager} install` in one is not gated"
+        text = f"{own} comes before the shim in `{manager} run` scripts, so `{manager} install` in one is not gated"
         yield Diagnosis("note", "project", text, f"Write `safeinstall {manager} install` in such a script.")
 
 
@@ -181,7 +218,7 @@ def _shim(tool: str) -> Diagnosis:
     folder = Path(installed).parent
     if not is_shim(installed):
         text = f"not installed, so plain `{tool}` is not gated"
-        return Diagnosis("note", subject, text, "Run `safeinstall shim install`.")
+        return Diagnosis("note", subject, text, _how_to_add_shims())
     if found[:1] != [installed]:
         problem = f"is shadowed by {found[0]}, which comes first on PATH" if shims else "is not on PATH"
         remedy = f"Put this last in your shell's start-up file: {shim.path_advice(folder)}"
@@ -196,10 +233,8 @@ def _path_gap() -> Diagnosis:
     """A shim catches only what is looked up on PATH."""
     real = [path for path in on_path(DEFAULT_MANAGER, os.environ) if not is_shim(path)]
     example = f", such as {real[0]}," if real else ""
-    text = (
-        f"{DEFAULT_MANAGER} that is started by its path{example} is not gated, and neither are other package managers"
-    )
-    remedy = f"Where an editor or a job names that path, put `safeinstall {DEFAULT_MANAGER}` or the shim's path."
+    text = f"a package manager that is started by its path{example} or by way of corepack, is not gated"
+    remedy = "Where an editor or a job starts one so, put `safeinstall` and its name, or the shim's path."
     return Diagnosis("note", "not gated", text, remedy)
 
 

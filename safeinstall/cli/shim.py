@@ -11,7 +11,7 @@ from safeinstall.dirs import data_dir
 from safeinstall.errors import UsageError
 from safeinstall.files import write_atomically
 from safeinstall.launch import ENVIRONMENT_FD, LAUNCHER, is_shim, on_path
-from safeinstall.managers.known import DEFAULT_MANAGER, TOOLS
+from safeinstall.managers.known import DEFAULT_MANAGER, MANAGER_OF, tools_to_shim
 from safeinstall.report import terminal
 
 # The shell comes first because, were our interpreter gone, a `#!` naming it would make PATH's search move on
@@ -25,9 +25,8 @@ echo "safeinstall: this {tool} is a shim, and the safeinstall behind it is gone,
 echo "  Install safeinstall again and run 'safeinstall shim install', or delete $0." >&2
 exit 69
 """
-_NAMES = " and ".join(TOOLS)
 
-app = typer.Typer(help=f"Put safeinstall on PATH as {_NAMES}.", no_args_is_help=True)
+app = typer.Typer(help="Put safeinstall on PATH in place of each package manager.", no_args_is_help=True)
 Folder = Annotated[Path | None, typer.Option("--dir", help="Where the shims go. By default, under XDG_DATA_HOME.")]
 
 
@@ -47,15 +46,17 @@ def path_advice(folder: Path) -> str:
 
 @app.command()
 def install(folder: Folder = None) -> None:
-    """Write the npm and npx shims."""
+    """Write a shim for npm and npx, and for each other package manager that is on PATH."""
     folder = (folder or default_folder()).absolute()
-    for tool in TOOLS:
+    tools = tools_to_shim(os.environ, folder)
+    for tool in tools:
         path = folder / tool
         if os.path.lexists(path) and not is_shim(str(path)):
             raise UsageError(f"{path} exists, and is not our shim.", "Choose a folder of its own with --dir.")
-    for tool in TOOLS:
+    for tool in tools:
         write_atomically(folder / tool, script_for(tool), mode=0o755)
-    terminal.write_lines([f"safeinstall: wrote the {_NAMES} shims to {folder}.", *_next_steps(folder)])
+    names = f"{', '.join(tools[:-1])} and {tools[-1]}"
+    terminal.write_lines([f"safeinstall: wrote the {names} shims to {folder}.", *_next_steps(folder)])
 
 
 def _next_steps(folder: Path) -> list[str]:
@@ -75,7 +76,7 @@ def _next_steps(folder: Path) -> list[str]:
 def uninstall(folder: Folder = None) -> None:
     """Remove the shims, and nothing else."""
     folder = (folder or default_folder()).absolute()
-    ours = [folder / tool for tool in TOOLS if is_shim(str(folder / tool))]
+    ours = [folder / tool for tool in MANAGER_OF if is_shim(str(folder / tool))]
     for path in ours:
         path.unlink()
     if ours:

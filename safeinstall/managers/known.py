@@ -122,6 +122,20 @@ def manager_of_project(folder: str) -> str:
     return DEFAULT_MANAGER
 
 
+def tools_to_shim(env: Mapping[str, str], folder: Path) -> list[str]:
+    """Return npm's commands, and the others that are on PATH or have a shim in `folder` already.
+
+    Programs choose a package manager by whether its command exists, so we make none appear.
+    """
+    from safeinstall.launch import is_shim, on_path
+
+    def is_wanted(tool: str) -> bool:
+        is_installed = any(not is_shim(path) and "/node_modules/.bin/" not in path for path in on_path(tool, env))
+        return MANAGER_OF[tool] == DEFAULT_MANAGER or is_installed or is_shim(str(folder / tool))
+
+    return list(filter(is_wanted, MANAGER_OF))
+
+
 def folders_named_in(argv: Sequence[str]) -> list[str]:
     """Return the folders that a tool's command line names as its project."""
     options = ("--dir", "--cwd", "--config.dir") if argv and MANAGER_OF[argv[0]] != "npm" else ()
@@ -133,6 +147,14 @@ def lockfile_entries(project: str, package: Package) -> list[tuple[str, tuple[st
     from safeinstall.managers.npm.lockfile import entries_for
 
     return entries_for(project, package)
+
+
+def lockfile_line(project: str, package: Package) -> tuple[str, int] | None:
+    """Return the file and line that list a package, in a project whose lockfile is not JSON."""
+    from safeinstall.managers.stubbed.lockfile_lines import line_of
+
+    manager = manager_of_project(project)
+    return line_of(manager, project, package) if manager in ("pnpm", "yarn") else None
 
 
 def download_folders() -> dict[str, Path]:

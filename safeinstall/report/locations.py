@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from safeinstall.managers.known import lockfile_entries
+from safeinstall.managers.known import lockfile_entries, lockfile_line
 from safeinstall.policy.findings import Finding, Package
 
 _DEPENDENCY_FIELDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
@@ -31,6 +31,10 @@ class Locator:
         self._lines: dict[str, dict[Keys, int]] = {}
 
     def locate(self, finding: Finding) -> Location:
+        package = finding.package
+        listed = lockfile_line(str(self._project), package) if package and package.source != "project" else None
+        if listed:
+            return Location(str(self._prefix / listed[0]), listed[1])
         for name, keys in self._candidates(finding):
             if name not in self._lines:
                 self._lines[name] = _key_lines(self._project / name)

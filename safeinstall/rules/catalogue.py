@@ -54,7 +54,7 @@ RULES = {
     "ignored-setting": "A setting was not applied.",
     "no-sandbox": "No sandbox could be started, or one died.",
     "incomplete-trace": "The evidence is unreadable or incomplete.",
-    "unsupported": "npm was asked for something that cannot be gated.",
+    "unsupported": "The package manager was asked for something that cannot be gated.",
     "storage": "A file could not be read or written.",
     "unreadable-policy": "A policy or behaviour lock cannot be read.",
     "usage": "The command line makes no sense.",

@@ -49,6 +49,8 @@ class ScriptReuse:
         package = self._packages.planned_at(script.folder)
         if package is None or not package.integrity or not self._packages.is_unpacked(script.folder):
             return None
+        if package.is_patched:
+            return None
         files = self._files if script.is_probe else FileLooks(self._files)  # Probes run last, and change nothing.
         inputs = CacheInputs(prepared, self._toolchain, files)
         changed_earlier = [path for path in changed_so_far if is_within(path, script.folder)]

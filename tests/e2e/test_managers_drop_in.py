@@ -48,6 +48,7 @@ def test_update_rebuild_and_a_failing_script(world):
     world.manifest({"tool": "^1.0.0"})
     assert world.plain("install").code == 0
     publish_tool(world, version="1.1.0")
+    remove(world.path("~/.cache/pnpm"))  # Or pnpm alone would not ask for newer versions so soon.
     world.publish("broken", scripts={"install": "echo the-reason >&2; exit 3"})
 
     world.same_as_plain(*{"yarn-1": ["upgrade"], "yarn-4": ["up", "tool"]}.get(world.manager, ["update"]))
@@ -67,10 +68,13 @@ def test_update_rebuild_and_a_failing_script(world):
 @pytest.mark.managers
 def test_a_frozen_install_works_offline_from_the_users_store_and_leaves_that_alone(world):
     publish_tool(world)
-    world.publish("leaf")
-    world.manifest({"tool": "1.0.0", "leaf": "1.0.0"})
-    assert world.plain("install").code == 0
-    start_again(world)
+    world.publish("@scope/dotted.name")
+    dependencies = {"tool": "1.0.0", "@scope/dotted.name": "1.0.0"}
+    world.manifest(dependencies)
+    # Yarn 1 files a package anew once it has a lockfile, if the registry has given it no SHA-1.
+    for _ in range(2 if world.manager == "yarn-1" else 1):
+        assert world.plain("install").code == 0
+        start_again(world)
     store = world.snapshot(users_store(world))
     assert store
     world.registry.requests.clear()
@@ -82,7 +86,7 @@ def test_a_frozen_install_works_offline_from_the_users_store_and_leaves_that_alo
     assert world.read("node_modules/tool/built.txt") == "built\n"
     assert world.snapshot(users_store(world)) == store
 
-    world.manifest({"tool": "1.0.0", "leaf": "1.0.0", "other": "1.0.0"})
+    world.manifest(dependencies | {"other": "1.0.0"})
     world.publish("other")
     assert world.gated(*frozen(world)).code == 1
     assert "other" not in world.read(lockfile(world))
@@ -113,7 +117,9 @@ def test_catalogs_overrides_and_patches(world):
     world.publish("leaf")
     world.publish("inner", "1.0.0")
     world.publish("inner", "2.0.0")
-    world.publish("mid", manifest={"dependencies": {"inner": "1.0.0"}}, files={"index.js": "module.exports = require('inner')"})
+    world.publish(
+        "mid", manifest={"dependencies": {"inner": "1.0.0"}}, files={"index.js": "module.exports = require('inner')"}
+    )
     world.write("patches/leaf.patch", PATCH)
     if world.tool == "pnpm":
         patched = {"leaf@1.0.0": "patches/leaf.patch"}

@@ -221,3 +221,10 @@ def test_new_content_is_saved_under_a_new_key(runner):
     assert all(key.startswith("start-") for key in keys)
     assert key_after() == keys[-1]
     assert key_after("tarballs-v1/proof", has_key="false") == keys[0]
+
+
+def test_another_manager_is_named_first_in_the_command(run_step):
+    assert run_step(command="pnpm install --frozen-lockfile") == (75, ["<pnpm><install><--frozen-lockfile> key=unset"])
+    assert run_step(command="yarn") == (75, ["<yarn><install> key=unset"])
+    code, lines = run_step(command="pnpm install", verify="true")
+    assert (code, [line for line in lines if line.startswith("<")]) == (69, [])

@@ -1,6 +1,7 @@
 """What a test must know to mean the same under pnpm and Yarn, in each version."""
 
 import re
+import shlex
 
 import yaml
 
@@ -11,10 +12,10 @@ YARN = ("yarn-1", "yarn-4")
 # Each holds the time of the install, or of its files. Tests show instead that the manager accepts them.
 TIMED_FILES = ("*.modules.yaml", "*.pnpm-workspace-state*.json", ".yarn/install-state.gz")
 
-# These tell of the manager's pace, or that it links from its store where we have it copy.
+# These tell of the manager's pace, of what it has downloaded, or that it links from its store where we have it copy.
 _INCIDENTAL_LINES = re.compile(
     r"Progress: |Packages are (hard linked|copied|cloned) |  (Content-addressable|Virtual) store is at"
-    r"|\? Verifying lockfile|[↓+-]+$"
+    r"|\? Verifying lockfile|➤ YN0013: |[↓+-]+$"
 )
 _TIME = re.compile(r" ?\(?(\d+ entr\w+ )?in (\d+(\.\d+)?(ms|s|m) ?)+\)?| \(verified .*\)| \(\d+% downloaded\)")
 
@@ -78,3 +79,32 @@ def start_again(world) -> None:
 def comparable_output(text: str) -> list[str]:
     lines = [_TIME.sub("", line) for line in text.splitlines() if not _INCIDENTAL_LINES.match(line)]
     return [line for line in lines if line.strip()]
+
+
+def installed(world, name, file="package.json"):
+    """The path of a file in one of the project's dependencies."""
+    return world.path(f"node_modules/{name}/{file}")
+
+
+def add_code(world, source: str) -> str:
+    """Have the manager load this JavaScript from the project, in the way that it offers. Returns the file's name."""
+    if world.tool == "pnpm":
+        name = ".pnpmfile.cjs"
+    elif world.manager == "yarn-4":
+        name = ".yarn/plugins/own.cjs"
+        source = f"module.exports = {{ name: 'own', factory: () => ({{}}) }}\n{source}"
+        world.write(".yarnrc.yml", f"plugins:\n  - path: {name}\n")
+    else:
+        name = "tools/yarn.js"
+        official = world.toolchain.manager.resolve().parents[1] / "lib/cli.js"
+        source = f"{{ {source} }}\n{official.read_text().partition(chr(10))[2]}\nmodule.exports.default()"
+        world.write(".yarnrc", f'yarn-path "{name}"\n')
+    world.write(name, source)
+    return name
+
+
+def allow_as_printed(world, result, *options) -> None:
+    """Run the `safeinstall allow` that a hold has printed."""
+    command = next(line for line in result.stderr.splitlines() if "safeinstall allow " in line)
+    allowed = world.safeinstall(*shlex.split(command.partition("safeinstall ")[2]), *options)
+    assert allowed.code == 0, allowed

@@ -82,7 +82,7 @@ def read_journal(path: Path) -> Journal:
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(
             f"An interrupted install left {path}, which is damaged.",
-            "Delete it, then run `npm ci` to rebuild node_modules.",
+            "Delete it, then delete node_modules and install again.",
         ) from error
 
 

@@ -15,7 +15,7 @@ from safeinstall.core.protected import ProtectedPaths, unfit_link
 from safeinstall.core.stage.global_links import GlobalLinks
 from safeinstall.core.stage.modules import Modules
 from safeinstall.core.stage.stage import Stage, Treatment
-from safeinstall.core.tree import is_folder, is_plain_path
+from safeinstall.core.tree import is_folder, is_plain_folder, is_plain_path
 from safeinstall.dirs import MACHINE_POLICY, USER_POLICY, config_dir
 from safeinstall.files import is_in_modules, is_within
 from safeinstall.links import links_on_the_way
@@ -96,6 +96,9 @@ class Staging:
         for folder in dict.fromkeys([*self._layout.staged_folders, *sorted(self._files.beside_manifests)]):
             if not self._comes_with_modules(folder):
                 self._add_package(folder)
+        for path in self._files.own_files:  # It may be about to make one, in a folder that the project has.
+            if is_plain_folder(os.path.dirname(path)):
+                self.stage.add_folder(os.path.dirname(path))
         rules += self._add_global()
         for source in self._files.local_sources:
             rules += self._add_local_source(source)

@@ -77,8 +77,10 @@ def _shims_folder(env: Mapping[str, str]) -> str | None:
 
     It goes first on a program's PATH, where anything else in it would take the place of the program that was asked for.
     """
+    from safeinstall.managers.known import MANAGER_OF
+
     shims: dict[str, str] = {}
-    for tool in ("npm", "npx"):
+    for tool in MANAGER_OF:
         for path in on_path(tool, env):
             if is_shim(path):
                 shims.setdefault(tool, path)

@@ -222,7 +222,9 @@ class PnpmDialect:
             yield
         after = status_of(on_host(modules_file))
         self._has_written_modules = after is not None and (before is None or stamp(before) != stamp(after))
-        records.note_pnpmfiles(self._root, on_host, self._pnpmfiles)
+        records.remove_links_into_store(self._root, on_host)
+        names_store = self._settings.get("store-dir") is not None
+        records.restore_users_settings(self._root, on_host, self._pnpmfiles, names_store=names_store)
 
     def has_installed_despite_failing(self, on_host: OnHost) -> bool:
         """From pnpm 11, an install ends in an error if it has left out a script that nobody has decided on."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from safeinstall.checkout import checkouts_around
 from safeinstall.core.access.plan import PathRule
+from safeinstall.core.identity.tarballs import sole_hash
 from safeinstall.core.tree import copy_file, mount_of, mount_point_of, walk_live
 from safeinstall.dirs import home_dir
 from safeinstall.files import is_within
@@ -55,6 +56,9 @@ class PnpmStore:
 
     def vouches_for(self, package: LockedPackage) -> bool:
         return package.source is not None or package in self._to_download
+
+    def hashes_of(self, package: LockedPackage) -> frozenset[str]:
+        return sole_hash(package.integrity)
 
     def holds_modules(self, package: LockedPackage) -> bool:
         return True  # The index does not say in a form that we read.

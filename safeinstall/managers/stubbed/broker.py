@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,8 +28,10 @@ _OFFERED = "SAFEINSTALL_OFFERED_"  # See inside/only-stub.js.
 _GREETING = "safeinstall-greeting"
 _SHELLS = ("sh", "bash", "dash", "script-shell")
 _MANAGERS = ("npm", "pnpm", "yarn")
+_LIST_PROCESSES = ("ps", "pgrep")
 _SET_BY_MANAGERS = ("PNPM_SCRIPT_SRC_DIR", "PROJECT_CWD")
 _NPMS_NODE_GYP = "node_modules/@npmcli/run-script/lib/node-gyp-bin"
+_INTERRUPT_TRAP = re.compile(r"^trap '[^']*' INT; ")  # pnpm 11 puts it before a script that it rebuilds.
 _NOT_FOUND = 127
 
 
@@ -42,9 +45,20 @@ class StartedProgram(NamedTuple):
 
 
 class StubBroker:
-    """Serves one run of the manager. Without a `tree`, that run only resolves, and no script runs in it."""
+    """Serves one run of the manager. Without a `tree`, that run only resolves, and no script runs in it.
 
-    def __init__(self, command: StubbedCommand, stage: StagedProject, gate: Gate, tree: InstalledTree | None) -> None:
+    `node` is the command that the manager gets when it asks for Node, in a run that may load the project's code.
+    """
+
+    def __init__(
+        self,
+        command: StubbedCommand,
+        stage: StagedProject,
+        gate: Gate,
+        tree: InstalledTree | None,
+        node: Sequence[str] = (),
+    ) -> None:
+        self._node = node
         self.was_greeted = False
         self.has_failed_script = False
         self._command = command
@@ -65,7 +79,7 @@ class StubBroker:
         if name == "git" or (is_shell and not event and is_upload_pack(args[-1])):
             return answer_git(args, self._gate, self._stage.system.path, is_shell=is_shell)
         if is_shell and event:
-            return self._script(started, event, args[-1])
+            return self._script(started, event, _INTERRUPT_TRAP.sub("", args[-1], count=1))
         if [name, *args] == IMPLIED_BUILD.split():
             return self._script(started, "install", IMPLIED_BUILD)
         return self._other(started, is_shell=is_shell)
@@ -76,6 +90,10 @@ class StubBroker:
             return {"code": _NOT_FOUND, "drain": True}
         if started.name in ("node", "node-gyp") and list(started.args) in (["--version"], ["-v"]):
             return {"code": 0, "stdout": f"v{self._command.node.version}\n"}
+        if started.name == "node" and self._node:  # pnpm 12 has no JavaScript of its own for a pnpmfile.
+            return {"become": [*self._node, *started.args], "env": dict(started.variables)}
+        if started.name in _LIST_PROCESSES:
+            return {"code": 0}  # pnpm looks for children to end. Every script has ended with its sandbox.
         if started.name in _MANAGERS:
             raise _git_dependency_builds()
         raise ManagerError(

@@ -58,6 +58,9 @@ class PackageCache(Protocol):
     def vouches_for(self, package: LockedPackage) -> bool:
         """Whether the manager, given this store, can have had the package only from its own address."""
 
+    def hashes_of(self, package: LockedPackage) -> frozenset[str]:
+        """Return hashes that the manager's copy of the package is known to have."""
+
     def holds_modules(self, package: LockedPackage) -> bool:
         """Whether the package's archive may have a node_modules."""
 

@@ -26,6 +26,11 @@ def answer_git(args: Sequence[str], gate: Gate, system_path: str, *, is_shell: b
     if upload:
         return {"become": ["git", "upload-pack", upload["mirror"]], "env": variables | {"GIT_PROTOCOL": "version=2"}}
 
+    if len(args) > 2 and args[0] == "-C":  # See inside/only-stub.js.
+        address = f"file://{args[1]}"
+        folder = gate.mirror(address, repository_at(address), None).removeprefix("file://")
+        return {"become": ["git", "-C", folder, *args[2:]], "env": variables}
+
     places = [index for index, word in enumerate(args) if _is_word(args, index)]
     command = args[places[0]] if places else ""
     addresses = [index for index in places[1:] if _ADDRESS.match(args[index])]

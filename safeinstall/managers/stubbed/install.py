@@ -63,10 +63,11 @@ class StubbedInstall:
     def _run_resolving(self, launch: Launch, copy: str) -> Ended:
         scratch = self._stage.new_folder() if self._has_code else None  # Its code could poison a cache.
         with self._dialect.cache.lent(locked_so_far(self._dialect), scratch=scratch) as rules:
-            return self._run_on_copy(launch._replace(rules=[*launch.rules, *rules]), copy)
+            node = self._sandbox.node if self._has_code and self._command.program.is_native else ()
+            return self._run_on_copy(launch._replace(rules=[*launch.rules, *rules]), copy, node)
 
-    def _run_on_copy(self, launch: Launch, copy: str) -> Ended:
-        broker = StubBroker(self._command, self._stage, self._gate, tree=None)
+    def _run_on_copy(self, launch: Launch, copy: str, node: Sequence[str] = ()) -> Ended:
+        broker = StubBroker(self._command, self._stage, self._gate, None, node)
         return self._sandbox.run_on_copy(launch, broker, copy)
 
     def _stage_copied_folders(self, packages: Sequence[LockedPackage]) -> None:

@@ -41,10 +41,13 @@ class StubbedSandbox:
     def _argv(self, launch: Launch) -> list[str]:
         program = self._command.program
         argv = [launch.entry or f"{PROGRAM_FOLDER}/{program.entry}", *launch.args]
-        if program.is_native:
-            return argv
+        return argv if program.is_native else [*self.node, *argv]
+
+    @property
+    def node(self) -> list[str]:
+        """The command for a Node in this sandbox, which starts the stub in place of any program."""
         flags = node_flags_for(self._command.dialect.npm)
-        return [self._stage.system.node, *flags, f"--require={JOB_FOLDER}/{_PRELOAD}", *argv]
+        return [self._stage.system.node, *flags, f"--require={JOB_FOLDER}/{_PRELOAD}"]
 
     def _needs(self, launch: Launch) -> ManagerNeeds:
         system = self._stage.system

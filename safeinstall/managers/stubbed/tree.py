@@ -123,15 +123,18 @@ class InstalledTree:
         return package is None or is_in_virtual_store(holder) or self._dialect.cache.holds_modules(package)
 
     def _describe(self, folder: PackageFolder, placed: Placed) -> Planned:
-        has_scripts = bool(install_scripts(folder.manifest)) or builds_addon(self._stage.on_host(folder.path))
-        planned = self._describer.planned(placed.package, folder.path, has_scripts=has_scripts)
+        planned = self._describer.planned(placed.package, folder.path, has_scripts=self._has_scripts(folder))
         return replace(planned, doubt=placed.doubt)
+
+    def _has_scripts(self, folder: PackageFolder) -> bool:
+        return bool(install_scripts(folder.manifest)) or builds_addon(self._stage.on_host(folder.path))
 
     def _tarball(self, folder: PackageFolder, folders: dict[str, PackageFolder]) -> Tarball:
         """Return what was unpacked there. The manager has checked it against the lockfile's hash."""
         package = self._told[folder.path]
         assert package
         source = package.source or Source("registry", package.name, package.version)
+        has_scripts = self._has_scripts(folder)  # Only then is it worth reading an archive, for the script cache.
         nested = []
         if os.path.isdir(self._stage.on_host(f"{folder.path}/node_modules")):
             nested = [path for path, inner in folders.items() if inner.holder and is_within(inner.holder, folder.path)]
@@ -141,7 +144,7 @@ class InstalledTree:
             address=source.place if source.type == "url" else None,
             registry=without_login(self._registries.for_package(package.name)),
             was_downloaded=self._dialect.cache.vouches_for(package),
-            hashes=sole_hash(package.integrity),
+            hashes=self._dialect.cache.hashes_of(package) if has_scripts else sole_hash(package.integrity),
             nested_files=tuple(f"{path}/{MANIFEST}" for path in nested if self._may_bundle(folder.path)),
         )
 

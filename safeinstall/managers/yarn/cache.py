@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from safeinstall.core.access.plan import PathRule
-from safeinstall.core.tree import remove_tree
+from safeinstall.core.identity.tarballs import sole_hash
+from safeinstall.core.tree import digest, remove_tree
 from safeinstall.managers.stubbed.lockfile import LockedPackage
 from safeinstall.managers.stubbed.own_cache import Lendable, lend, names_in
 
@@ -19,7 +21,6 @@ class YarnCache:
 
     shown_over: tuple[str, ...] = ()
     shown = ""
-    entry_prefix = ""
 
     def __init__(self, own: str, users: Sequence[str], *, is_offline: bool) -> None:
         self._own = own
@@ -42,7 +43,8 @@ class YarnCache:
             remove_tree(f"{self._own}/.tmp")
 
     def _start_of(self, name: str) -> str:
-        return f"{self.entry_prefix}{name.replace('/', '-')}-"
+        """Return how the name of a package's entry starts."""
+        return f"{name.replace('/', '-')}-"
 
     def _entries_for(self, name: str, version: str) -> list[str]:
         start = self._start_of(name)
@@ -57,11 +59,16 @@ class YarnCache:
 
 class ClassicCache(YarnCache):
     shown = f"{CACHE_FOLDER}/v6"
-    entry_prefix = "npm-"
+
+    def _start_of(self, name: str) -> str:
+        return f"npm-{re.sub('[^@a-z0-9]+', '-', name).strip('-')}-"
 
     def vouches_for(self, package: LockedPackage) -> bool:
         """An entry's name is made of a lockfile's claims, so a release is compared with its registry's hash."""
         return package.source is not None and "/-/" not in package.source.place
+
+    def hashes_of(self, package: LockedPackage) -> frozenset[str]:
+        return sole_hash(package.integrity)
 
     def holds_modules(self, package: LockedPackage) -> bool:
         folders = []
@@ -82,6 +89,12 @@ class BerryCache(YarnCache):
     def vouches_for(self, package: LockedPackage) -> bool:
         """An archive's name has the hash of the address that Yarn made it from."""
         return not self._has_strangers_archives
+
+    def hashes_of(self, package: LockedPackage) -> frozenset[str]:
+        """They are of Yarn's own archives, since it keeps no tarball. No registry lists them."""
+        if self._has_strangers_archives or package.source:
+            return frozenset()
+        return frozenset(f"zip-{digest(archive)}" for archive in self._entries_for(package.name, package.version))
 
     def holds_modules(self, package: LockedPackage) -> bool:
         archives = self._entries_for(package.name, package.version)

@@ -1,6 +1,7 @@
 'use strict'
 // Preloaded into a package manager that runs on Node. Whichever program it starts, the stub starts in its place.
 const { ChildProcess } = require('node:child_process')
+const { existsSync } = require('node:fs')
 const os = require('node:os')
 
 const STUB = '/run/safeinstall/stubs/stand-in'
@@ -12,7 +13,12 @@ const OFFERED = 'SAFEINSTALL_OFFERED_'
 
 const spawn = ChildProcess.prototype.spawn
 ChildProcess.prototype.spawn = function (options) {
-  const [, ...args] = options.args
+  let [, ...args] = options.args
+  if (options.file === 'git' && options.cwd && !existsSync(options.cwd)) {
+    // Yarn 1 looks into a repository on this machine from its folder, which is not in the sandbox.
+    args = ['-C', options.cwd, ...args]
+    options = { ...options, cwd: '/' }
+  }
   const envPairs = [...OWN_VARIABLES, ...options.envPairs.map((pair) => OFFERED + pair)]
   return spawn.call(this, { ...options, file: STUB, args: [STUB, options.file, ...args], envPairs })
 }

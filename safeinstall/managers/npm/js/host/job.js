@@ -5,7 +5,7 @@
 //   installing   the commands that always install, and so should never get here
 //   program      whether the command may fetch a program and run it, as npx does
 //   installed    whether this is the second half of `install-test`
-//   shims        a folder with safeinstall's npm and npx, and nothing else, if the user has them on PATH
+//   shims        a folder with safeinstall's shims, and nothing else, if the user has them on PATH
 const path = require('node:path')
 const { requireFrom } = require('../npm-modules.js')
 
