@@ -1,4 +1,4 @@
-"""Times safeinstall against plain npm, in alternating pairs, and prints a Markdown table.
+"""Times safeinstall against the plain package manager, in alternating pairs, and prints a Markdown table.
 
 python -m tests.bench [ROW...] [--pairs N]
 """
@@ -50,15 +50,15 @@ def timed(world: World, command: list, env: dict) -> Sample:
 
 def our_command(world: World, row: Row) -> tuple[list, dict]:
     if not row.shim:
-        return [SAFEINSTALL, *row.options, "npm", *row.args], {}
+        return [SAFEINSTALL, *row.options, world.tool, *row.args], {}
     shims = world.path("~/shims")
     succeed(world.safeinstall("shim", "install", "--dir", shims))
     return [shims / "npm", *row.args], {"PATH": f"{shims}:{world.env['PATH']}"}
 
 
 def measure(row: Row, pairs: int) -> tuple[list[Sample], list[Sample]]:
-    """Plain npm's samples, and ours."""
-    with World(row.backend) as world:
+    """The plain package manager's samples, and ours."""
+    with World(row.backend, row.manager) as world:
         row.set_up(world)
         world.settle(timeout=600)
         start = world.root / "start"
@@ -81,7 +81,7 @@ def measure(row: Row, pairs: int) -> tuple[list[Sample], list[Sample]]:
             return taken
 
         # Plain npm runs bare, as `world.npm` would add the cost of its fence.
-        sides = [(["npm", *row.args], world.toolchain.headers), our_command(world, row)]
+        sides = [([world.tool, *row.args], world.toolchain.headers), our_command(world, row)]
         samples = [], []
         for pair in range(1 + pairs):
             for side in (0, 1) if pair % 2 else (1, 0):
@@ -127,7 +127,7 @@ def main() -> None:
     loopback_only()
 
     print(f"Medians of {options.pairs} pairs on {hardware()}.\n")
-    print("| Work | npm | safeinstall | Ratio | Spread | Target | Our peak memory |\n" + "|---" * 7 + "|")
+    print("| Work | Alone | safeinstall | Ratio | Spread | Target | Our peak memory |\n" + "|---" * 7 + "|")
     for row in (ROWS[name] for name in options.rows or ROWS):
         print(table_line(row, *measure(row, options.pairs)), flush=True)
 

@@ -7,10 +7,11 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tests.support import tools
+from tests.support import managers, tools
 from tests.support.world import World
 
 WEBAPP_WORKS = "require('esbuild').transformSync('let a'); require('@swc/core'); require('express')"
+DIRECT_WORK = "require('@swc/core'); require('express'); require('webpack')"  # pnpm shows no other packages.
 NATIVE_WORKS = "require('unix-dgram'); require('node-pty')"
 # Ten times webapp's 571 packages, 13,846 files and 196 MB.
 LARGE_PACKAGES, FILES_EACH, BYTES_EACH, LARGE_SCRIPTS = 5710, 24, 14_000, 50
@@ -24,11 +25,12 @@ LARGE_WORKS = "require('fs').accessSync('node_modules/part-0/built')"
 class Row:
     title: str
     set_up: Callable[[World], None]  # Leaves the project as every timed run will find it.
-    args: tuple[str, ...]  # npm's.
+    args: tuple[str, ...]  # The package manager's.
     smoke: str  # JavaScript that throws unless the run did its work.
     target: float | None = None
     options: tuple[str, ...] = ()  # safeinstall's.
     backend: str = "bubblewrap"
+    manager: str | None = None  # In place of npm, such as `pnpm-11`.
     cold: bool = False  # Both caches are emptied before each run.
     shim: bool = False
     # If set, a run starts with these deleted, and not from a new copy of a project that is too large for that.
@@ -102,12 +104,37 @@ def webapp_on_loopback(world: World) -> None:
         if not path:
             continue
         name = entry.get("name") or path.rpartition("node_modules/")[2]
-        dist = {"integrity": entry["integrity"]}
-        release = world.publish(name, entry["version"], metadata=entry | {"dist": dist})
         digest = base64.b64decode(entry["integrity"].partition("-")[2]).hex()
         tarball = content / digest[:2] / digest[2:4] / digest[4:]
-        if tarball.exists():  # Other platforms' optional packages are never fetched.
+        # Other platforms' optional packages are not in the cache. Only Yarn 1 fetches them, and gets empty ones.
+        dist = {"dist": {"integrity": entry["integrity"]}} if tarball.exists() else {}
+        release = world.publish(name, entry["version"], metadata=entry | dist)
+        if tarball.exists():
             world.registry.serve(release.url.removeprefix(world.registry.origin), tarball.read_bytes())
+
+
+def webapp_in_store(world: World) -> None:
+    """webapp with the manager's own lockfile, and its packages in the user's store."""
+    webapp_installed(world)
+    managers.start_again(world)
+
+
+def webapp_installed(world: World) -> None:
+    webapp_on_loopback(world)
+    world.path("package-lock.json").unlink()
+    succeed(world.plain("install", timeout=None))
+
+
+def rows_of(manager: str) -> dict[str, Row]:
+    frozen = ("install", "--immutable" if manager == "yarn-4" else "--frozen-lockfile")
+    name = manager.replace("-", " ").replace("yarn", "Yarn")
+    target = {"pnpm-10": None, "pnpm-12": 2.5}.get(manager, 1.6)
+    # A copy of the project would not be the tree that the manager has left, which has hard links and exact times.
+    common = {"smoke": DIRECT_WORK, "manager": manager}
+    return {
+        manager: Row(f"{name}, frozen install", webapp_in_store, frozen, target=target, made=INSTALLED, **common),
+        f"{manager}-no-op": Row(f"{name}, nothing to do", webapp_installed, ("install",), made=NOTHING, **common),
+    }
 
 
 def large(world: World) -> None:
@@ -126,6 +153,7 @@ def large(world: World) -> None:
 
 CI, INSTALL, NO_CACHE = ("ci", "--offline"), ("install", "--offline"), ("--no-cache",)
 BUILT = ("node_modules", "package-lock.json", "packages/*/prepared")
+INSTALLED, NOTHING = ("node_modules", ".yarn/install-state.gz"), ("no-such-file",)
 PROBES = ("--probe-imports",)
 LANDLOCK = {"webapp": 1.25}  # Its targets.
 _INSTALLS = {
@@ -172,6 +200,7 @@ ROWS = {
     "large": Row("10x tree, `npm ci`, `--no-cache`", large, CI, LARGE_WORKS, 1.10, NO_CACHE),
     "large-again": Row("10x tree, `npm ci` again", large, CI, LARGE_WORKS, 1.00),
     "large-no-op": Row("10x tree, `npm install` with nothing to do", installed(large), INSTALL, LARGE_WORKS, 1.50),
+    **{name: row for manager in tools.MANAGERS for name, row in rows_of(manager).items()},
     **{
         f"landlock-{name}": replace(row, title=f"Landlock: {row.title}", backend="landlock", target=LANDLOCK.get(name))
         for name, row in _INSTALLS.items()

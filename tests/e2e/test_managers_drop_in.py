@@ -38,6 +38,8 @@ def test_install_add_and_remove(world):
     # The manager alone takes the tree as it is: it neither purges it nor builds again.
     world.manifest(**json.loads(world.read("package.json")) | {"scripts": {"hello": "echo hello"}})
     world.write("node_modules/tool/built.txt", "kept")
+    if world.tool == "pnpm":
+        assert world.plain("--config.verify-deps-before-run=error", "run", "hello").code == 0
     assert world.plain("install").code == 0
     assert world.read("node_modules/tool/built.txt") == "kept"
 

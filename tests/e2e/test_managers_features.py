@@ -44,7 +44,8 @@ def test_pnpm_run_never_installs_because_the_tree_looks_stale(world):
 
     for command in (["run", "greet"], ["greet"], ["exec", "true"], ["--config.verifyDepsBeforeRun=install", "greet"]):
         result = world.run("pnpm", *command, env=env)
-        assert result.code != 0 and not world.path("node_modules/stand-in").exists(), result
+        assert "pnpm install" in result.stdout + result.stderr or "out of sync" in result.stdout + result.stderr, result
+        assert not world.path("node_modules/stand-in").exists(), result
 
     assert_stolen(world, world.plain("run", "greet"))
 

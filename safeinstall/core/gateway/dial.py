@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import socket
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from safeinstall.trace.events import DENIED, FORBIDDEN_ADDRESS, Event
 # A connection's result is one of these, DENIED, FORBIDDEN_ADDRESS or the name of an errno.
 OK = "ok"
 CANCELLED = "ECANCELED"
+
+_ANSWER_LASTS = 30.0  # Seconds.
 
 
 class Destination(NamedTuple):
@@ -52,6 +55,7 @@ class Dialer:
         self._access = access
         self._closing = closing
         self._emit = emit
+        self._answers: dict[Destination, tuple[float, list[Endpoint]]] = {}  # Each with the time of its look-up.
 
     async def open(self, destination: Destination, *, tunnel: bool) -> Route:
         """Return a route, which `close` will record, or record the failure and raise DialError.
@@ -109,10 +113,23 @@ class Dialer:
 
     async def _connect_directly(self, destination: Destination) -> TcpLink:
         """Resolve the host once, check every address, and connect to one of those very addresses."""
-        endpoints = await _endpoints_of(destination)
+        endpoints = await self._look_up(destination)
         for endpoint in endpoints:
             self._check_address(endpoint.address, destination)
         return TcpLink(await connect(endpoints))
+
+    async def _look_up(self, destination: Destination) -> list[Endpoint]:
+        """Reuse a recent answer. Some managers connect anew for each package, which floods a resolver."""
+        if not self._has_recent_answer(destination):
+            try:
+                self._answers[destination] = (time.monotonic(), await _endpoints_of(destination))
+            except OSError:
+                if not self._has_recent_answer(destination):  # Another connection may have got one meanwhile.
+                    raise
+        return self._answers[destination][1]
+
+    def _has_recent_answer(self, destination: Destination) -> bool:
+        return destination in self._answers and time.monotonic() - self._answers[destination][0] < _ANSWER_LASTS
 
     async def _connect_through(self, proxy: UpstreamProxy, destination: Destination, *, tunnel: bool) -> TcpLink:
         """Return a link to `proxy` that is ready for the client's bytes, and has counted none of ours."""

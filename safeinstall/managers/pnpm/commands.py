@@ -180,11 +180,14 @@ def _on_host(routed: Routed, setting: Setting) -> Routed:
 
 
 def _chosen_check(setting: Setting) -> str:
-    """Return what the user or the project wants done about a stale tree, with an error in place of an install."""
+    """Return what the user or the project wants done about a stale tree, with a warning in place of an install.
+
+    An error would be too much: pnpm finds some trees stale however often they are installed.
+    """
     texts = [f"verify-deps-before-run={setting.env.get('pnpm_config_verify_deps_before_run', '')}"]
     texts += [read_text(f"{setting.root}/{name}", shown_as=name) or "" for name in (WORKSPACE_FILE, ".npmrc")]
     for text in texts:
         chosen = _VERIFY_SETTING.search(text)
         if chosen:
-            return chosen[1] if chosen[1] in _INSTALL_NOTHING else "error"
-    return "false" if setting.release and setting.release.major <= 10 else "error"
+            return chosen[1] if chosen[1] in _INSTALL_NOTHING else "warn"
+    return "false" if setting.release and setting.release.major <= 10 else "warn"
