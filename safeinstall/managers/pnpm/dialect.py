@@ -186,6 +186,7 @@ class PnpmDialect:
         pins = {**_PINS, **_OWN_VERSION_ONLY, "store-dir": self.cache.path, **further_pins}
         users = _without_settings(OPTIONS.without(args, FOLDER_OPTIONS), {*pins, *_READ_BY_US})
         variables = self._settings.npmrc.variables()
+        variables["PNPM_MAX_WORKERS"] = str(len(os.sched_getaffinity(0)))  # They copy, where pnpm alone would link.
         for name, value in self.setting.env.items():
             if name.lower().startswith(VARIABLE_PREFIX) and dashed(name[len(VARIABLE_PREFIX) :].lower()) in HARMLESS:
                 variables[name] = value

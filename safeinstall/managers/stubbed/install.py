@@ -14,10 +14,10 @@ from safeinstall.managers.stubbed.command import StubbedCommand
 from safeinstall.managers.stubbed.dialect import Launch, OnHost
 from safeinstall.managers.stubbed.inputs import locked_so_far, read_lockfile
 from safeinstall.managers.stubbed.lockfile import LockedPackage
+from safeinstall.managers.stubbed.notes import Note
 from safeinstall.managers.stubbed.registry import RegistryClient
 from safeinstall.managers.stubbed.resolution import Resolution, Resolver, ResolvingFailed, plain_files
 from safeinstall.managers.stubbed.sandboxed import StubbedSandbox
-from safeinstall.managers.stubbed.settled import Settled
 from safeinstall.managers.stubbed.tree import InstalledTree
 
 _REFUSED = Exit(1, b"", succeeded=False)  # The gate has the reason.
@@ -32,7 +32,9 @@ class StubbedInstall:
         self._staged = plain_files(stage.on_host)
         self._sandbox = StubbedSandbox(command, stage, gate)
         self._client = RegistryClient(command.family.name, dialect, stage)
-        self._settled = Settled(command)
+        # The lockfile fits the manifests. Being wrong costs one failed run: see `_check_result`.
+        self._settled = Note("settled", command, self._staged)
+        self._confirmed = Note("confirmed", command, self._staged)  # The manager heeds our pins.
         self._has_code = bool(command.family.code_in(dialect.setting, dialect.routed.args))
 
     def run(self) -> Exit:
@@ -56,9 +58,16 @@ class StubbedInstall:
         resolver = Resolver(
             self._dialect, self._stage, self._gate, self._client, self._run_resolving, declared, self._has_code
         )
-        if self._dialect.is_frozen or self._settled.holds(self._staged):
+        if self._dialect.is_frozen or (self._is_plain_install() and self._settled.holds()):
             return resolver.as_locked()
         return resolver.resolve()
+
+    def _is_plain_install(self) -> bool:
+        """Whether the command asks for nothing new, and no package can have changed in its own folder."""
+        routed = self._dialect.routed
+        has_local_packages = any(source.is_local for source in self._command.surveyed.local.sources)
+        is_plain = routed.command == "install" and set(routed.args) <= {"install", "i", "--offline"}
+        return is_plain and not has_local_packages
 
     def _run_resolving(self, launch: Launch, copy: str) -> Ended:
         scratch = self._stage.new_folder() if self._has_code else None  # Its code could poison a cache.
@@ -101,7 +110,7 @@ class StubbedInstall:
         self._stage_copied_folders(resolution.packages)
         launch = dialect.building(as_resolved=resolution.to_adopt is not None)
         with ThreadPoolExecutor(1) as pool:
-            confirmed = pool.submit(dialect.confirm_pins, self._run_on_manifests)
+            confirmed = pool.submit(self._confirm_pins)
             with dialect.cache.lent(resolution.packages, scratch=None) as rules:
                 stage.wait_until_filled()
                 tree = InstalledTree(dialect, stage, self._gate, self._client, resolution)
@@ -114,6 +123,11 @@ class StubbedInstall:
                     self._check_result(resolution, broker)
                     tree.finish()
         return Exit(ended.code, ended.stdout, succeeded, dialect.skip_reason)
+
+    def _confirm_pins(self) -> None:
+        if not self._confirmed.holds():
+            self._dialect.confirm_pins(self._run_on_manifests)
+            self._confirmed.write()
 
     def _run_on_manifests(self, launch: Launch) -> Ended:
         return self._run_on_copy(launch, self._stage.copy_manifests())
@@ -135,4 +149,4 @@ class StubbedInstall:
             cause = f"{dialect.files.lockfile} has gained packages since it was checked."
             raise ManagerError(cause, "Run the command again. If this repeats, see whether a script changes that file.")
         if not dialect.is_frozen and not dialect.omits_packages and len(written) == len(resolution.packages):
-            self._settled.note(self._staged)
+            self._settled.write()

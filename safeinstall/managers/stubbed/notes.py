@@ -1,0 +1,44 @@
+"""What earlier installs have found out about a project, for as long as all that it rests on is unchanged."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from safeinstall import __version__
+from safeinstall.core.manifest import MANIFEST
+from safeinstall.core.tree import describe, stamp
+from safeinstall.files import write_atomically
+from safeinstall.managers.stubbed.command import StubbedCommand
+from safeinstall.managers.stubbed.dialect import OnHost
+from safeinstall.managers.stubbed.own_cache import project_cache
+
+
+class Note:
+    """One fact about a project's manifests, lockfile and settings, under one copy of its manager."""
+
+    def __init__(self, name: str, command: StubbedCommand, on_host: OnHost) -> None:
+        self._command = command
+        self._on_host = on_host
+        self._file = Path(project_cache(command.family.name, command.root), name)
+
+    def holds(self) -> bool:
+        return self._file.is_file() and self._file.read_text() == self._digest()
+
+    def write(self) -> None:
+        write_atomically(self._file, self._digest().encode())
+
+    def forget(self) -> None:
+        self._file.unlink(missing_ok=True)
+
+    def _digest(self) -> str:
+        command = self._command
+        files = command.dialect.files
+        paths = [f"{folder}/{MANIFEST}" for folder in command.surveyed.own_folders]
+        paths += [f"{command.root}/{name}" for name in (files.lockfile, *files.settings, *files.read)]
+        launch = command.dialect.building(as_resolved=True)
+        facts = [
+            [__version__, command.version, command.program.file, stamp(os.stat(command.program.file))],
+            {path: describe(self._on_host(path)) for path in paths},
+            [launch.home_files, launch.variables, command.dialect.npm.config.npmrc],
+        ]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
