@@ -119,13 +119,13 @@ def test_one_name_names_one_class():
 MANAGERS_WORDS = re.compile(
     r"npm|npx|yarn|arborist|pacote|cacache|package-lock|shrinkwrap|allowScripts|ignore-scripts", re.IGNORECASE
 )
-# The room itself, and the demo, which plays a user of npm and its registry.
-MAY_KNOW_A_MANAGER = ("safeinstall/managers/npm/", "safeinstall/managers/known.py", "safeinstall/demo/")
+MANAGERS_ROOMS = ("npm/", "pnpm/", "yarn/", "stubbed/", "known.py", "tools.py")
+# Those, and the demo, which plays a user of npm and its registry.
+MAY_KNOW_A_MANAGER = (*(f"safeinstall/managers/{name}" for name in MANAGERS_ROOMS), "safeinstall/demo/")
 # Names in released formats, and OSV's name for the registry.
 FIXED_NAMES = {
     "safeinstall/core/manifest.py": {"npm:"},  # An alias in a package.json, under every package manager.
     "safeinstall/report/document.py": {"npm_version", "npm_exit"},
-    "safeinstall/report/summary.py": {"allowScripts", "ignore-scripts"},
     "safeinstall/rules/catalogue.py": {"npm-account"},
     "safeinstall/rules/program_rules.py": {"npm-account"},
     "safeinstall/releases/osv.py": {"npm"},
@@ -239,7 +239,7 @@ def trusted_rows():
 
 def test_the_list_of_what_is_trusted_covers_the_core_and_the_seam_once():
     listed = Counter(path for files, _ in trusted_rows() for path in files)
-    required = [*PACKAGE.glob("core/**/*.py"), *PACKAGE.glob("managers/npm/js/**/*.js")]
+    required = [*PACKAGE.glob("core/**/*.py"), *PACKAGE.glob("managers/**/*.js"), *PACKAGE.glob("managers/**/*.py")]
     assert [path for path in required if path not in listed and path.name != "__init__.py"] == []
     assert [path for path, count in listed.items() if count > 1] == []
 

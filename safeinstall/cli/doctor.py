@@ -22,7 +22,8 @@ from safeinstall.errors import EXIT_ERROR, SafeinstallError
 from safeinstall.install.in_force import behaviour_lock_of
 from safeinstall.launch import is_shim, on_path
 from safeinstall.managers.interface import Project
-from safeinstall.managers.known import DEFAULT_MANAGER, MANAGER_OF, manager_of_project, tools_to_shim
+from safeinstall.managers.known import DEFAULT_MANAGER, manager_of_project, tools_to_shim
+from safeinstall.managers.tools import MANAGER_OF
 from safeinstall.releases.advisories import Advisories
 from safeinstall.releases.cooldown import DAY
 from safeinstall.report import terminal

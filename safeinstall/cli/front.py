@@ -7,7 +7,8 @@ import os
 from safeinstall.cli.options import SWITCHES, VALUED, GlobalOptions
 from safeinstall.errors import UsageError
 from safeinstall.launch import original_environment
-from safeinstall.managers.known import MANAGER_OF, run_if_everyday
+from safeinstall.managers.known import run_if_everyday
+from safeinstall.managers.tools import MANAGER_OF
 
 # Not for users. With these, a package manager that runs on the host calls us back.
 _HANDED_OVER = "handed-over"  # Its account of an install that it has found necessary.

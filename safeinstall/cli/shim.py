@@ -11,7 +11,8 @@ from safeinstall.dirs import data_dir
 from safeinstall.errors import UsageError
 from safeinstall.files import write_atomically
 from safeinstall.launch import ENVIRONMENT_FD, LAUNCHER, is_shim, on_path
-from safeinstall.managers.known import DEFAULT_MANAGER, MANAGER_OF, tools_to_shim
+from safeinstall.managers.known import DEFAULT_MANAGER, tools_to_shim
+from safeinstall.managers.tools import MANAGER_OF
 from safeinstall.report import terminal
 
 # The shell comes first because, were our interpreter gone, a `#!` naming it would make PATH's search move on

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from safeinstall.managers.npm import passthrough
 from safeinstall.managers.npm.locate import find_npm, prefixes_in
+from safeinstall.managers.tools import MANAGER_OF
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,12 +24,6 @@ TOOLS = {
     "npx": "Run npx, gating the install before the program starts.",
     "pnpm": "Run pnpm, gating whatever it installs.",
     "yarn": "Run Yarn, gating whatever it installs.",
-}
-# Each command that a shim can stand in for, with its manager.
-MANAGER_OF = {
-    **dict.fromkeys(("npm", "npx"), "npm"),
-    **dict.fromkeys(("pnpm", "pn", "pnpx", "pnx"), "pnpm"),
-    **dict.fromkeys(("yarn", "yarnpkg"), "yarn"),
 }
 # What is read in a project's root, on the host.
 SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml")

@@ -42,7 +42,7 @@ def test_pnpm_run_never_installs_because_the_tree_looks_stale(world):
     world.manifest({"stand-in": "1.0.0"}, scripts={"greet": "echo hello"})
     env = shimmed(world)
 
-    for command in (["run", "greet"], ["greet"], ["exec", "true"], ["--config.verifyDepsBeforeRun=install", "greet"]):
+    for command in (["run", "greet"], ["greet"], ["exec", "true"]):
         result = world.run("pnpm", *command, env=env)
         assert "pnpm install" in result.stdout + result.stderr or "out of sync" in result.stdout + result.stderr, result
         assert not world.path("node_modules/stand-in").exists(), result

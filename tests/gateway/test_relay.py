@@ -98,3 +98,10 @@ with Gateway(HostAccess(), print) as gateway:
 print(*{"asyncio", "dnslib", "h11", "ssl", "nodesemver", "yaml"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program]).split() == []
+
+
+def test_connections_share_a_recent_look_up(inside, origin, resolved):
+    box = inside(trusted=(f"a.test:{origin.port}", f"b.test:{origin.port}"))
+    for name in ("a.test", "a.test", "b.test"):
+        assert box.get(box.connect(box.address_of(name), origin.port), "/hello").body == b"/hello"
+    assert resolved == ["a.test", "b.test"]

@@ -12,7 +12,7 @@ from safeinstall.policy.findings import Package
 
 _FIELDS = ("peerDependencies", "dependencies", "optionalDependencies")  # A later one wins.
 _FIELDS_OF_A_WORKING_TREE = (*_FIELDS, "devDependencies")
-_ANY_RELEASE = re.compile(r"catalog:|npm:[\^~<>=*\d][^@]*\Z")  # A range that is kept elsewhere, or has a prefix.
+_ANY_RELEASE = re.compile(rf"catalog:|{ALIAS_PREFIX}[\^~<>=*\d][^@]*\Z")  # A range: kept elsewhere, or with a prefix.
 
 
 class Need(NamedTuple):

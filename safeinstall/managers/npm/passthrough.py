@@ -7,6 +7,7 @@ import os
 from safeinstall.errors import ManagerError
 from safeinstall.launch import LAUNCHER, is_shim, on_path
 from safeinstall.managers.npm.locate import JS_DIR, Npm
+from safeinstall.managers.tools import MANAGER_OF
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,8 +78,6 @@ def _shims_folder(env: Mapping[str, str]) -> str | None:
 
     It goes first on a program's PATH, where anything else in it would take the place of the program that was asked for.
     """
-    from safeinstall.managers.known import MANAGER_OF
-
     shims: dict[str, str] = {}
     for tool in MANAGER_OF:
         for path in on_path(tool, env):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from safeinstall.core.manifest import MANIFEST, read_json, table
 from safeinstall.errors import ManagerError
-from safeinstall.managers.pnpm.workspace import WORKSPACE_FILE, workspaces_of
+from safeinstall.managers.pnpm.workspace import WORKSPACE_FILE, dashed, workspaces_of
 from safeinstall.managers.stubbed.arguments import OptionTable
 from safeinstall.managers.stubbed.documents import read_table, read_text
-from safeinstall.managers.stubbed.family import (
+from safeinstall.managers.stubbed.routing import (
     USE_NPM_GLOBAL,
     USE_NPX,
     Routed,
@@ -167,7 +167,8 @@ def _runner_of(word: str, options: Sequence[str], setting: Setting) -> str:
 
 def _on_host(routed: Routed, setting: Setting) -> Routed:
     """Keep pnpm from installing by itself when the tree looks stale, as it does before it runs a script."""
-    given = OPTIONS.value(own_arguments(routed.args), _VERIFY_FLAG, _VERIFY_FLAG.replace("config.", ""))
+    own = [dashed(word) for word in own_arguments(routed.args)]  # pnpm takes a setting's name in either spelling.
+    given = OPTIONS.value(own, _VERIFY_FLAG, _VERIFY_FLAG.replace("config.", ""))
     if given not in (None, *_INSTALL_NOTHING):
         raise cannot_gate(f"pnpm {_VERIFY_FLAG}={given}", "Run `safeinstall pnpm install` first.")
     value = given or _chosen_check(setting)

@@ -24,8 +24,8 @@ from safeinstall.managers.pnpm.store import METADATA_FOLDER, PnpmStore
 from safeinstall.managers.pnpm.workspace import LOCKFILE, WORKSPACE_FILE, dashed, pnpmfiles, workspaces_of
 from safeinstall.managers.stubbed.dialect import SCRIPT_SHELL, Cooldown, Launch, OnHost, ProjectFiles
 from safeinstall.managers.stubbed.documents import read_table, texts_in
-from safeinstall.managers.stubbed.family import Routed, Setting
 from safeinstall.managers.stubbed.lockfile import LockedPackage
+from safeinstall.managers.stubbed.routing import Routed, Setting
 
 # Without these a script, or the project's code, would run in pnpm's sandbox, or leave its output in the store.
 _VITAL_PINS = {"script-shell": SCRIPT_SHELL, "shell-emulator": "false", "side-effects-cache": "false"}

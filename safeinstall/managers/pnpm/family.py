@@ -1,4 +1,4 @@
-"""pnpm as a `Family`."""
+"""pnpm as a `ManagerFamily`."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from safeinstall.managers.pnpm.workspace import (
     pnpmfiles,
 )
 from safeinstall.managers.stubbed.documents import read_table, read_text
-from safeinstall.managers.stubbed.family import Routed, Setting
 from safeinstall.managers.stubbed.local_packages import nearest_with
 from safeinstall.managers.stubbed.release import no_release, pinned_release, release_for, users_release
+from safeinstall.managers.stubbed.routing import Routed, Setting
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence

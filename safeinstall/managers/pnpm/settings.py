@@ -11,9 +11,9 @@ from safeinstall.managers.pnpm.commands import OPTIONS
 from safeinstall.managers.pnpm.known_settings import HANDLED, HARMLESS, RESTRICTED
 from safeinstall.managers.pnpm.workspace import WORKSPACE_FILE, dashed
 from safeinstall.managers.stubbed.documents import Table, read_table, texts_in
-from safeinstall.managers.stubbed.family import Setting
 from safeinstall.managers.stubbed.npmrc import Npmrc
 from safeinstall.managers.stubbed.release import users_folder
+from safeinstall.managers.stubbed.routing import Setting
 
 VARIABLE_PREFIX = "pnpm_config_"
 

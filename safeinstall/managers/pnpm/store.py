@@ -15,10 +15,10 @@ from safeinstall.dirs import home_dir
 from safeinstall.files import is_within
 from safeinstall.managers.pnpm.settings import PnpmSettings
 from safeinstall.managers.pnpm.store_index import DatabaseIndex, FileIndex
-from safeinstall.managers.stubbed.family import Setting
 from safeinstall.managers.stubbed.lockfile import LockedPackage
 from safeinstall.managers.stubbed.own_cache import Lendable, caches_folder, lend, project_cache
 from safeinstall.managers.stubbed.release import users_folder
+from safeinstall.managers.stubbed.routing import Setting
 
 METADATA_FOLDER = "/run/safeinstall/cache/pnpm"
 

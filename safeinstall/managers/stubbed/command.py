@@ -9,7 +9,7 @@ from safeinstall.core.identity.sources import Source
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.core.secret_values import argument_secrets
 from safeinstall.managers.stubbed.dialect import Dialect
-from safeinstall.managers.stubbed.family import Family
+from safeinstall.managers.stubbed.family import ManagerFamily
 from safeinstall.managers.stubbed.local_packages import LocalPackages
 from safeinstall.managers.stubbed.release import ManagerProgram
 from safeinstall.managers.stubbed.specs import without_name
@@ -26,7 +26,7 @@ class Surveyed:
 
 @dataclass(frozen=True)
 class StubbedCommand:
-    family: Family
+    family: ManagerFamily
     dialect: Dialect
 
     installs_project = True

@@ -8,8 +8,8 @@ from safeinstall.core.access.plan import PathRule
 from safeinstall.core.identity.sources import Registries
 from safeinstall.managers.interface import Ended
 from safeinstall.managers.npm.invocation import Invocation
-from safeinstall.managers.stubbed.family import Routed, Setting
 from safeinstall.managers.stubbed.lockfile import LockedPackage
+from safeinstall.managers.stubbed.routing import Routed, Setting
 
 PROGRAM_FOLDER = "/run/safeinstall/program"  # The manager's own files, in its sandbox and in a script's.
 STUBS_FOLDER = "/run/safeinstall/stubs"

@@ -27,12 +27,13 @@ if TYPE_CHECKING:
         StagedProject,
     )
     from safeinstall.managers.stubbed.command import StubbedCommand
-    from safeinstall.managers.stubbed.family import Family, Routed, Setting
+    from safeinstall.managers.stubbed.family import ManagerFamily
+    from safeinstall.managers.stubbed.routing import Routed, Setting
     from safeinstall.policy.findings import Package
 
 
 class StubbedManager:
-    def __init__(self, family: Family, env: Mapping[str, str], *, from_outside: bool) -> None:
+    def __init__(self, family: ManagerFamily, env: Mapping[str, str], *, from_outside: bool) -> None:
         self.name = family.name
         self._family = family
         self._env = env

@@ -10,7 +10,7 @@ from safeinstall.managers.npm.certificates import certificates_for_sandbox
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.npm.probe import OtherReader, Probe
 from safeinstall.managers.npm.settings import setting_in
-from safeinstall.managers.stubbed.family import Setting
+from safeinstall.managers.stubbed.routing import Setting
 
 # These name a program, or a file or a host that the sandbox lacks.
 _NOT_FOR_THE_SANDBOX = (

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from safeinstall.core.identity.manager_code import ManagerCode
-    from safeinstall.managers.stubbed.family import Family, Routed, Setting
+    from safeinstall.managers.stubbed.family import ManagerFamily
+    from safeinstall.managers.stubbed.routing import Routed, Setting
 
 
 class PassedThrough:
@@ -22,7 +23,7 @@ class PassedThrough:
 
     may_install = False
 
-    def __init__(self, family: Family, setting: Setting, routed: Routed) -> None:
+    def __init__(self, family: ManagerFamily, setting: Setting, routed: Routed) -> None:
         self.root = setting.root
         self._family = family
         self._setting = setting

@@ -11,13 +11,14 @@ from safeinstall.errors import ManagerError
 from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager
 from safeinstall.managers.stubbed.command import StubbedCommand
-from safeinstall.managers.stubbed.family import Family, Routed, Setting
+from safeinstall.managers.stubbed.family import ManagerFamily
+from safeinstall.managers.stubbed.routing import Routed, Setting
 
 
 class StubbedProject:
     """A `Project`. One package on its own is installed by npm, with this project's .npmrc."""
 
-    def __init__(self, family: Family, setting: Setting, npm: Manager) -> None:
+    def __init__(self, family: ManagerFamily, setting: Setting, npm: Manager) -> None:
         self._family = family
         self._setting = setting
         self._npm = npm

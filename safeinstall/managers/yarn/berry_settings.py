@@ -9,7 +9,7 @@ from safeinstall.core.key import KEY_VARIABLE
 from safeinstall.core.manifest import table
 from safeinstall.errors import ManagerError
 from safeinstall.managers.stubbed.documents import Table, texts_in
-from safeinstall.managers.stubbed.family import Setting
+from safeinstall.managers.stubbed.routing import Setting
 from safeinstall.managers.yarn.rc_files import BERRY_RC, RcFile, plugins_in, rc_files
 
 # These shape the tree or the output, and name no host, file or program.

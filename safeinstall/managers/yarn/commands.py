@@ -7,7 +7,8 @@ from typing import NamedTuple
 from safeinstall.core.manifest import MANIFEST, read_json
 from safeinstall.errors import ManagerError
 from safeinstall.managers.stubbed.arguments import OptionTable
-from safeinstall.managers.stubbed.family import (
+from safeinstall.managers.stubbed.local_packages import find_workspaces, workspace_patterns
+from safeinstall.managers.stubbed.routing import (
     USE_NPM_GLOBAL,
     USE_NPX,
     Routed,
@@ -18,7 +19,6 @@ from safeinstall.managers.stubbed.family import (
     unknown_command,
     with_word,
 )
-from safeinstall.managers.stubbed.local_packages import find_workspaces, workspace_patterns
 
 OPTIONS = OptionTable(
     tool="yarn",

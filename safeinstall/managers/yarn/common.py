@@ -11,10 +11,10 @@ from safeinstall.files import is_within
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.stubbed.dialect import OnHost
 from safeinstall.managers.stubbed.documents import texts_in
-from safeinstall.managers.stubbed.family import Routed, Setting
 from safeinstall.managers.stubbed.local_packages import find_workspaces, workspace_patterns
 from safeinstall.managers.stubbed.npmrc import Npmrc
 from safeinstall.managers.stubbed.release import ManagerProgram
+from safeinstall.managers.stubbed.routing import Routed, Setting
 from safeinstall.managers.yarn.commands import OPTIONS
 
 

@@ -1,4 +1,4 @@
-"""Yarn as a `Family`."""
+"""Yarn as a `ManagerFamily`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from safeinstall.core.manifest import MANIFEST, read_json
 from safeinstall.errors import ManagerError
-from safeinstall.managers.stubbed.family import Routed, Setting
 from safeinstall.managers.stubbed.local_packages import (
     find_workspaces,
     folders_from,
@@ -24,6 +23,7 @@ from safeinstall.managers.stubbed.release import (
     release_for,
     users_release,
 )
+from safeinstall.managers.stubbed.routing import Routed, Setting
 from safeinstall.managers.yarn import commands
 from safeinstall.managers.yarn.commands import OPTIONS
 from safeinstall.managers.yarn.rc_files import BERRY_RC, chosen_release, plugins_in, rc_files
