@@ -106,18 +106,20 @@ class ManagerSandbox:
 
     def run(self, argv: Sequence[str], needs: ManagerNeeds, on_broker: OnBroker) -> Ended:
         stdout = bytearray()
+        stderr = bytearray()
 
         def take_output(stream: int, data: bytes) -> None:
             if stream == 1:
                 stdout.extend(data)
             else:
+                stderr.extend(data)
                 self.show_stderr(data)
 
         try:
             code = self._confine(argv, needs, self._staged, on_broker, take_output, self.cancel)
         finally:
             self.cancel.set()  # Whatever the manager still waited for is ended too.
-        return Ended(code, bytes(stdout))
+        return Ended(code, bytes(stdout), bytes(stderr))
 
     def copy_manifests(self) -> str:
         copy = self.new_folder()

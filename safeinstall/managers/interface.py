@@ -68,7 +68,7 @@ class Ended(NamedTuple):
 
     code: int
     stdout: bytes
-    stderr: bytes = b""  # Empty if the user has been shown it.
+    stderr: bytes
 
 
 # What a manager is given

@@ -1,4 +1,4 @@
-"""The package managers that we can gate. No other module outside their own folders names one.
+"""The package managers that we can gate. Outside their own folders, only this module and tools.py name one.
 
 Every command passes through here, so little is loaded at import.
 """

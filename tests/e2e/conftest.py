@@ -43,11 +43,11 @@ def shared_out(name, markers):
     is_local = "local" in markers and not markers & {"promise", "overlay"}
     if "every_npm" in markers and is_local:
         # The name is only a way to give each npm about half of them.
-        settings = [("landlock", OLDEST if len(name) % 2 else NEWEST)]
+        settings = [("bubblewrap", OLDEST if len(name) % 2 else NEWEST)]
     elif "every_npm" in markers:
         settings = [("landlock", OLDEST), ("bubblewrap", NEWEST)]
     elif is_local:
-        settings = [("landlock", None)]
+        settings = [("bubblewrap", None)]
     else:
         settings = [("landlock", None), ("bubblewrap", None)]
     if markers & {"promise", "docker"}:

@@ -141,3 +141,35 @@ def test_a_committed_official_release_needs_no_approval_and_an_edited_one_does(w
     world.write(name, f"{official}\n{leave_mark(world)}")
     assert world.gated("install").rules == {"manager-code"}
     assert not world.path("~/mark").exists()
+
+
+@pytest.mark.managers("pnpm-10", "yarn-1")
+def test_a_command_that_only_looks_loads_no_code_that_was_not_seen(world):
+    world.write("hooks.js", f"{leave_mark(world)}module.exports = {{}}")
+    if world.tool == "pnpm":
+        workspace_file(world, pnpmfile="hooks")  # Node would add the ending.
+        command = ["list"]
+    else:
+        world.write(".yarnrc", 'yarn-path "hooks.js"\n')
+        world.write("../other/package.json", {"name": "other", "version": "1.0.0"})
+        command = ["--cwd", "../other", "list"]
+
+    result = world.gated(*command)
+
+    assert (result.code, world.path("~/mark").exists()) == (0, False), result
+    world.plain(*command)
+    assert world.path("~/mark").exists()
+
+
+@pytest.mark.managers("pnpm-12")
+def test_with_a_pnpmfile_a_command_keeps_its_meaning(world):
+    publish_tool(world)
+    world.publish("for-tests")
+    world.manifest(devDependencies={"for-tests": "1.0.0"})
+    add_code(world, "module.exports = {}")
+    allow_as_printed(world, world.gated("install"))
+
+    result = world.gated("add", "-P", "tool", "--config.ignore-scripts=true")
+
+    assert (result.code, result.scripts) == (0, []), result
+    assert installed(world, "tool").exists() and installed(world, "for-tests").exists()

@@ -10,7 +10,7 @@ from safeinstall.errors import ManagerError
 from safeinstall.managers.known import manager_of_project
 from safeinstall.managers.pnpm.family import Pnpm
 from safeinstall.managers.stubbed.release import ManagerRelease, pinned_release
-from safeinstall.managers.stubbed.routing import Setting
+from safeinstall.managers.stubbed.routing import CommandContext
 from safeinstall.managers.yarn.family import Yarn
 
 VERSIONS = {"pnpm-10": "10.30.0", "pnpm-11": "11.1.0", "yarn-1": "1.22.22", "yarn-4": "4.10.0"}
@@ -26,8 +26,8 @@ def route(tmp_path):
     def routed(manager, args):
         name = manager.partition("-")[0]
         root = str(tmp_path)
-        setting = Setting({}, root, root, root, ManagerRelease(name, VERSIONS[manager]), npm=None)
-        return (Pnpm() if name == "pnpm" else Yarn()).route([name, *args], setting)
+        context = CommandContext({}, root, root, root, ManagerRelease(name, VERSIONS[manager]), npm=None)
+        return (Pnpm() if name == "pnpm" else Yarn()).route([name, *args], context)
 
     return routed
 
@@ -52,6 +52,8 @@ def route(tmp_path):
         ("yarn-4", "workspaces focus part", "install"),
         ("yarn-4", "workspaces foreach -A build", "script"),
         ("yarn-4", "--version", "look"),
+        ("yarn-4", "npm info x", "look"),
+        ("yarn-4", "npm publish", "script"),
     ],
 )
 def test_what_a_command_line_does(route, manager, line, kind):
@@ -73,7 +75,10 @@ def test_what_a_command_line_does(route, manager, line, kind):
         ("pnpm-11", "--config.verifyDepsBeforeRun=install build"),
         ("pnpm-11", "run --verify-deps-before-run install build"),
         ("yarn-1", "global add x"),
+        ("pnpm-11", "--fix=update audit"),
         ("yarn-1", "init -2"),
+        ("yarn-1", "init -y2"),
+        ("yarn-1", "--install=berry init"),
         ("yarn-1", "brand-new"),
         ("yarn-4", "workspace part dlx x"),
         ("yarn-4", "workspaces foreach -A install"),

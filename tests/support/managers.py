@@ -95,7 +95,7 @@ def add_code(world, source: str) -> str:
         source = f"module.exports = {{ name: 'own', factory: () => ({{}}) }}\n{source}"
         world.write(".yarnrc.yml", f"plugins:\n  - path: {name}\n")
     else:
-        name = "tools/yarn.js"
+        name = "tools/yarn-1.22.22.js"
         official = world.toolchain.manager.resolve().parents[1] / "lib/cli.js"
         source = f"{{ {source} }}\n{official.read_text().partition(chr(10))[2]}\nmodule.exports.default()"
         world.write(".yarnrc", f'yarn-path "{name}"\n')

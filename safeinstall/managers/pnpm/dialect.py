@@ -25,7 +25,7 @@ from safeinstall.managers.pnpm.workspace import LOCKFILE, WORKSPACE_FILE, dashed
 from safeinstall.managers.stubbed.dialect import SCRIPT_SHELL, Cooldown, Launch, OnHost, ProjectFiles
 from safeinstall.managers.stubbed.documents import read_table, texts_in
 from safeinstall.managers.stubbed.lockfile import LockedPackage
-from safeinstall.managers.stubbed.routing import Routed, Setting
+from safeinstall.managers.stubbed.routing import CommandContext, Routed
 
 # Without these a script, or the project's code, would run in pnpm's sandbox, or leave its output in the store.
 _VITAL_PINS = {"script-shell": SCRIPT_SHELL, "shell-emulator": "false", "side-effects-cache": "false"}
@@ -41,10 +41,11 @@ _PINS = {
 }
 _OWN_VERSION_ONLY = {"pm-on-fail": "ignore", "manage-package-manager-versions": "false"}
 _READ_BY_US = ("userconfig", "npmrc-auth-file", "http-proxy", "no-proxy", "state-dir", "cafile")
-_SHAPING_OPTIONS = (
-    *FILTER_OPTIONS, "-P", "--prod", "--no-optional", "--offline", "--ignore-scripts", "--ignore-workspace", "--cpu",
-    "--os", "--libc", "--node-linker", "--shamefully-hoist", "--no-runtime", "--lockfile-only", "-s", "--silent",
-    "--reporter", "--loglevel",
+_OMITTING = ("-P", "--prod", "--production", "-D", "--dev", "--no-optional")  # To `add`, some say where to save.
+# What a frozen install keeps of the command in whose place it runs.
+_SHAPING_SETTINGS = (
+    "filter", "filter-prod", "optional", "offline", "ignore-scripts", "ignore-workspace", "cpu", "os", "libc",
+    "node-linker", "shamefully-hoist", "runtime", "lockfile-only", "silent", "reporter", "loglevel",
 )  # fmt: skip
 _NEVER_RESOLVING = ("rebuild", "ci", "prune", "approve-builds")
 
@@ -55,13 +56,12 @@ class PnpmDialect:
     greets = False
     secrets: frozenset[str] = frozenset()
 
-    def __init__(self, setting: Setting, routed: Routed, settings: PnpmSettings, *, is_trusted: bool) -> None:
-        self.setting = setting
+    def __init__(self, context: CommandContext, routed: Routed, settings: PnpmSettings) -> None:
+        self.context = context
         self.routed = routed
-        self.is_trusted = is_trusted
         self._settings = settings
-        self._root = setting.root
-        self._major = setting.release.major if setting.release else 0
+        self._root = context.root
+        self._major = context.release.major if context.release else 0
         self._has_written_modules = False
 
     # What the command and the settings come to
@@ -73,7 +73,7 @@ class PnpmDialect:
     @cached_property
     def cache(self) -> PnpmStore:
         prefers_cache = self.is_offline or self._settings.is_on("prefer-offline")
-        return PnpmStore(self.setting, self._settings, is_offline=prefers_cache)
+        return PnpmStore(self.context, self._settings, prefers_cache=prefers_cache)
 
     @cached_property
     def files(self) -> ProjectFiles:
@@ -114,13 +114,15 @@ class PnpmDialect:
         chosen = self._settings.get("frozen-lockfile")
         if chosen is not None:
             return bool(chosen == "true")
-        in_ci = self.setting.env.get("CI") not in (None, "", "false") and not self._settings.is_on("lockfile-only")
+        in_ci = self.context.is_in_ci and not self._settings.is_on("lockfile-only")
         return in_ci and os.path.isfile(f"{self._root}/{LOCKFILE}")
 
     @property
     def omits_packages(self) -> bool:
-        omitting = (*FILTER_OPTIONS, "-P", "--prod", "--production", "--dev", "--no-optional")
-        return OPTIONS.is_on(self.routed.args, *omitting)
+        return OPTIONS.is_on(self.routed.args, *FILTER_OPTIONS, *self._omitting_options())
+
+    def _omitting_options(self) -> Sequence[str]:
+        return () if self.added_specs() or self.routed.command == "remove" else _OMITTING
 
     @property
     def skip_reason(self) -> str:
@@ -167,8 +169,9 @@ class PnpmDialect:
         if not with_code:
             pins["ignore-pnpmfile"] = "true"
         if cooldown:
-            own_minutes = str(self._settings.get("minimum-release-age"))
-            pins["minimum-release-age"] = str(max(cooldown.minutes, int(own_minutes) if own_minutes.isdigit() else 0))
+            own = "minimum-release-age"
+            cooldown = cooldown.merged_with(self._settings.get(own), self._settings.get(f"{own}-exclude"))
+            pins[own] = str(cooldown.minutes)
             flags += [f"--config.minimum-release-age-exclude={name}" for name in cooldown.exempt]
         return self._launch([*_without_settings(self.routed.args, {"lockfile-only"}), *flags], pins)
 
@@ -176,10 +179,18 @@ class PnpmDialect:
         args = list(self.routed.args)
         pins = {"ignore-pnpmfile": "true"}
         if as_resolved:
-            args = ["install", "--frozen-lockfile", *OPTIONS.only(args, _SHAPING_OPTIONS)]
+            args = ["install", "--frozen-lockfile", *self._shaping_arguments()]
         elif not self.is_frozen and not self.is_offline:
             pins["prefer-offline"] = "true"  # So it chooses from the same metadata as when it resolved.
         return self._launch(args, pins)
+
+    def _shaping_arguments(self) -> list[str]:
+        kept: list[str] = []
+        for group in OPTIONS.grouped(self.routed.args):
+            option = group[0].partition("=")[0]
+            if key_of_flag(option) in _SHAPING_SETTINGS or option in ("-F", "-s", *self._omitting_options()):
+                kept += group
+        return kept
 
     def _launch(self, args: Sequence[str], further_pins: Mapping[str, str]) -> Launch:
         """Return a start with our pins. Only a flag beats every file, and a repeated one can crash pnpm."""
@@ -187,7 +198,7 @@ class PnpmDialect:
         users = _without_settings(OPTIONS.without(args, FOLDER_OPTIONS), {*pins, *_READ_BY_US})
         variables = self._settings.npmrc.variables()
         variables["PNPM_MAX_WORKERS"] = str(len(os.sched_getaffinity(0)))  # They copy, where pnpm alone would link.
-        for name, value in self.setting.env.items():
+        for name, value in self.context.env.items():
             if name.lower().startswith(VARIABLE_PREFIX) and dashed(name[len(VARIABLE_PREFIX) :].lower()) in HARMLESS:
                 variables[name] = value
         users_file = Path(self._settings.config_folder, "config.yaml")
@@ -227,9 +238,10 @@ class PnpmDialect:
         names_store = self._settings.get("store-dir") is not None
         records.restore_users_settings(self._root, on_host, self._pnpmfiles, names_store=names_store)
 
-    def has_installed_despite_failing(self, on_host: OnHost) -> bool:
-        """From pnpm 11, an install ends in an error if it has left out a script that nobody has decided on."""
-        return self._has_written_modules and records.has_unapproved_builds(self._root, on_host)
+    def has_installed_despite_failing(self, ended: Ended, on_host: OnHost) -> bool:
+        """Under `strictDepBuilds`, a whole install fails if it has left out a script that nobody has decided on."""
+        says_so = b"ERR_PNPM_IGNORED_BUILDS" in ended.stdout + ended.stderr
+        return says_so and self._has_written_modules and records.has_unapproved_builds(self._root, on_host)
 
 
 def _without_settings(args: Sequence[str], keys: Collection[str]) -> list[str]:

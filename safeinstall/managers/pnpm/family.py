@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from safeinstall.core.identity.manager_code import ManagerCode, code_of_files
 from safeinstall.core.manifest import MANIFEST, read_json, table
-from safeinstall.errors import ManagerError
 from safeinstall.managers.pnpm import commands
 from safeinstall.managers.pnpm.commands import FOLDER_OPTIONS, OPTIONS
 from safeinstall.managers.pnpm.workspace import (
@@ -20,8 +19,14 @@ from safeinstall.managers.pnpm.workspace import (
 )
 from safeinstall.managers.stubbed.documents import read_table, read_text
 from safeinstall.managers.stubbed.local_packages import nearest_with
-from safeinstall.managers.stubbed.release import no_release, pinned_release, release_for, users_release
-from safeinstall.managers.stubbed.routing import Routed, Setting
+from safeinstall.managers.stubbed.release import (
+    no_release,
+    pinned_release,
+    release_for,
+    unsupported_release,
+    users_release,
+)
+from safeinstall.managers.stubbed.routing import CommandContext, Routed
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -39,36 +44,34 @@ _PNPMFILE_IN_NPMRC = re.compile(r"""^\s*["']?pnpmfile["']?(?:\[\])?\s*=\s*["']?(
 class Pnpm:
     name = "pnpm"
 
-    def setting_for(self, args: Sequence[str], env: Mapping[str, str], cwd: str, npm: Callable[[], Npm]) -> Setting:
+    def context_for(
+        self, args: Sequence[str], env: Mapping[str, str], cwd: str, npm: Callable[[], Npm]
+    ) -> CommandContext:
         own = commands.own_arguments(args)
         start = os.path.realpath(os.path.join(cwd, OPTIONS.value(own, *FOLDER_OPTIONS) or "."))
         workspace = None if OPTIONS.is_on(own, "--ignore-workspace") else nearest_with(start, WORKSPACE_FILE)
         root = workspace or nearest_with(start, MANIFEST) or start
         users = users_release(self.name, ("pnpm", "@pnpm/exe", _binary_package()), env, root)
-        return Setting(env, cwd, start, root, release_for(pinned_release(self.name, root), users, env), npm)
+        return CommandContext(env, cwd, start, root, release_for(pinned_release(self.name, root), users, env), npm)
 
-    def route(self, argv: Sequence[str], setting: Setting) -> Routed:
-        return commands.route(argv, setting)
+    def route(self, argv: Sequence[str], context: CommandContext) -> Routed:
+        return commands.route(argv, context)
 
-    def program(self, setting: Setting) -> ManagerProgram:
+    def program(self, context: CommandContext) -> ManagerProgram:
         from safeinstall.managers.stubbed.fetching import Shipping, obtain
 
-        release = setting.release
+        release = context.release
         if release is None:
-            raise no_release(self.name, setting.env, setting.root)
+            raise no_release(self.name, context.env, context.root)
         if release.major not in _MAJORS or (12,) <= release.numbers < _OLDEST_12:
-            raise ManagerError(
-                f"pnpm {release.version} is not supported: safeinstall knows how pnpm 10, 11, and 12 from 12.8 run "
-                "scripts, and cannot vouch for any other.",
-                "Name one of those in `packageManager` in package.json, or upgrade safeinstall.",
-            )
+            raise unsupported_release(release, "10, 11, and 12 from 12.8")
         if release.major < 12:
-            return obtain(release, Shipping("pnpm", ("bin/pnpm.mjs", "bin/pnpm.cjs")), setting.npm)
+            return obtain(release, Shipping("pnpm", ("bin/pnpm.mjs", "bin/pnpm.cjs")), context.npm)
         binary = _binary_package()
-        return obtain(release, Shipping("pnpm", ("pnpm", f"node_modules/{binary}/pnpm"), binary), setting.npm)
+        return obtain(release, Shipping("pnpm", ("pnpm", f"node_modules/{binary}/pnpm"), binary), context.npm)
 
-    def code_in(self, setting: Setting, args: Sequence[str]) -> tuple[ManagerCode, ...]:
-        root = setting.root
+    def code_in(self, context: CommandContext, args: Sequence[str]) -> tuple[ManagerCode, ...]:
+        root = context.root
         settings = dict(table(read_json(f"{root}/{MANIFEST}"), "pnpm"))
         settings |= read_table(f"{root}/{WORKSPACE_FILE}", shown_as=WORKSPACE_FILE)
         by_key = {dashed(key): value for key, value in settings.items()}
@@ -79,13 +82,13 @@ class Pnpm:
             code += code_of_files(root, pnpmfiles(root, named))
         return tuple(code)
 
-    def dialect(self, setting: Setting, routed: Routed, *, is_trusted: bool) -> Dialect:
+    def dialect(self, context: CommandContext, routed: Routed, *, is_trusted: bool) -> Dialect:
         from safeinstall.managers.pnpm.settings import PnpmSettings
 
-        settings = PnpmSettings(setting, routed.args, is_trusted=is_trusted)  # It starts npm, so it comes first.
+        settings = PnpmSettings(context, routed.args, is_trusted=is_trusted)  # It starts npm, so it comes first.
         from safeinstall.managers.pnpm.dialect import PnpmDialect
 
-        return PnpmDialect(setting, routed, settings, is_trusted=is_trusted)
+        return PnpmDialect(context, routed, settings)
 
 
 def _binary_package() -> str:

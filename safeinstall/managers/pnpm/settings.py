@@ -13,7 +13,7 @@ from safeinstall.managers.pnpm.workspace import WORKSPACE_FILE, dashed
 from safeinstall.managers.stubbed.documents import Table, read_table, texts_in
 from safeinstall.managers.stubbed.npmrc import Npmrc
 from safeinstall.managers.stubbed.release import users_folder
-from safeinstall.managers.stubbed.routing import Setting
+from safeinstall.managers.stubbed.routing import CommandContext
 
 VARIABLE_PREFIX = "pnpm_config_"
 
@@ -39,25 +39,25 @@ _OF_A_PLACE = frozenset({*_FOR_NPM, "registries", "named-registries", "store-dir
 class PnpmSettings:
     """All layers, by dashed keys. A project that is not trusted has no say in hosts, programs and stores."""
 
-    def __init__(self, setting: Setting, args: Sequence[str], *, is_trusted: bool) -> None:
-        numbers = setting.release.numbers if setting.release else ()
+    def __init__(self, context: CommandContext, args: Sequence[str], *, is_trusted: bool) -> None:
+        numbers = context.release.numbers if context.release else ()
         self._reads_npmrc = numbers < (11,)
-        self._root = setting.root
+        self._root = context.root
         self.is_trusted = is_trusted
-        self.config_folder = f"{users_folder(setting.env, 'XDG_CONFIG_HOME', '.config')}/pnpm"
-        self.workspace = read_table(f"{setting.root}/{WORKSPACE_FILE}", shown_as=WORKSPACE_FILE)
+        self.config_folder = f"{users_folder(context.env, 'XDG_CONFIG_HOME', '.config')}/pnpm"
+        self.workspace = read_table(f"{context.root}/{WORKSPACE_FILE}", shown_as=WORKSPACE_FILE)
         self.project = _by_dashed_key(self.workspace)
         if self._reads_npmrc:
-            self.project = _by_dashed_key(table(read_json(f"{setting.root}/{MANIFEST}"), "pnpm")) | self.project
+            self.project = _by_dashed_key(table(read_json(f"{context.root}/{MANIFEST}"), "pnpm")) | self.project
         self.ignored = [] if is_trusted else sorted(_OF_A_PLACE.intersection(self.project))
         for key in self.ignored:
             del self.project[key]
 
         global_file = f"{self.config_folder}/config.yaml"
         self._users = _by_dashed_key(read_table(global_file, shown_as=global_file))
-        self._given = _from_variables(setting.env) | _from_flags(args)
+        self._given = _from_variables(context.env) | _from_flags(args)
         reader = OtherReader(tuple(sorted(HARMLESS)), fills_variables=numbers < _STOPS_FILLING_VARIABLES)
-        self.npmrc = Npmrc(setting, self._for_npm(), reader, is_trusted=is_trusted)
+        self.npmrc = Npmrc(context, self._for_npm(), reader, is_trusted=is_trusted)
 
     def get(self, key: str) -> Any:
         """Return a setting, or None."""
@@ -66,6 +66,12 @@ class PnpmSettings:
                 return layer[key]
         from_npmrc = self.npmrc.value(key) if self._reads_npmrc else None
         return from_npmrc or self._users.get(key)
+
+    def path(self, key: str) -> str | None:
+        value = self.get(key)
+        if value is not None and (not isinstance(value, str) or "\0" in value):
+            raise ManagerError(f"pnpm's setting `{key}` is not a path.", "Correct it, and try again.")
+        return value
 
     def is_on(self, key: str) -> bool:
         return self.get(key) in ("true", True)

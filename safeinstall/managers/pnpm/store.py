@@ -18,7 +18,7 @@ from safeinstall.managers.pnpm.store_index import DatabaseIndex, FileIndex
 from safeinstall.managers.stubbed.lockfile import LockedPackage
 from safeinstall.managers.stubbed.own_cache import Lendable, caches_folder, lend, project_cache
 from safeinstall.managers.stubbed.release import users_folder
-from safeinstall.managers.stubbed.routing import Setting
+from safeinstall.managers.stubbed.routing import CommandContext
 
 METADATA_FOLDER = "/run/safeinstall/cache/pnpm"
 
@@ -26,18 +26,20 @@ METADATA_FOLDER = "/run/safeinstall/cache/pnpm"
 class PnpmStore:
     """A `PackageCache`."""
 
-    def __init__(self, setting: Setting, settings: PnpmSettings, *, is_offline: bool) -> None:
-        self._root = setting.root
-        self._version = "v10" if setting.release and setting.release.major == 10 else "v11"
-        self.path = _store_path(setting, settings.get("store-dir"))
+    def __init__(self, context: CommandContext, settings: PnpmSettings, *, prefers_cache: bool) -> None:
+        self._root = context.root
+        self._version = "v10" if context.release and context.release.major == 10 else "v11"
+        self.path = _store_path(context, settings.path("store-dir"))
         self._users = os.path.realpath(f"{self.path}/{self._version}")
         self.shown_over = (f"{self.path}/{self._version}",)
         # What a checkout could have filled must not reach the store that all projects use.
-        is_in_checkout = any(is_within(self._users, checkout) for checkout in checkouts_around(setting.root))
+        is_in_checkout = any(is_within(self._users, checkout) for checkout in checkouts_around(context.root))
         self._is_shared = settings.is_users("store-dir") and not is_in_checkout
         self._takes_from_user = self._is_shared or settings.is_trusted
-        default_cache = f"{users_folder(setting.env, 'XDG_CACHE_HOME', '.cache')}/pnpm"
-        self._users_metadata = [_expanded(settings.get("cache-dir") or default_cache, self._root)] if is_offline else []
+        default_cache = f"{users_folder(context.env, 'XDG_CACHE_HOME', '.cache')}/pnpm"
+        self._users_metadata = (
+            [_expanded(settings.path("cache-dir") or default_cache, self._root)] if prefers_cache else []
+        )
         self._to_download: set[LockedPackage] = set()
 
     @contextlib.contextmanager
@@ -81,16 +83,16 @@ class PnpmStore:
         return missing
 
 
-def _store_path(setting: Setting, configured: str | None) -> str:
+def _store_path(context: CommandContext, configured: str | None) -> str:
     """Return the store that pnpm would use: in the home folder, if it can link from there to the project."""
     if configured:
-        return _expanded(str(configured), setting.root)
-    pnpm_home = setting.env.get("PNPM_HOME") or f"{users_folder(setting.env, 'XDG_DATA_HOME', '.local/share')}/pnpm"
-    if mount_of(os.path.realpath(pnpm_home)) == mount_of(setting.root):
+        return _expanded(configured, context.root)
+    pnpm_home = context.env.get("PNPM_HOME") or f"{users_folder(context.env, 'XDG_DATA_HOME', '.local/share')}/pnpm"
+    if mount_of(os.path.realpath(pnpm_home)) == mount_of(context.root):
         return os.path.normpath(f"{pnpm_home}/store")
-    top = mount_point_of(setting.root)
-    while not os.access(top, os.W_OK) and top != setting.root:  # pnpm takes the topmost folder that it can write.
-        top = os.path.join(top, os.path.relpath(setting.root, top).partition("/")[0])
+    top = mount_point_of(context.root)
+    while not os.access(top, os.W_OK) and top != context.root:  # pnpm takes the topmost folder that it can write.
+        top = os.path.join(top, os.path.relpath(context.root, top).partition("/")[0])
     return os.path.join(top, ".pnpm-store")
 
 
@@ -110,14 +112,11 @@ def _metadata_in(cache: str) -> list[str]:
 
 
 def _take_file(users: str, ours: str, name: str) -> None:
-    """Give our store one file, in its plain form and its executable one. pnpm replaces a file, and never edits it."""
+    """Copy one file, in its plain form and its executable one. A link would let pnpm write the user's."""
     for ending in ("", "-exec"):
         source, target = f"{users}/{name}{ending}", f"{ours}/{name}{ending}"
         if not os.path.isfile(source) or os.path.islink(source) or os.path.exists(target):
             continue
         os.makedirs(os.path.dirname(target), exist_ok=True)
         with contextlib.suppress(FileExistsError):
-            try:
-                os.link(source, target)
-            except OSError:  # Another file system, or another owner's file.
-                copy_file(source, target)
+            copy_file(source, target)

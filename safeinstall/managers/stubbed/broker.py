@@ -1,4 +1,4 @@
-"""Answers the stub: a script goes to the gate, git to a mirror, and any other program ends the install."""
+"""Answers the stub: a script goes to the gate, git to a mirror, and an unexpected program ends the install."""
 
 import json
 import os

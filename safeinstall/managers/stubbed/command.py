@@ -42,7 +42,7 @@ class StubbedCommand:
 
     @property
     def version(self) -> str:
-        release = self.dialect.setting.release
+        release = self.dialect.context.release
         return release.version if release else ""
 
     @property
@@ -51,11 +51,11 @@ class StubbedCommand:
 
     @property
     def cwd(self) -> str:
-        return self.dialect.setting.cwd
+        return self.dialect.context.cwd
 
     @property
     def root(self) -> str:
-        return self.dialect.setting.root
+        return self.dialect.context.root
 
     @property
     def is_silent(self) -> bool:
@@ -81,7 +81,7 @@ class StubbedCommand:
 
     @cached_property
     def program(self) -> ManagerProgram:
-        return self.family.program(self.dialect.setting)
+        return self.family.program(self.dialect.context)
 
     @cached_property
     def surveyed(self) -> Surveyed:
@@ -94,7 +94,7 @@ class StubbedCommand:
             local.add_spec(spec, self.root)
         chosen = []
         for argument in dialect.added_specs():
-            source = local.add_spec(without_name(argument), dialect.setting.start)
+            source = local.add_spec(without_name(argument), dialect.context.start)
             if source:
                 chosen.append(source)
         return Surveyed(tuple(map(os.path.realpath, own)), local, tuple(chosen))

@@ -1,5 +1,6 @@
 """What differs between package managers in the course of one install."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
@@ -8,12 +9,16 @@ from safeinstall.core.access.plan import PathRule
 from safeinstall.core.identity.sources import Registries
 from safeinstall.managers.interface import Ended
 from safeinstall.managers.npm.invocation import Invocation
+from safeinstall.managers.stubbed.documents import texts_in
 from safeinstall.managers.stubbed.lockfile import LockedPackage
-from safeinstall.managers.stubbed.routing import Routed, Setting
+from safeinstall.managers.stubbed.routing import CommandContext, Routed
 
 PROGRAM_FOLDER = "/run/safeinstall/program"  # The manager's own files, in its sandbox and in a script's.
 STUBS_FOLDER = "/run/safeinstall/stubs"
 SCRIPT_SHELL = f"{STUBS_FOLDER}/script-shell"  # Not called `sh`, for which pnpm wraps a command.
+
+_AGE = re.compile(r"(?P<count>[0-9]{1,9})(?P<unit>[mhdw]?)")
+_MINUTES_IN = {"": 1, "m": 1, "h": 60, "d": 24 * 60, "w": 7 * 24 * 60}
 
 OnHost = Callable[[str], str]  # Returns where to find the file for a real path.
 
@@ -30,6 +35,12 @@ class ProjectFiles(NamedTuple):
 class Cooldown(NamedTuple):
     minutes: int
     exempt: tuple[str, ...]  # Packages' names.
+
+    def merged_with(self, own_age: object, own_exempt: object) -> "Cooldown":
+        """Return it with the manager's own settings: the longer of the two ages, and both lists."""
+        age = _AGE.fullmatch(str(own_age))
+        own_minutes = int(age["count"]) * _MINUTES_IN[age["unit"]] if age else 0
+        return Cooldown(max(self.minutes, own_minutes), (*texts_in(own_exempt), *self.exempt))
 
 
 class Launch(NamedTuple):
@@ -68,9 +79,8 @@ class PackageCache(Protocol):
 class Dialect(Protocol):
     """One install command of one major version."""
 
-    setting: Setting
+    context: CommandContext
     routed: Routed
-    is_trusted: bool
     greets: bool  # The manager tells the broker of its settings as it starts, and must have done so in a build.
 
     def __hash__(self) -> int: ...
@@ -148,4 +158,4 @@ class Dialect(Protocol):
     def while_building(self, on_host: OnHost) -> AbstractContextManager[None]:
         """Hide from the manager, and then from its records, that it builds without the project's code."""
 
-    def has_installed_despite_failing(self, on_host: OnHost) -> bool: ...
+    def has_installed_despite_failing(self, ended: Ended, on_host: OnHost) -> bool: ...

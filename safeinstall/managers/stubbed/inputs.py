@@ -1,9 +1,8 @@
 """What an install must know of a pnpm or Yarn command, in terms that are the same for every package manager."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 from safeinstall.core.access.toolchain import ScriptSettings
 from safeinstall.core.identity.sources import Locked, forge_of
@@ -15,11 +14,11 @@ from safeinstall.managers.interface import Inputs
 from safeinstall.managers.local_sources import chosen_by_user, has_project_scripts, local_repositories
 from safeinstall.managers.npm.inputs import script_settings
 from safeinstall.managers.stubbed.command import StubbedCommand
-from safeinstall.managers.stubbed.dialect import PROGRAM_FOLDER, Dialect, OnHost
-from safeinstall.managers.stubbed.documents import read_text
+from safeinstall.managers.stubbed.dialect import PROGRAM_FOLDER, Dialect
 from safeinstall.managers.stubbed.habits import StubbedHabits
-from safeinstall.managers.stubbed.lockfile import LockedPackage, as_locked
+from safeinstall.managers.stubbed.lockfile import as_locked
 from safeinstall.managers.stubbed.release import pinned_name
+from safeinstall.managers.stubbed.staged_files import locked_so_far, real_files
 
 # How the manager was asked, which seldom matters to a script.
 _INCIDENTAL = ("npm_config_argv", "npm_config_frozen_lockfile", "npm_config_force")
@@ -29,7 +28,7 @@ def inputs_of(command: StubbedCommand) -> Inputs:
     dialect, surveyed = command.dialect, command.surveyed
     _refuse_others_project(command)
     scripts = _script_settings(command)
-    dialect.check_settings(as_it_is)
+    dialect.check_settings(real_files)
     layout = find_layout(
         root=command.root,
         project=command.root,
@@ -49,33 +48,9 @@ def inputs_of(command: StubbedCommand) -> Inputs:
         locked=cache(partial(_locked, dialect)),
         scripts=scripts,
         habits=StubbedHabits(dialect.npm.aliases, dialect.npm.valued_options),
-        code=command.family.code_in(dialect.setting, dialect.routed.args),
+        code=command.family.code_in(dialect.context, dialect.routed.args),
         further_hosts=tuple(sorted({forge.domain for forge in forges})),
     )
-
-
-def as_it_is(path: str) -> str:
-    """An `OnHost` for the user's real files."""
-    return path
-
-
-def read_lockfile(dialect: Dialect, on_host: OnHost) -> list[LockedPackage]:
-    name = dialect.files.lockfile
-    text = read_text(on_host(f"{dialect.setting.root}/{name}"), shown_as=name)
-    return [] if text is None else list(_parsed(dialect, text))
-
-
-@lru_cache(maxsize=4)  # An install reads the same large file several times.
-def _parsed(dialect: Dialect, text: str) -> Sequence[LockedPackage]:
-    return dialect.parse_lockfile(text)
-
-
-def locked_so_far(dialect: Dialect) -> list[LockedPackage]:
-    """Return the packages in the project's real lockfile. One with a merge conflict has none: the manager mends it."""
-    try:
-        return read_lockfile(dialect, as_it_is)
-    except ManagerError:
-        return []
 
 
 def _locked(dialect: Dialect) -> Locked:
@@ -93,7 +68,7 @@ def _files_of(command: StubbedCommand, layout: Layout, *, chosen: tuple[str, ...
     dialect, local = command.dialect, command.surveyed.local
     files = dialect.files
     beside_root = [*local.folders.get(layout.root, ()), *files.settings, *files.read, *files.state]
-    start = dialect.setting.start
+    start = dialect.context.start
     if start not in local.folders:  # The manager finds its project from there.
         beside_root.append(os.path.relpath(f"{start}/{MANIFEST}", layout.root))
     return ManagerFiles(

@@ -12,12 +12,12 @@ from safeinstall.managers.interface import Ended, Exit, Gate, StagedProject
 from safeinstall.managers.stubbed.broker import StubBroker
 from safeinstall.managers.stubbed.command import StubbedCommand
 from safeinstall.managers.stubbed.dialect import Launch, OnHost
-from safeinstall.managers.stubbed.inputs import locked_so_far, read_lockfile
 from safeinstall.managers.stubbed.lockfile import LockedPackage
-from safeinstall.managers.stubbed.notes import Note
+from safeinstall.managers.stubbed.notes import KeptFact
 from safeinstall.managers.stubbed.registry import RegistryClient
-from safeinstall.managers.stubbed.resolution import Resolution, Resolver, ResolvingFailed, plain_files
+from safeinstall.managers.stubbed.resolution import Resolution, Resolver, ResolvingFailed
 from safeinstall.managers.stubbed.sandboxed import StubbedSandbox
+from safeinstall.managers.stubbed.staged_files import locked_so_far, plain_files, read_lockfile
 from safeinstall.managers.stubbed.tree import InstalledTree
 
 _REFUSED = Exit(1, b"", succeeded=False)  # The gate has the reason.
@@ -32,10 +32,10 @@ class StubbedInstall:
         self._staged = plain_files(stage.on_host)
         self._sandbox = StubbedSandbox(command, stage, gate)
         self._client = RegistryClient(command.family.name, dialect, stage)
-        # The lockfile fits the manifests. Being wrong costs one failed run: see `_check_result`.
-        self._settled = Note("settled", command, self._staged)
-        self._confirmed = Note("confirmed", command, self._staged)  # The manager heeds our pins.
-        self._has_code = bool(command.family.code_in(dialect.setting, dialect.routed.args))
+        # That the lockfile fits the manifests. If it does not after all, `_check_result` refuses the build.
+        self._settled = KeptFact("settled", command, self._staged)
+        self._confirmed = KeptFact("confirmed", command, self._staged)  # That the manager heeds our pins.
+        self._has_code = bool(command.family.code_in(dialect.context, dialect.routed.args))
 
     def run(self) -> Exit:
         self._stage.start(shown_over=self._dialect.cache.shown_over)
@@ -118,7 +118,7 @@ class StubbedInstall:
                 confirmed.result()
                 with dialect.while_building(self._staged):
                     ended = self._sandbox.run(launch._replace(rules=[*launch.rules, *rules]), broker)
-                succeeded = ended.code == 0 or self._has_only_left_scripts_out(broker)
+                succeeded = ended.code == 0 or self._has_only_left_scripts_out(ended, broker)
                 if succeeded:
                     self._check_result(resolution, broker)
                     tree.finish()
@@ -132,8 +132,8 @@ class StubbedInstall:
     def _run_on_manifests(self, launch: Launch) -> Ended:
         return self._run_on_copy(launch, self._stage.copy_manifests())
 
-    def _has_only_left_scripts_out(self, broker: StubBroker) -> bool:
-        return not broker.has_failed_script and self._dialect.has_installed_despite_failing(self._staged)
+    def _has_only_left_scripts_out(self, ended: Ended, broker: StubBroker) -> bool:
+        return not broker.has_failed_script and self._dialect.has_installed_despite_failing(ended, self._staged)
 
     def _check_result(self, resolution: Resolution, broker: StubBroker) -> None:
         """Raise unless the build has kept to our settings, and to the lockfile that was checked."""

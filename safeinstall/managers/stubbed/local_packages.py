@@ -24,9 +24,8 @@ _MOST_PATTERNS = 10_000
 class LocalPackages:
     """What has been found so far, by following manifests."""
 
-    folders: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # Each with the files beside its manifest that it names.
+    # Each with the files beside its manifest that it names.
+    folders: dict[str, list[str]] = field(default_factory=dict)
     sources: set[Source] = field(default_factory=set)  # All but registries.
     copied: set[str] = field(default_factory=set)  # The folders that the manager copies, as opposed to linking them.
 

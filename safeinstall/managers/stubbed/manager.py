@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     )
     from safeinstall.managers.stubbed.command import StubbedCommand
     from safeinstall.managers.stubbed.family import ManagerFamily
-    from safeinstall.managers.stubbed.routing import Routed, Setting
+    from safeinstall.managers.stubbed.routing import CommandContext, Routed
     from safeinstall.policy.findings import Package
 
 
@@ -42,11 +42,11 @@ class StubbedManager:
     def classify(
         self, argv: Sequence[str], *, handed_over: str | None = None, meanwhile: Callable[[], None] | None = None
     ) -> Classified:
-        setting = self._setting_for(argv[1:], ".")
-        routed = self._family.route(argv, setting)
+        context = self._context_for(argv[1:], ".")
+        routed = self._family.route(argv, context)
         if routed.kind != "install":
-            return Classified(None, PassedThrough(self._family, setting, routed))
-        command = self._command(replace(setting, start=routed.folder or setting.start), routed, is_trusted=True)
+            return Classified(None, PassedThrough(self._family, context, routed))
+        command = self._command(replace(context, start=routed.folder or context.start), routed, is_trusted=True)
         if meanwhile:
             meanwhile()
         command.dialect.npm  # noqa: B018  # Here an error in the settings is still a refusal.
@@ -56,7 +56,7 @@ class StubbedManager:
         if not self._is_own(command):
             return self._npm_manager().reread(command, trust_project=trust_project)
         dialect = _own(command).dialect
-        return self._command(dialect.setting, dialect.routed, is_trusted=trust_project)
+        return self._command(dialect.context, dialect.routed, is_trusted=trust_project)
 
     def distrust(self, command: Command) -> Command:
         return self.reread(command, trust_project=False)
@@ -84,19 +84,18 @@ class StubbedManager:
     def project(self, folder: str | None = None) -> Project:
         from safeinstall.managers.stubbed.project import StubbedProject
 
-        setting = self._setting_for([], folder or ".")
-        return StubbedProject(self._family, setting, self._npm_manager())
+        context = self._context_for([], folder or ".")
+        return StubbedProject(self._family, context, self._npm_manager())
 
     def installed_in(self, folder: str) -> list[Package]:
-        return self._npm_manager().installed_in(
-            folder
-        )  # Only npx's folders, and projects with a record, are asked for.
+        """Only npx's folders, and projects with a record, are asked for. Both are npm's."""
+        return self._npm_manager().installed_in(folder)
 
-    def _setting_for(self, args: Sequence[str], folder: str) -> Setting:
-        return self._family.setting_for(args, self._env, os.path.realpath(folder), self._npm)
+    def _context_for(self, args: Sequence[str], folder: str) -> CommandContext:
+        return self._family.context_for(args, self._env, os.path.realpath(folder), self._npm)
 
-    def _command(self, setting: Setting, routed: Routed, *, is_trusted: bool) -> StubbedCommand:
-        dialect = self._family.dialect(setting, routed, is_trusted=is_trusted)
+    def _command(self, context: CommandContext, routed: Routed, *, is_trusted: bool) -> StubbedCommand:
+        dialect = self._family.dialect(context, routed, is_trusted=is_trusted)
         from safeinstall.managers.stubbed.command import StubbedCommand
 
         return StubbedCommand(self._family, dialect)

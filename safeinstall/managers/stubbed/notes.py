@@ -2,35 +2,39 @@
 
 import hashlib
 import os
-from pathlib import Path
 
 from safeinstall import __version__
 from safeinstall.core.manifest import MANIFEST
+from safeinstall.core.stage.workspace import short_hash
 from safeinstall.core.tree import describe, stamp
+from safeinstall.dirs import state_dir
 from safeinstall.files import write_atomically
 from safeinstall.managers.stubbed.command import StubbedCommand
 from safeinstall.managers.stubbed.dialect import OnHost
-from safeinstall.managers.stubbed.own_cache import project_cache
 
 
-class Note:
-    """One fact about a project's manifests, lockfile and settings, under one copy of its manager."""
+class KeptFact:
+    """One fact about a project's manifests, lockfile and settings, under one copy of its manager.
+
+    It spares a check, so it is not kept in the cache, which CI jobs share.
+    """
 
     def __init__(self, name: str, command: StubbedCommand, on_host: OnHost) -> None:
         self._command = command
         self._on_host = on_host
-        self._file = Path(project_cache(command.family.name, command.root), name)
+        self._file = state_dir() / command.family.name / f"{short_hash(command.root)}-{name}"
 
     def holds(self) -> bool:
-        return self._file.is_file() and self._file.read_text() == self._digest()
+        return self._file.is_file() and self._file.read_bytes() == self._digest()
 
     def write(self) -> None:
-        write_atomically(self._file, self._digest().encode())
+        state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self._file, self._digest())
 
     def forget(self) -> None:
         self._file.unlink(missing_ok=True)
 
-    def _digest(self) -> str:
+    def _digest(self) -> bytes:
         command = self._command
         files = command.dialect.files
         paths = [f"{folder}/{MANIFEST}" for folder in command.surveyed.own_folders]
@@ -41,4 +45,4 @@ class Note:
             {path: describe(self._on_host(path)) for path in paths},
             [launch.home_files, launch.variables, command.dialect.npm.config.npmrc],
         ]
-        return hashlib.sha256(repr(facts).encode()).hexdigest()
+        return hashlib.sha256(repr(facts).encode()).digest()

@@ -10,7 +10,7 @@ from safeinstall.managers.npm.certificates import certificates_for_sandbox
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.npm.probe import OtherReader, Probe
 from safeinstall.managers.npm.settings import setting_in
-from safeinstall.managers.stubbed.routing import Setting
+from safeinstall.managers.stubbed.routing import CommandContext
 
 # These name a program, or a file or a host that the sandbox lacks.
 _NOT_FOR_THE_SANDBOX = (
@@ -22,18 +22,20 @@ _NOT_FOR_THE_SANDBOX = (
 class Npmrc:
     """Starts reading at once. `given` are settings from the manager's own files and flags, under npm's keys."""
 
-    def __init__(self, setting: Setting, given: Mapping[str, str], reader: OtherReader, *, is_trusted: bool) -> None:
-        self._setting = setting
+    def __init__(
+        self, context: CommandContext, given: Mapping[str, str], reader: OtherReader, *, is_trusted: bool
+    ) -> None:
+        self._context = context
         flags = ["--workspaces=false", *(f"--{key}={value}" for key, value in given.items())]
-        self._probe = Probe(setting.npm(), flags, cwd=setting.root, distrust=not is_trusted, reading_for=reader)
+        self._probe = Probe(context.npm(), flags, cwd=context.root, distrust=not is_trusted, reading_for=reader)
 
     @cached_property
     def npm(self) -> Invocation:
-        return replace(self._probe.answer(), args=(), root=self._setting.root, cwd=self._setting.cwd)
+        return replace(self._probe.answer(), args=(), root=self._context.root, cwd=self._context.cwd)
 
     def value(self, key: str) -> str | None:
         """Return a setting from a variable, or else from the files."""
-        for name, value in self._setting.env.items():
+        for name, value in self._context.env.items():
             if setting_in(name) == key.replace("-", "_"):
                 return value
         line = self.npm.config.npmrc.get(key)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from safeinstall.core.identity.manager_code import ManagerCode
     from safeinstall.managers.stubbed.family import ManagerFamily
-    from safeinstall.managers.stubbed.routing import Routed, Setting
+    from safeinstall.managers.stubbed.routing import CommandContext, Routed
 
 
 class PassedThrough:
@@ -23,30 +23,32 @@ class PassedThrough:
 
     may_install = False
 
-    def __init__(self, family: ManagerFamily, setting: Setting, routed: Routed) -> None:
-        self.root = setting.root
+    def __init__(self, family: ManagerFamily, context: CommandContext, routed: Routed) -> None:
+        self.root = context.root
         self._family = family
-        self._setting = setting
+        self._context = context
         self._routed = routed
 
     def code(self) -> Sequence[ManagerCode]:
         if self._routed.kind == "script":
             return ()  # The user has asked to run the project's code.
-        return self._family.code_in(self._setting, self._routed.args)
+        return self._family.code_in(self._context, self._routed.args)
 
     def run(self, options: Sequence[str]) -> NoReturn:
         ours = {name.lower() for name in self._routed.variables}
-        env = {name: value for name, value in self._setting.env.items() if name.lower() not in ours}
+        env = {name: value for name, value in self._context.env.items() if name.lower() not in ours}
         _become([*self._start(), *self._routed.args], {**env, **self._routed.variables})
 
     def _start(self) -> list[str]:
         """Return the user's command, which chooses the project's version by itself, or else that version."""
-        setting = self._setting
-        command = users_command(self._family.name, setting.env, setting.root)
+        context = self._context
+        if self._routed.entry:
+            return [context.npm().node, self._routed.entry]
+        command = users_command(self._family.name, context.env, context.root)
         if command:
             return [command]
-        program = self._family.program(setting)
-        return [program.file] if program.is_native else [setting.npm().node, program.file]
+        program = self._family.program(context)
+        return [program.file] if program.is_native else [context.npm().node, program.file]
 
 
 def _become(argv: list[str], env: Mapping[str, str]) -> NoReturn:

@@ -12,24 +12,25 @@ from safeinstall.managers.command import Command
 from safeinstall.managers.interface import Manager
 from safeinstall.managers.stubbed.command import StubbedCommand
 from safeinstall.managers.stubbed.family import ManagerFamily
-from safeinstall.managers.stubbed.routing import Routed, Setting
+from safeinstall.managers.stubbed.routing import CommandContext, Routed
+from safeinstall.managers.stubbed.staged_files import real_files
 
 
 class StubbedProject:
     """A `Project`. One package on its own is installed by npm, with this project's .npmrc."""
 
-    def __init__(self, family: ManagerFamily, setting: Setting, npm: Manager) -> None:
+    def __init__(self, family: ManagerFamily, context: CommandContext, npm: Manager) -> None:
         self._family = family
-        self._setting = setting
+        self._context = context
         self._npm = npm
 
     @cached_property
     def command(self) -> StubbedCommand:
-        return self._install_from(self._setting)
+        return self._install_from(self._context)
 
     @property
     def installation(self) -> str:
-        self.command.dialect.check_settings(os.path.abspath)
+        self.command.dialect.check_settings(real_files)
         return self.command.program.folder
 
     @property
@@ -37,7 +38,7 @@ class StubbedProject:
         return self.command.dialect.npm.settings["nodedir"] or None
 
     def has_lockfile(self) -> bool:
-        return os.path.isfile(f"{self._setting.root}/{self.command.dialect.files.lockfile}")
+        return os.path.isfile(f"{self._context.root}/{self.command.dialect.files.lockfile}")
 
     def require_records(self) -> NoReturn:
         name = self._family.name
@@ -54,17 +55,17 @@ class StubbedProject:
         )
 
     def whole_install(self, *, ignore_approvals: bool) -> Command:
-        return self._install_from(replace(self._setting, start=self._setting.root, cwd=self._setting.root))
+        return self._install_from(replace(self._context, start=self._context.root, cwd=self._context.root))
 
     def pristine_install(self, record: Record | None) -> NoReturn:
         self.require_records()
 
     def lone_install(self, spec: str, scratch: Path, *, trust_project: bool) -> Command:
-        return self._npm.project(self._setting.root).lone_install(spec, scratch, trust_project=trust_project)
+        return self._npm.project(self._context.root).lone_install(spec, scratch, trust_project=trust_project)
 
     def differences(self, pristine: str, record: Record) -> NoReturn:
         self.require_records()
 
-    def _install_from(self, setting: Setting) -> StubbedCommand:
+    def _install_from(self, context: CommandContext) -> StubbedCommand:
         routed = Routed("install", ("install",), "install", "install")
-        return StubbedCommand(self._family, self._family.dialect(setting, routed, is_trusted=True))
+        return StubbedCommand(self._family, self._family.dialect(context, routed, is_trusted=True))

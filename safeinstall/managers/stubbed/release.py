@@ -145,6 +145,13 @@ def users_folder(env: Mapping[str, str], variable: str, default: str) -> str:
     return env.get(variable) or f"{home_dir()}/{default}"
 
 
+def unsupported_release(release: ManagerRelease, supported: str) -> ManagerError:
+    return ManagerError(
+        f"{release.name} {release.version} is not supported: safeinstall knows how versions {supported} run scripts.",
+        f"Name one of those in `packageManager` in {MANIFEST}, or upgrade safeinstall.",
+    )
+
+
 def no_release(name: str, env: Mapping[str, str], root: str) -> ManagerError:
     """Return the error for a project that pins no release, on a machine whose own cannot be told."""
     example = json.dumps({"packageManager": f"{name}@VERSION"})[1:-1]

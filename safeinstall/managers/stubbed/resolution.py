@@ -11,13 +11,11 @@ from functools import cached_property
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Source
-from safeinstall.core.tree import is_plain_path
-from safeinstall.errors import ManagerError
 from safeinstall.managers.interface import Ended, Gate, StagedProject
 from safeinstall.managers.stubbed.dialect import Cooldown, Dialect, Launch, OnHost
-from safeinstall.managers.stubbed.inputs import locked_so_far, read_lockfile
 from safeinstall.managers.stubbed.lockfile import Describer, LockedPackage
 from safeinstall.managers.stubbed.registry import RegistryClient
+from safeinstall.managers.stubbed.staged_files import locked_so_far, plain_files, read_lockfile
 from safeinstall.releases.checks import WantedHistory
 from safeinstall.releases.cooldown import Resolved
 
@@ -52,17 +50,6 @@ class ResolvingFailed(Exception):
     def __init__(self, ended: Ended) -> None:
         super().__init__(f"exit code {ended.code}")
         self.ended = ended
-
-
-def plain_files(on_host: OnHost) -> OnHost:
-    """Return the same, but refusing a link, which the project's code or a script could have made to any file."""
-
-    def checked(path: str) -> str:
-        if not is_plain_path(on_host(path)):
-            raise ManagerError(f"{path} was replaced by a link during the install.", "See which code does that.")
-        return on_host(path)
-
-    return checked
 
 
 @dataclass(frozen=True)

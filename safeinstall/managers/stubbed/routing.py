@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from safeinstall.managers.npm.locate import Npm
     from safeinstall.managers.stubbed.release import ManagerRelease
 
+BY_ITS_PATH = "If you trust all that it would install, start the real package manager by its path."
+NAME_THEM = "Name the packages in a command that asks no questions."
 USE_NPX = "Use `safeinstall npx NAME`, or `safeinstall npm create NAME`. Those are gated."
 USE_NPM_GLOBAL = "Use `safeinstall npm install --global NAME`, which is gated."
 
 
 @dataclass(frozen=True)
-class Setting:
+class CommandContext:
     """Where a command line is given, and with what."""
 
     env: Mapping[str, str]
@@ -29,6 +31,11 @@ class Setting:
     root: str
     release: ManagerRelease | None  # None if the project pins none, and the user's cannot be told.
     npm: Callable[[], Npm]
+
+    @property
+    def is_in_ci(self) -> bool:
+        """Both managers then keep to the lockfile unasked."""
+        return self.env.get("CI") not in (None, "", "false")
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Routed:
     command: str = ""  # Its full name.
     folder: str | None = None  # Where it is to start, if its words name a workspace.
     variables: Mapping[str, str] = field(default_factory=dict)  # To add, on the host.
+    entry: str | None = None  # The project's own copy of the manager, to start there in place of the user's.
 
 
 def has_script(word: str, folder: str) -> bool:
@@ -49,14 +57,18 @@ def has_script(word: str, folder: str) -> bool:
     return package is not None and word in table(read_json(f"{package}/{MANIFEST}"), "scripts")
 
 
-def has_bin(word: str, setting: Setting) -> bool:
+def has_bin(word: str, context: CommandContext) -> bool:
     """Whether a dependency offers a program of this name."""
-    folders = (nearest_with(setting.start, MANIFEST), setting.root)
+    folders = (nearest_with(context.start, MANIFEST), context.root)
     return "/" not in word and any(os.path.exists(f"{folder}/node_modules/.bin/{word}") for folder in folders if folder)
 
 
 def cannot_gate(command: str, remedy: str) -> ManagerError:
     return ManagerError(f"`{command}` installs where safeinstall cannot gate it.", remedy)
+
+
+def would_ask(command: str) -> ManagerError:
+    return ManagerError(f"`{command}` would ask you questions, and has no terminal in the sandbox.", NAME_THEM)
 
 
 def unknown_command(tool: str, word: str) -> ManagerError:

@@ -57,14 +57,14 @@ class BerryDialect(YarnDialect):
     greets = True
 
     def read_settings(self) -> None:
-        self._settings = BerrySettings(self.setting, is_trusted=self.is_trusted)
-        self.npmrc = Npmrc(self.setting, self._settings.for_npm(), OtherReader((), False), is_trusted=False)
+        self._settings = BerrySettings(self.context, is_trusted=self.is_trusted)
+        self.npmrc = Npmrc(self.context, self._settings.for_npm(), OtherReader((), False), is_trusted=False)
 
     # What the command and the settings come to
 
     @cached_property
     def cache(self) -> BerryCache:
-        data_home = self.setting.env.get("XDG_DATA_HOME")
+        data_home = self.context.env.get("XDG_DATA_HOME")
         default = f"{data_home}/yarn/berry" if data_home else f"{home_dir()}/.yarn/berry"
         users = [f"{self._settings.values.get('globalFolder', default)}/cache"]
         if self._project_cache:
@@ -72,7 +72,7 @@ class BerryDialect(YarnDialect):
         return BerryCache(
             f"{project_cache('yarn', self.root)}/berry",
             users if self.is_trusted else users[:1],
-            is_offline=self.is_offline,
+            prefers_cache=self.is_offline,
             has_strangers_archives=not self.is_trusted and bool(self._project_cache and names_in(users[-1])),
         )
 
@@ -118,8 +118,7 @@ class BerryDialect(YarnDialect):
             return True
         if self.routed.command != "install" or OPTIONS.is_on(self.args, "--no-immutable", "--mode"):
             return False
-        in_ci = self.setting.env.get("CI") not in (None, "", "false")
-        return self._settings.is_on("enableImmutableInstalls", default=in_ci)
+        return self._settings.is_on("enableImmutableInstalls", default=self.context.is_in_ci)
 
     @property
     def omits_packages(self) -> bool:
@@ -171,11 +170,12 @@ class BerryDialect(YarnDialect):
 
     def resolving(self, cooldown: Cooldown | None, *, with_code: bool) -> Launch | None:
         settings: Table = {"enableImmutableInstalls": False}
-        if cooldown and self.setting.release and self.setting.release.numbers < _AGE_GATE_SINCE:
+        if cooldown and self.context.release and self.context.release.numbers < _AGE_GATE_SINCE:
             return None
         if cooldown:
-            approved = [*texts_in(self._settings.values.get("npmPreapprovedPackages")), *cooldown.exempt]
-            settings |= {"npmMinimalAgeGate": cooldown.minutes, "npmPreapprovedPackages": approved}
+            own = self._settings.values
+            cooldown = cooldown.merged_with(own.get("npmMinimalAgeGate"), own.get("npmPreapprovedPackages"))
+            settings |= {"npmMinimalAgeGate": cooldown.minutes, "npmPreapprovedPackages": cooldown.exempt}
         if with_code:
             settings["plugins"] = [f"{self.root}/{name}" for name in self.in_project(*self._settings.plugins)]
         args = [*OPTIONS.without(self.args, ["--mode"]), "--mode=update-lockfile"]

@@ -9,7 +9,7 @@ from safeinstall.core.key import KEY_VARIABLE
 from safeinstall.core.manifest import table
 from safeinstall.errors import ManagerError
 from safeinstall.managers.stubbed.documents import Table, texts_in
-from safeinstall.managers.stubbed.routing import Setting
+from safeinstall.managers.stubbed.routing import CommandContext
 from safeinstall.managers.yarn.rc_files import BERRY_RC, RcFile, plugins_in, rc_files
 
 # These shape the tree or the output, and name no host, file or program.
@@ -42,12 +42,12 @@ _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?:(?P<if_empty>:)?-(?P<default>[^{}]*
 class BerrySettings:
     """A project that is not trusted has no say in hosts and paths, and can take nothing from a variable."""
 
-    def __init__(self, setting: Setting, *, is_trusted: bool) -> None:
+    def __init__(self, context: CommandContext, *, is_trusted: bool) -> None:
         self.values: Table = {}
         self.ignored: list[str] = []
         self.plugins: list[str] = []  # The project's.
-        self._env = {name: value for name, value in setting.env.items() if name != KEY_VARIABLE}
-        for file in reversed(rc_files(BERRY_RC, setting.start)):
+        self._env = {name: value for name, value in context.env.items() if name != KEY_VARIABLE}
+        for file in reversed(rc_files(BERRY_RC, context.start)):
             self._add_file(file, is_trusted=is_trusted or not file.is_projects)
         by_variable = {variable_for(key): key for key in _KNOWN}
         for name, value in self._env.items():

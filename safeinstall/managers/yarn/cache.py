@@ -22,10 +22,10 @@ class YarnCache:
     shown_over: tuple[str, ...] = ()
     shown = ""
 
-    def __init__(self, own: str, users: Sequence[str], *, is_offline: bool) -> None:
+    def __init__(self, own: str, users: Sequence[str], *, prefers_cache: bool) -> None:
         self._own = own
         self._users = users
-        self._is_offline = is_offline
+        self._prefers_cache = prefers_cache
 
     @contextlib.contextmanager
     def lent(self, packages: Sequence[LockedPackage], *, scratch: str | None) -> Iterator[list[PathRule]]:
@@ -35,7 +35,9 @@ class YarnCache:
             """Offline, Yarn may choose any package that is there."""
             if entry.startswith("."):
                 return False
-            return self._is_offline or any(entry[: end + 1] in starts for end in range(len(entry)) if entry[end] == "-")
+            return self._prefers_cache or any(
+                entry[: end + 1] in starts for end in range(len(entry)) if entry[end] == "-"
+            )
 
         with lend(Lendable(self.shown, self._own, self._users, names_in, is_wanted), scratch) as rules:
             yield rules
@@ -82,8 +84,8 @@ class BerryCache(YarnCache):
 
     shown = f"{CACHE_FOLDER}/cache"
 
-    def __init__(self, own: str, users: Sequence[str], *, is_offline: bool, has_strangers_archives: bool) -> None:
-        super().__init__(own, users, is_offline=is_offline)
+    def __init__(self, own: str, users: Sequence[str], *, prefers_cache: bool, has_strangers_archives: bool) -> None:
+        super().__init__(own, users, prefers_cache=prefers_cache)
         self._has_strangers_archives = has_strangers_archives
 
     def vouches_for(self, package: LockedPackage) -> bool:

@@ -58,7 +58,7 @@ class ClassicDialect(YarnDialect):
     def read_settings(self) -> None:
         self._settings: dict[str, str] = {}
         self._ignored: list[str] = []
-        for file in reversed(rc_files(CLASSIC_RC, self.setting.start)):
+        for file in reversed(rc_files(CLASSIC_RC, self.context.start)):
             for key, value in file.settings.items():
                 if not isinstance(value, str) or key == "yarn-path":
                     continue  # Such as `env`, which no script is given.
@@ -67,7 +67,7 @@ class ClassicDialect(YarnDialect):
                 else:
                     self._settings[key] = file.place_of(value) if key in _PATHS and value != "false" else value
         chosen = {}
-        for name, value in self.setting.env.items():
+        for name, value in self.context.env.items():
             if name.lower().startswith("yarn_"):
                 chosen[name[len("yarn_") :].lower().replace("_", "-")] = value
         for option in _READ_BY_US:
@@ -80,7 +80,7 @@ class ClassicDialect(YarnDialect):
             key: value for key, value in self._settings.items() if key in _FOR_NPM or key.startswith(("@", "//"))
         }
         for_npm |= {key: value for key, value in chosen.items() if key == "registry"}
-        self.npmrc = Npmrc(self.setting, for_npm, OtherReader(_HARMLESS, True), is_trusted=self.is_trusted)
+        self.npmrc = Npmrc(self.context, for_npm, OtherReader(_HARMLESS, True), is_trusted=self.is_trusted)
 
     # What the command and the settings come to
 
@@ -92,13 +92,13 @@ class ClassicDialect(YarnDialect):
 
     @cached_property
     def cache(self) -> ClassicCache:
-        default = f"{users_folder(self.setting.env, 'XDG_CACHE_HOME', '.cache')}/yarn"
+        default = f"{users_folder(self.context.env, 'XDG_CACHE_HOME', '.cache')}/yarn"
         users = [self._settings.get("cache-folder") or default]
         if os.getuid() == 0:
             users.append("/usr/local/share/.cache/yarn")
         own = f"{project_cache('yarn', self.root)}/v6"
         prefers_cache = self.is_offline or self._is_on("prefer-offline")
-        return ClassicCache(own, [os.path.abspath(f"{folder}/v6") for folder in users], is_offline=prefers_cache)
+        return ClassicCache(own, [os.path.abspath(f"{folder}/v6") for folder in users], prefers_cache=prefers_cache)
 
     @cached_property
     def files(self) -> ProjectFiles:
@@ -121,7 +121,7 @@ class ClassicDialect(YarnDialect):
 
     @property
     def omits_packages(self) -> bool:
-        is_production = self.setting.env.get("NODE_ENV") == "production" or OPTIONS.is_on(self.args, "--prod")
+        is_production = self.context.env.get("NODE_ENV") == "production" or OPTIONS.is_on(self.args, "--prod")
         return is_production or any(map(self._is_on, ("production", "ignore-optional", "focus")))
 
     @property
@@ -149,9 +149,9 @@ class ClassicDialect(YarnDialect):
 
     def check_settings(self, on_host: OnHost) -> None:
         OPTIONS.refuse(self.args, _REFUSED)
-        for key in self._settings:
-            if key.startswith("--") and f"--{_plain_name(key)}" in _REFUSED:
-                OPTIONS.refuse([f"--{_plain_name(key)}"], _REFUSED)
+        for key, value in self._settings.items():
+            if key.startswith("--"):
+                OPTIONS.refuse([f"--{_plain_name(key)}={value}"], _REFUSED)
         if table(read_json(on_host(f"{self.root}/{MANIFEST}")), "installConfig").get("pnp"):
             raise ManagerError("safeinstall cannot gate Plug'n'Play, which `installConfig` turns on.", _ONLY_MODULES)
 

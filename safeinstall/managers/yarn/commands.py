@@ -1,5 +1,6 @@
 """What each of Yarn's commands does, in Yarn 1 and in Berry."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,15 +10,18 @@ from safeinstall.errors import ManagerError
 from safeinstall.managers.stubbed.arguments import OptionTable
 from safeinstall.managers.stubbed.local_packages import find_workspaces, workspace_patterns
 from safeinstall.managers.stubbed.routing import (
+    BY_ITS_PATH,
+    NAME_THEM,
     USE_NPM_GLOBAL,
     USE_NPX,
+    CommandContext,
     Routed,
-    Setting,
     cannot_gate,
     has_bin,
     has_script,
     unknown_command,
     with_word,
+    would_ask,
 )
 
 OPTIONS = OptionTable(
@@ -35,8 +39,6 @@ OPTIONS = OptionTable(
 )  # fmt: skip
 
 _FOREACH_VALUED = ("--from", "--include", "--exclude", "--jobs")
-_BY_ITS_PATH = "If you trust all that it would install, start the real Yarn by its path."
-_NAME_THEM = "Name the packages in a command that asks no questions."
 
 
 class _Commands(NamedTuple):
@@ -57,8 +59,8 @@ _CLASSIC = _Commands(
         "global": USE_NPM_GLOBAL,
         "create": USE_NPX,
         "dlx": USE_NPX,
-        "upgrade-interactive": _NAME_THEM,
-        **dict.fromkeys(("check", "import", "licenses", "unplug", "set"), _BY_ITS_PATH),  # Each fetches the tree.
+        "upgrade-interactive": NAME_THEM,
+        **dict.fromkeys(("check", "import", "licenses", "unplug", "set"), BY_ITS_PATH),  # Each fetches the tree.
     },
 )  # fmt: skip
 _BERRY = _Commands(
@@ -67,56 +69,56 @@ _BERRY = _Commands(
     harmless=("bin", "cache", "config", "explain", "help", "info", "patch", "patch-commit", "plugin", "stage", "why"),
     refused={
         **dict.fromkeys(("dlx", "create"), USE_NPX),
-        **dict.fromkeys(("upgrade-interactive", "search"), _NAME_THEM),
+        **dict.fromkeys(("upgrade-interactive", "search"), NAME_THEM),
         **dict.fromkeys(("link", "unlink"), "Use `yarn add NAME@portal:FOLDER` or `yarn remove NAME`."),
         "set": "Name the version in `packageManager`, in package.json.",
-        **dict.fromkeys(("init", "unplug", "version"), _BY_ITS_PATH),
+        **dict.fromkeys(("init", "unplug", "version"), BY_ITS_PATH),
     },
 )
 # The arguments with which a harmless command installs after all.
-_INSTALLING_FORMS = {"pack": ("--install-if-needed",), "plugin": ("sources",), "init": ("-2", "-i", "--install")}
+_INSTALLING_FORMS = {"pack": r"--install-if-needed\b", "plugin": r"sources\Z", "init": r"-\w*[2i]|--install\b"}
 
 
-def route(args: Sequence[str], setting: Setting) -> Routed:
+def route(args: Sequence[str], context: CommandContext) -> Routed:
     index = OPTIONS.next_word(args)
     if index is not None:
-        return _route_word(args, index, setting)
+        return _route_word(args, index, context)
     if OPTIONS.is_on(args, "-v", "--version", "-h", "--help"):
         return Routed("look", tuple(arg for arg in args if arg in ("-v", "--version", "-h", "--help"))[:1])
     return Routed("install", ("install", *args), "install", "install")
 
 
-def _route_word(args: Sequence[str], index: int, setting: Setting) -> Routed:
+def _route_word(args: Sequence[str], index: int, context: CommandContext) -> Routed:
     word, rest = args[index], args[index + 1 :]
-    commands = _commands_of(setting)
+    commands = _commands_of(context)
     if word == "workspace" and rest:
-        return _in_workspace(args, index, setting)
+        return _in_workspace(args, index, context)
     if word == "workspaces":
-        return _in_workspaces(args, index, setting)
+        return _in_workspaces(args, index, context)
     if word in commands.installing:
         if OPTIONS.is_on(rest, "-h", "--help"):
             return Routed("look", (word, "--help"))
         if OPTIONS.is_on(rest, "-i", "--interactive"):
-            raise ManagerError(
-                f"`yarn {word}` would ask you questions, and has no terminal in the sandbox.", _NAME_THEM
-            )
+            raise would_ask(f"yarn {word}")
         return Routed("install", tuple(args), word, word)
     if word in commands.refused:
         raise cannot_gate(f"yarn {word}", commands.refused[word])
-    for argument in rest:
-        if argument.partition("=")[0] in _INSTALLING_FORMS.get(word, ()):
-            raise cannot_gate(f"yarn {word} {argument}", _BY_ITS_PATH)
+    for argument in args:
+        if word in _INSTALLING_FORMS and re.match(_INSTALLING_FORMS[word], argument):
+            raise cannot_gate(f"yarn {word} {argument}", BY_ITS_PATH)
+    if word in commands.running and (word != "npm" or "publish" in rest):
+        return Routed("script", tuple(args))
     if word in commands.running or word in commands.harmless:
-        return Routed("script" if word in commands.running else "look", tuple(args))
+        return Routed("look", tuple(args))
     # In Berry, a name with a colon is the script of whichever workspace has it.
-    if has_script(word, setting.start) or has_bin(word, setting) or ":" in word:
+    if has_script(word, context.start) or has_bin(word, context) or ":" in word:
         return Routed("script", with_word(args, index, "run"))
     raise unknown_command("yarn", word)
 
 
-def _commands_of(setting: Setting) -> _Commands:
-    if setting.release:
-        return _CLASSIC if setting.release.major == 1 else _BERRY
+def _commands_of(context: CommandContext) -> _Commands:
+    if context.release:
+        return _CLASSIC if context.release.major == 1 else _BERRY
     # Of an unknown version, only what both agree on is harmless.
     harmless = tuple(set(_CLASSIC.harmless) & set(_BERRY.harmless))
     installing = (*_CLASSIC.installing, *_BERRY.installing)
@@ -130,20 +132,20 @@ def workspace_named(name: str, root: str) -> str | None:
     return None
 
 
-def _in_workspace(args: Sequence[str], index: int, setting: Setting) -> Routed:
+def _in_workspace(args: Sequence[str], index: int, context: CommandContext) -> Routed:
     """Route `workspace NAME COMMAND...` as that command. An install is simply given in that workspace's folder."""
     name, inner = args[index + 1], args[index + 2 :]
-    folder = workspace_named(name, setting.root)
+    folder = workspace_named(name, context.root)
     if folder is None or not inner:
-        cause = f"`yarn workspace {name}` names no command, or no workspace of {setting.root}."
+        cause = f"`yarn workspace {name}` names no command, or no workspace of {context.root}."
         raise ManagerError(cause, "See `yarn workspaces list`, or in Yarn 1 `yarn workspaces info`.")
-    routed = route(inner, replace(setting, start=folder))
+    routed = route(inner, replace(context, start=folder))
     if routed.kind == "install":
         return replace(routed, args=(*routed.args, *args[:index]), folder=routed.folder or folder)
     return replace(routed, args=(*args[: index + 2], *routed.args))
 
 
-def _in_workspaces(args: Sequence[str], index: int, setting: Setting) -> Routed:
+def _in_workspaces(args: Sequence[str], index: int, context: CommandContext) -> Routed:
     second = args[index + 1] if index + 1 < len(args) else ""
     if second == "focus":
         return Routed("install", tuple(args), "workspaces", "focus")
@@ -161,7 +163,7 @@ def _in_workspaces(args: Sequence[str], index: int, setting: Setting) -> Routed:
     word = args[inner] if inner < len(args) else "help"
     if word not in (*_BERRY.installing, *_BERRY.running, *_BERRY.harmless, *_BERRY.refused, "workspace", "workspaces"):
         return Routed("script", with_word(args, inner, "run"))
-    routed = route(args[inner:] or [word], setting)
+    routed = route(args[inner:] or [word], context)
     if routed.kind == "install":
         raise cannot_gate(f"yarn workspaces foreach {word}", f"Use `yarn workspace NAME {word}` for each.")
     return replace(routed, args=tuple(args))

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from safeinstall.core.manifest import MANIFEST, read_json, table
 from safeinstall.files import is_within
+from safeinstall.managers.interface import Ended
 from safeinstall.managers.npm.invocation import Invocation
 from safeinstall.managers.stubbed.dialect import OnHost
 from safeinstall.managers.stubbed.documents import texts_in
 from safeinstall.managers.stubbed.local_packages import find_workspaces, workspace_patterns
 from safeinstall.managers.stubbed.npmrc import Npmrc
 from safeinstall.managers.stubbed.release import ManagerProgram
-from safeinstall.managers.stubbed.routing import Routed, Setting
+from safeinstall.managers.stubbed.routing import CommandContext, Routed
 from safeinstall.managers.yarn.commands import OPTIONS
 
 
@@ -25,17 +26,17 @@ class YarnDialect:
 
     def __init__(
         self,
-        setting: Setting,
+        context: CommandContext,
         routed: Routed,
         program: Callable[[], ManagerProgram],
         custom_release: Callable[[], str | None],
         *,
         is_trusted: bool,
     ) -> None:
-        self.setting = setting
+        self.context = context
         self.routed = routed
         self.is_trusted = is_trusted
-        self.root = setting.root
+        self.root = context.root
         self.args = OPTIONS.without(routed.args, ["--cwd"])  # It starts there.
         self._program = program
         self._custom_release = custom_release
@@ -82,5 +83,5 @@ class YarnDialect:
     def added_specs(self) -> list[str]:
         return OPTIONS.words(self.args)[1:] if self.routed.command in ("add", "up", "upgrade") else []
 
-    def has_installed_despite_failing(self, on_host: OnHost) -> bool:
+    def has_installed_despite_failing(self, ended: Ended, on_host: OnHost) -> bool:
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,9 +22,10 @@ from safeinstall.managers.stubbed.release import (
     no_release,
     pinned_release,
     release_for,
+    unsupported_release,
     users_release,
 )
-from safeinstall.managers.stubbed.routing import Routed, Setting
+from safeinstall.managers.stubbed.routing import CommandContext, Routed
 from safeinstall.managers.yarn import commands
 from safeinstall.managers.yarn.commands import OPTIONS
 from safeinstall.managers.yarn.rc_files import BERRY_RC, chosen_release, plugins_in, rc_files
@@ -42,7 +44,9 @@ _VERSION_IN_NAME = re.compile(r"yarn-(\d{1,9}\.\d{1,9}\.\d{1,9}(?:-rc\.\d+)?)\.c
 class Yarn:
     name = "yarn"
 
-    def setting_for(self, args: Sequence[str], env: Mapping[str, str], cwd: str, npm: Callable[[], Npm]) -> Setting:
+    def context_for(
+        self, args: Sequence[str], env: Mapping[str, str], cwd: str, npm: Callable[[], Npm]
+    ) -> CommandContext:
         index = OPTIONS.next_word(args)
         is_own = index is None or args[index] in ("install", "add", "remove", "upgrade")  # Or else they are a script's.
         start = os.path.realpath(os.path.join(cwd, OPTIONS.value(args if is_own else args[:index], "--cwd") or "."))
@@ -52,45 +56,48 @@ class Yarn:
         committed = _committed_release(start)
         if committed and (pinned is None or pinned.version != committed.version):
             pinned = committed
-        return Setting(env, cwd, start, root, release_for(pinned, users, env), npm)
+        if pinned is None and chosen_release(start):
+            users = None  # That copy would run, and it does not say which version it is.
+        return CommandContext(env, cwd, start, root, release_for(pinned, users, env), npm)
 
-    def route(self, argv: Sequence[str], setting: Setting) -> Routed:
-        return commands.route(argv[1:], setting)
+    def route(self, argv: Sequence[str], context: CommandContext) -> Routed:
+        routed = commands.route(argv[1:], context)
+        if routed.kind != "look":
+            return routed
+        # Yarn must not choose a copy of itself that `code_in` has not seen.
+        chosen = chosen_release(context.start)
+        return replace(routed, variables={"YARN_IGNORE_PATH": "1"}, entry=chosen[0] if chosen else None)
 
-    def program(self, setting: Setting) -> ManagerProgram:
-        release = setting.release
+    def program(self, context: CommandContext) -> ManagerProgram:
+        release = context.release
         if release is None:
-            raise no_release(self.name, setting.env, setting.root)
+            raise no_release(self.name, context.env, context.root)
         if release.numbers[:2] != (1, 22) and release.major != 4:
-            raise ManagerError(
-                f"Yarn {release.version} is not supported: safeinstall knows how Yarn 1.22 and 4 run scripts, and "
-                "cannot vouch for any other.",
-                "Name one of those in `packageManager` in package.json, or upgrade safeinstall.",
-            )
-        return _official(release, setting)
+            raise unsupported_release(release, "1.22 and 4")
+        return _official(release, context)
 
-    def code_in(self, setting: Setting, args: Sequence[str]) -> tuple[ManagerCode, ...]:
+    def code_in(self, context: CommandContext, args: Sequence[str]) -> tuple[ManagerCode, ...]:
         from safeinstall.core.identity.manager_code import code_of_files
 
         paths = []
-        custom = _custom_release(setting)
+        custom = _custom_release(context)
         if custom:
             paths.append(custom)
-        if setting.release is None or setting.release.major > 1:
-            for file in rc_files(BERRY_RC, setting.start):
+        if custom or context.release is None or context.release.major > 1:
+            for file in (*rc_files(BERRY_RC, context.start), *rc_files(BERRY_RC, context.cwd)):
                 paths += plugins_in(file) if file.is_projects else ()
         for path in paths:
             if "\0" in path or not os.path.isfile(path):
                 raise ManagerError(f"Yarn's settings name {path}, which is not there.", "Commit it, or take it out.")
-        return tuple(code_of_files(setting.root, paths))
+        return tuple(code_of_files(context.root, dict.fromkeys(paths)))
 
-    def dialect(self, setting: Setting, routed: Routed, *, is_trusted: bool) -> Dialect:
+    def dialect(self, context: CommandContext, routed: Routed, *, is_trusted: bool) -> Dialect:
         from safeinstall.managers.yarn.berry import BerryDialect
         from safeinstall.managers.yarn.classic import ClassicDialect
 
-        kind = BerryDialect if setting.release and setting.release.major > 1 else ClassicDialect
+        kind = BerryDialect if context.release and context.release.major > 1 else ClassicDialect
         return kind(
-            setting, routed, lambda: self.program(setting), lambda: _custom_release(setting), is_trusted=is_trusted
+            context, routed, lambda: self.program(context), lambda: _custom_release(context), is_trusted=is_trusted
         )
 
 
@@ -111,22 +118,22 @@ def _committed_release(start: str) -> ManagerRelease | None:
     return ManagerRelease("yarn", named[1]) if named else None
 
 
-def _official(release: ManagerRelease, setting: Setting) -> ManagerProgram:
+def _official(release: ManagerRelease, context: CommandContext) -> ManagerProgram:
     from safeinstall.managers.stubbed.fetching import Shipping, obtain
 
     if release.major == 1:
-        return obtain(release, Shipping("yarn", ("bin/yarn.js",)), setting.npm)
-    return obtain(release, Shipping(_BERRY_PACKAGE, ("bin/yarn.js", "yarn.js"), pin_is_of_entry=True), setting.npm)
+        return obtain(release, Shipping("yarn", ("bin/yarn.js",)), context.npm)
+    return obtain(release, Shipping(_BERRY_PACKAGE, ("bin/yarn.js", "yarn.js"), pin_is_of_entry=True), context.npm)
 
 
-def _custom_release(setting: Setting) -> str | None:
+def _custom_release(context: CommandContext) -> str | None:
     """Return the project's own copy of Yarn, unless it is, byte for byte, the official release."""
-    chosen = chosen_release(setting.start)
+    chosen = chosen_release(context.start)
     if chosen is None or not chosen[1].is_projects:
         return None
     path = chosen[0]
-    if setting.release is None or "\0" in path or not os.path.isfile(path):
+    if context.release is None or "\0" in path or not os.path.isfile(path):
         return path
-    program = _official(setting.release, setting)
-    official = Path(program.folder, "lib/cli.js") if setting.release.major == 1 else Path(program.file)
+    program = _official(context.release, context)
+    official = Path(program.folder, "lib/cli.js") if context.release.major == 1 else Path(program.file)
     return None if official.is_file() and official.read_bytes() == Path(path).read_bytes() else path

@@ -45,11 +45,11 @@ def _read(path: str) -> Table:
 
 def chosen_release(start: str) -> tuple[str, RcFile] | None:
     """Return the file that Yarn would hand every command over to, and the settings that name it."""
-    for name, key in ((BERRY_RC, "yarnPath"), (CLASSIC_RC, "yarn-path")):
-        for file in rc_files(name, start):
-            written = file.settings.get(key)
-            if written and isinstance(written, str):
-                return file.place_of(written), file
+    files = [*rc_files(BERRY_RC, start), *rc_files(CLASSIC_RC, start)]
+    for file in sorted(files, key=lambda file: (not file.is_projects, -file.path.count("/"))):  # The nearest first.
+        written = file.settings.get("yarn-path") or file.settings.get("yarnPath")
+        if written and isinstance(written, str):
+            return file.place_of(written), file
     return None
 
 

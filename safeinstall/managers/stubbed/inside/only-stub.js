@@ -1,5 +1,6 @@
 'use strict'
-// Preloaded into a package manager that runs on Node. Whichever program it starts, the stub starts in its place.
+// Preloaded into a package manager that runs on Node. The stub starts in place of each program that it spawns.
+// No script is started synchronously. Such a call finds only the stub on PATH, and as the shell.
 const { ChildProcess } = require('node:child_process')
 const { existsSync } = require('node:fs')
 const os = require('node:os')
