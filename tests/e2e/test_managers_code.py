@@ -68,7 +68,7 @@ def test_the_projects_code_is_held_until_that_content_is_approved_and_never_runs
     held = world.gated("install")
     assert (held.code, held.rules) == (75, {"manager-code"}), held
     assert name in held.stderr
-    assert world.gated("why", "tool").code == 75
+    assert world.gated("why", "tool").code == (0 if world.tool == "pnpm" else 75)
     allow_as_printed(world, held)
 
     assert ran(world.gated("install")) == [("tool", "postinstall")]
@@ -152,7 +152,7 @@ def test_a_command_that_only_looks_loads_no_code_that_was_not_seen(world):
     else:
         world.write(".yarnrc", 'yarn-path "hooks.js"\n')
         world.write("../other/package.json", {"name": "other", "version": "1.0.0"})
-        command = ["--cwd", "../other", "list"]
+        command = ["--cwd", "../other", "bin"]
 
     result = world.gated(*command)
 

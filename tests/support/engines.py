@@ -71,7 +71,7 @@ def connect(name: str) -> engine.Engine:
 def host_node() -> Node:
     from safeinstall.managers.known import open_manager
 
-    return open_manager(os.environ).project().command.node
+    return open_manager(["npm"], os.environ).project().command.node
 
 
 @functools.cache
