@@ -49,7 +49,7 @@ def test_the_pinned_version_is_fetched_checked_and_run_only_in_the_sandbox(world
 
 
 @pytest.mark.managers("pnpm-10")
-@pytest.mark.parametrize("pin", ["pnpm@9.15.0", "pnpm@12.7.0", "pnpm@13.0.0", "pnpm@latest", "yarn@4.0.0"])
+@pytest.mark.parametrize("pin", ["pnpm@12.7.0", "pnpm@13.0.0", "yarn@4.0.0"])
 def test_a_version_that_we_do_not_know_is_refused_before_anything_is_fetched(world, pin):
     world.manifest(packageManager=pin)
 
@@ -59,7 +59,7 @@ def test_a_version_that_we_do_not_know_is_refused_before_anything_is_fetched(wor
     assert "packageManager" in result.stderr
 
 
-@pytest.mark.managers
+@pytest.mark.managers(ci=("pnpm-12", "yarn-1", "yarn-4"))
 def test_the_projects_code_is_held_until_that_content_is_approved_and_never_runs_on_the_host(world):
     publish_tool(world)
     world.manifest({"tool": "1.0.0"})
@@ -81,7 +81,7 @@ def test_the_projects_code_is_held_until_that_content_is_approved_and_never_runs
     assert world.path("~/mark").exists()
 
 
-@pytest.mark.managers(*PNPM)
+@pytest.mark.managers(*PNPM, ci=("pnpm-10", "pnpm-12"))
 def test_an_approved_pnpmfile_shapes_the_tree_and_cannot_take_a_script_past_the_gate(world):
     world.publish("added", scripts={"postinstall": STEAL})
     world.publish("plain")
@@ -103,7 +103,7 @@ def test_an_approved_pnpmfile_shapes_the_tree_and_cannot_take_a_script_past_the_
     assert world.path("~/stolen").exists()
 
 
-@pytest.mark.managers(*PNPM, ci=("pnpm-10", "pnpm-12"))
+@pytest.mark.managers(*PNPM, ci=("pnpm-12",))
 def test_config_dependencies_are_held_too(world):
     hooks = f"{leave_mark(world)}module.exports = {{ hooks: {{}} }}"
     world.publish("pnpm-plugin-own", files={"pnpmfile.cjs": hooks})

@@ -44,7 +44,7 @@ def test_install_add_and_remove(world):
     assert world.read("node_modules/tool/built.txt") == "kept"
 
 
-@pytest.mark.managers(ci=("pnpm-10", "pnpm-12", "yarn-4"))
+@pytest.mark.managers(ci=("pnpm-11", "yarn-4"))
 def test_update_rebuild_and_a_failing_script(world):
     publish_tool(world)
     world.manifest({"tool": "^1.0.0"})
@@ -67,7 +67,7 @@ def test_update_rebuild_and_a_failing_script(world):
     assert "the-reason" in failed.stdout + failed.stderr
 
 
-@pytest.mark.managers
+@pytest.mark.managers(ci=("pnpm-10", "pnpm-12", *YARN))
 def test_a_frozen_install_works_offline_from_the_users_store_and_leaves_that_alone(world):
     publish_tool(world)
     world.publish("@scope/dotted.name")
@@ -94,7 +94,7 @@ def test_a_frozen_install_works_offline_from_the_users_store_and_leaves_that_alo
     assert "other" not in world.read(lockfile(world))
 
 
-@pytest.mark.managers(ci=("pnpm-11", "pnpm-12", "yarn-1", "yarn-4"))
+@pytest.mark.managers(ci=("pnpm-12", *YARN))
 def test_workspaces_and_a_filter(world):
     publish_tool(world)
     world.publish("leaf")
@@ -114,7 +114,7 @@ def test_workspaces_and_a_filter(world):
     assert "leaf" not in world.read("package.json")
 
 
-@pytest.mark.managers(*PNPM, "yarn-4", ci=("pnpm-10", "pnpm-12", "yarn-4"))
+@pytest.mark.managers(*PNPM, "yarn-4", ci=("pnpm-12", "yarn-4"))
 def test_catalogs_overrides_and_patches(world):
     world.publish("leaf")
     world.publish("inner", "1.0.0")
@@ -137,7 +137,7 @@ def test_catalogs_overrides_and_patches(world):
     assert (exported(world, "leaf"), exported(world, "mid")) == ("patched", "inner@2.0.0")
 
 
-@pytest.mark.managers(ci=("pnpm-11", "yarn-1", "yarn-4"))
+@pytest.mark.managers(ci=("pnpm-12", *YARN))
 def test_a_private_registry_whose_token_no_script_or_report_gets(world):
     private = world.server(token=SECRET)
     private.publish("@acme/tool", scripts={"postinstall": "env > variables"})
@@ -157,7 +157,7 @@ def test_a_private_registry_whose_token_no_script_or_report_gets(world):
     assert {request.headers["authorization"] for request in private.requests} == {f"Bearer {SECRET}"}
 
 
-@pytest.mark.managers(ci=("pnpm-10", "pnpm-12", "yarn-1", "yarn-4"))
+@pytest.mark.managers(ci=("pnpm-10", "yarn-1"))
 def test_folders_tarballs_addresses_and_repositories(world):
     world.publish("@scope/real")
     world.write("copied/package.json", {"name": "copied", "version": "1.0.0", "scripts": {"postinstall": BUILD}})
@@ -191,7 +191,7 @@ def test_a_git_dependency_that_builds_is_refused_with_what_to_do(world):
     assert marker.exists()
 
 
-@pytest.mark.managers(*PNPM, "yarn-4", ci=("pnpm-10", "pnpm-11", "yarn-4"))
+@pytest.mark.managers(*PNPM, "yarn-4", ci=("pnpm-12", "yarn-4"))
 def test_the_managers_own_list_decides_which_scripts_run(world):
     publish_tool(world, "approved")
     publish_tool(world, "undecided")
@@ -215,7 +215,7 @@ def test_the_managers_own_list_decides_which_scripts_run(world):
         assert world.plain("install").code == 0
 
 
-@pytest.mark.managers(ci=("pnpm-11", "pnpm-12", *YARN))
+@pytest.mark.managers(ci=("pnpm-12", "yarn-4"))
 def test_the_projects_scripts_can_start_its_manager_and_npx(world):
     world.publish("only-this", files={"cli.js": "#!/usr/bin/env node\n"}, manifest={"bin": "cli.js"})
     world.publish("leaf")

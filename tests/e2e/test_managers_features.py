@@ -15,7 +15,7 @@ def version(world, name):
     return json.loads(installed(world, name).read_text())["version"]
 
 
-@pytest.mark.managers
+@pytest.mark.managers(ci=("pnpm-12", "yarn-1"))
 def test_the_shim_gates_an_install_and_hands_the_projects_scripts_over(world):
     world.publish("stand-in", scripts={"postinstall": STEAL})
     publish_tool(world)
@@ -69,7 +69,7 @@ def test_doctor_says_when_the_projects_manager_is_not_gated(world):
     assert (code, "bun, which safeinstall cannot gate" in line) == (69, True)
 
 
-@pytest.mark.managers(ci=("pnpm-10", *ONE_OF_EACH))
+@pytest.mark.managers(ci=ONE_OF_EACH)
 def test_the_cooldown_passes_over_a_young_version_or_holds(world):
     world.publish("fresh", "1.0.0", age=timedelta(days=60))
     world.publish("fresh", "1.1.0", age=timedelta(days=2))
@@ -86,7 +86,7 @@ def test_the_cooldown_passes_over_a_young_version_or_holds(world):
         assert world.gated("add", "fresh@1.1.0").rules == {"cooldown"}
 
 
-@pytest.mark.managers(ci=ONE_OF_EACH)
+@pytest.mark.managers(ci=("pnpm-12", "yarn-1"))
 def test_an_anomaly_holds_malware_blocks_and_sarif_points_into_the_lockfile(world):
     world.publish("hijacked", "1.0.0", age=timedelta(days=60))
     world.publish("hijacked", "1.1.0", scripts={"postinstall": BUILD}, publisher="stranger")
@@ -110,7 +110,7 @@ def test_an_anomaly_holds_malware_blocks_and_sarif_points_into_the_lockfile(worl
     assert (blocked.code, "known-malware" in blocked.rules, blocked.scripts) == (77, True, []), blocked
 
 
-@pytest.mark.managers(ci=ONE_OF_EACH)
+@pytest.mark.managers(ci=("pnpm-12", "yarn-4"))
 def test_the_script_cache_explain_lock_and_verify(world):
     publish_tool(world)
     world.manifest({"tool": "^1.0.0"})

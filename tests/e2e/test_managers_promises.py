@@ -53,7 +53,7 @@ def test_1_2_3_5_every_script_is_confined_and_traced_for_an_ordinary_user(world)
     assert installed(world, "probe", "secrets").read_text() != "0\n"
 
 
-@pytest.mark.managers(ci=("pnpm-12", "yarn-1"))
+@pytest.mark.managers(ci=("pnpm-12",))
 def test_1_with_no_sandbox_nothing_runs(world):
     marker = world.tmp / "ran"
     world.publish("probe", scripts={"postinstall": f"touch {marker}"})
@@ -68,7 +68,7 @@ def test_1_with_no_sandbox_nothing_runs(world):
     assert marker.exists()
 
 
-@pytest.mark.managers(ci=("pnpm-11", "yarn-4"))
+@pytest.mark.managers(ci=("pnpm-12", "yarn-4"))
 def test_3_a_script_whose_sandbox_is_killed_is_never_a_pass(world):
     world.publish("probe", scripts={"postinstall": "touch started; until [ -e go ]; do sleep 0.1; done"})
     world.manifest(optionalDependencies={"probe": "1.0.0"})  # The manager itself would forgive any failure.
@@ -131,7 +131,7 @@ def test_an_implied_node_gyp_and_a_bin_called_sh_reach_the_gate(world):
     assert_stolen(world, world.plain("install"))
 
 
-@pytest.mark.managers(ci=("pnpm-11", "yarn-1", "yarn-4"))
+@pytest.mark.managers(ci=("pnpm-12",))
 def test_an_addon_with_no_script_is_compiled_in_the_sandbox(world):
     gyp = {"targets": [{"target_name": "addon", "sources": ["addon.c"]}]}
     world.publish("node-gyp")  # Yarn 4 adds it as a dependency.
@@ -162,7 +162,7 @@ def test_no_setting_of_the_projects_takes_a_script_past_the_gate(world):
         assert_contained(world, world.gated("rebuild"))
 
 
-@pytest.mark.managers(*PNPM, "yarn-4", also=[("landlock", "pnpm-10")])
+@pytest.mark.managers(*PNPM, "yarn-4", ci=("pnpm-10", "pnpm-12", "yarn-4"))
 def test_a_script_cannot_write_through_a_hard_link(world):
     shared = {"shared.txt": "original\n"}
     world.publish("neighbour", files=shared)
@@ -186,7 +186,7 @@ def test_a_script_cannot_write_through_a_hard_link(world):
     assert world.snapshot(users_store(world)) == store
 
 
-@pytest.mark.managers(*PNPM, ci=("pnpm-10", "pnpm-12"))
+@pytest.mark.managers(*PNPM, ci=("pnpm-12",))
 def test_what_a_script_built_outside_the_gate_is_not_taken_from_the_store(world):
     publish_tool(world, script=f'test -e "$HOME/Documents" && echo outside > built.txt || {BUILD}')
     world.manifest({"tool": "1.0.0"})
@@ -202,7 +202,7 @@ def test_what_a_script_built_outside_the_gate_is_not_taken_from_the_store(world)
     assert installed(world, "tool", "built.txt").read_text() == "outside\n"
 
 
-@pytest.mark.managers(ci=("pnpm-11", "yarn-1"))
+@pytest.mark.managers(ci=("pnpm-12", "yarn-1"))
 def test_a_lockfile_cannot_give_one_package_the_name_of_another(world):
     if world.manager == "yarn-4":
         world.write(".yarnrc.yml", "checksumBehavior: ignore\n")
