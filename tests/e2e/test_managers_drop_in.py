@@ -142,7 +142,8 @@ def test_a_private_registry_whose_token_no_script_or_report_gets(world):
     private = world.server(token=SECRET)
     private.publish("@acme/tool", scripts={"postinstall": "env > variables"})
     if world.manager == "yarn-4":
-        scope = {"npmRegistryServer": private.url, "npmAuthToken": "${NPM_TOKEN}"}
+        scope = {"npmRegistryServer": private.url, "npmAuthToken": "${FROM_FILE}"}
+        world.write(".env.yarn", f'export FROM_FILE="{SECRET}" # A comment.\n')
         world.write(".yarnrc.yml", json.dumps({"npmScopes": {"acme": scope}}))
     else:
         world.write(".npmrc", f"@acme:registry={private.url}\n")

@@ -148,3 +148,14 @@ def test_what_cannot_be_gated_is_refused_with_what_to_do(world):
     result = world.gated("install")
 
     assert (result.code, result.rules, world.registry.paths) == (69, {"unsupported"}, []), result
+
+
+@pytest.mark.managers("yarn-4")
+def test_files_that_cannot_be_read_are_named_with_a_remedy(world):
+    world.write("yarn.lock", "__metadata:\n  version: 8\n<<<<<<< HEAD\n=======\n>>>>>>> other\n")
+    conflicted = world.gated("install")
+    world.write("package.json", '{"name": "app",}')
+    malformed = world.gated("install")
+
+    assert (conflicted.code, "git checkout --ours" in conflicted.stderr) == (69, True), conflicted
+    assert (malformed.code, "not JSON" in malformed.stderr) == (69, True), malformed

@@ -1,6 +1,8 @@
 """What an install must know of a pnpm or Yarn command, in terms that are the same for every package manager."""
 
+import json
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -15,6 +17,7 @@ from safeinstall.managers.local_sources import chosen_by_user, has_project_scrip
 from safeinstall.managers.npm.inputs import script_settings
 from safeinstall.managers.stubbed.command import StubbedCommand
 from safeinstall.managers.stubbed.dialect import PROGRAM_FOLDER, Dialect
+from safeinstall.managers.stubbed.documents import read_text, unreadable
 from safeinstall.managers.stubbed.habits import StubbedHabits
 from safeinstall.managers.stubbed.lockfile import as_locked
 from safeinstall.managers.stubbed.release import pinned_name
@@ -26,6 +29,7 @@ _INCIDENTAL = ("npm_config_argv", "npm_config_frozen_lockfile", "npm_config_forc
 
 def inputs_of(command: StubbedCommand) -> Inputs:
     dialect, surveyed = command.dialect, command.surveyed
+    _refuse_broken_manifests(surveyed.own_folders)
     _refuse_others_project(command)
     scripts = _script_settings(command)
     dialect.check_settings(real_files)
@@ -55,6 +59,16 @@ def inputs_of(command: StubbedCommand) -> Inputs:
 
 def _locked(dialect: Dialect) -> Locked:
     return as_locked(locked_so_far(dialect))
+
+
+def _refuse_broken_manifests(folders: Sequence[str]) -> None:
+    """Node would fail on one as it loads our preload, before the manager could say what is wrong."""
+    for folder in folders:
+        path = f"{folder}/{MANIFEST}"
+        try:
+            json.loads(read_text(path, shown_as=path) or "{}")
+        except (ValueError, RecursionError) as error:
+            raise unreadable(path, f"it is not JSON ({error})") from None
 
 
 def _refuse_others_project(command: StubbedCommand) -> None:

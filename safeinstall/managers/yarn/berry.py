@@ -19,7 +19,7 @@ from safeinstall.managers.interface import Ended
 from safeinstall.managers.npm.certificates import certificates_for_sandbox
 from safeinstall.managers.npm.probe import OtherReader
 from safeinstall.managers.stubbed.dialect import Cooldown, Launch, OnHost, ProjectFiles
-from safeinstall.managers.stubbed.documents import Table, texts_in
+from safeinstall.managers.stubbed.documents import Table, read_text, texts_in
 from safeinstall.managers.stubbed.lockfile import LockedPackage
 from safeinstall.managers.stubbed.npmrc import Npmrc
 from safeinstall.managers.stubbed.own_cache import names_in, project_cache
@@ -157,6 +157,11 @@ class BerryDialect(YarnDialect):
                 f"safeinstall cannot gate Yarn's {values.get('nodeLinker', 'pnp')} linker. With Plug'n'Play, packages "
                 "stay in a shared cache and Yarn loads the project's .pnp.cjs; only a plain node_modules is checked.",
                 f"Put `nodeLinker: node-modules` in {BERRY_RC}.",
+            )
+        if "\n<<<<<<< " in (read_text(on_host(f"{self.root}/{LOCKFILE}"), shown_as=LOCKFILE) or ""):
+            raise ManagerError(
+                f"{LOCKFILE} has a merge conflict. Yarn would mend it from git's history, which its sandbox lacks.",
+                f"Take one side, with `git checkout --ours {LOCKFILE}`, and install again.",
             )
         state = values.get("installStatePath", f"{self.root}/{_INSTALL_STATE}")
         if state != f"{self.root}/{_INSTALL_STATE}" or values.get("httpsCertFilePath"):

@@ -1,6 +1,7 @@
 """Berry's settings, put together by us from its files and variables. Yarn gets only those that are listed here."""
 
 import base64
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from safeinstall.core.key import KEY_VARIABLE
 from safeinstall.core.manifest import table
 from safeinstall.errors import ManagerError
-from safeinstall.managers.stubbed.documents import Table, texts_in
+from safeinstall.managers.stubbed.documents import Table, read_text, texts_in
 from safeinstall.managers.stubbed.routing import CommandContext
 from safeinstall.managers.yarn.rc_files import BERRY_RC, RcFile, plugins_in, rc_files
 
@@ -36,6 +37,8 @@ _FOR_NPM = {
     "httpsCaFilePath": "cafile",
     "enableStrictSsl": "strict-ssl",
 }
+_VARIABLES_FILE = ".env.yarn"
+_ASSIGNMENT = re.compile(r"""^ *(?:export +)?(\w+) *= *(?:"([^"]*)"|'([^']*)'|([^#\n]*))""", re.MULTILINE)
 _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?:(?P<if_empty>:)?-(?P<default>[^{}]*))?\}")
 
 
@@ -47,10 +50,12 @@ class BerrySettings:
         self.ignored: list[str] = []
         self.plugins: list[str] = []  # The project's.
         self._env = {name: value for name, value in context.env.items() if name != KEY_VARIABLE}
+        if is_trusted:
+            self._env |= _variables_in(f"{context.root}/{_VARIABLES_FILE}")
         for file in reversed(rc_files(BERRY_RC, context.start)):
             self._add_file(file, is_trusted=is_trusted or not file.is_projects)
         by_variable = {variable_for(key): key for key in _KNOWN}
-        for name, value in self._env.items():
+        for name, value in context.env.items():
             if name.upper() in by_variable:
                 self.values[by_variable[name.upper()]] = value
 
@@ -122,6 +127,12 @@ class BerrySettings:
         scopes = table(self.values, "npmScopes")
         for scope in scopes:
             yield str(table(scopes, scope).get("npmRegistryServer", default)), table(scopes, scope)
+
+
+def _variables_in(path: str) -> dict[str, str]:
+    """Return those that the project defines for its settings. A link is not followed: it could lead to any secret."""
+    text = None if os.path.islink(path) else read_text(path, shown_as=_VARIABLES_FILE)
+    return {name: double or single or bare.strip() for name, double, single, bare in _ASSIGNMENT.findall(text or "")}
 
 
 def variable_for(key: str) -> str:
