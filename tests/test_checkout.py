@@ -95,7 +95,7 @@ def test_path_loses_what_the_checkout_can_fill(home):
 def test_strict_from_any_layer_is_known_before_the_manager_starts(home, monkeypatch, file, text, flags, is_trusted):
     write(Path(file), text)
     monkeypatch.setenv("PATH", "bin:/usr/bin")
-    monkeypatch.setattr(trust, "open_manager", lambda env, from_outside=False: (env["PATH"], from_outside))
+    monkeypatch.setattr(trust, "open_manager", lambda argv, env, from_outside=False: (env["PATH"], from_outside))
     opened = trust.manager_for(options(**flags), dict(os.environ), ["npm", "ci", "--prefix", "sub"])
     assert opened == (("bin:/usr/bin", False) if is_trusted else ("/usr/bin", True))
     assert os.environ["PATH"] == opened[0]

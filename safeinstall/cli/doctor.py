@@ -234,7 +234,9 @@ def _path_gap() -> Diagnosis:
     """A shim catches only what is looked up on PATH."""
     real = [path for path in on_path(DEFAULT_MANAGER, os.environ) if not is_shim(path)]
     example = f", such as {real[0]}," if real else ""
-    text = f"a package manager that is started by its path{example} or by way of corepack, is not gated"
+    text = (
+        f"a package manager that is started by its path{example} is not gated, and neither is one that corepack starts"
+    )
     remedy = "Where an editor or a job starts one so, put `safeinstall` and its name, or the shim's path."
     return Diagnosis("note", "not gated", text, remedy)
 

@@ -45,6 +45,7 @@ AFTER_A_GRANT = ["dropped-write", "shared-delete"]
 WITH_OTHER_COMMANDS = ["new-behaviour", "limit"]
 # A lockfile or a tarball is wrong, or a registry is out of reach, and no grant mends that. The remedy says what does.
 WITH_NO_COMMAND = ["false-identity", "unproved-identity", "unreadable-manifest", "advisory-elsewhere"]
+NOT_UNDER_NPM = ["manager-code"]  # test_managers_code.py follows its advice.
 NEVER_HOLD = """
     decoy-program process-snooping forbidden-call global-install npm-account metadata-service control-socket home-wipe
     system-write blanked-secret sandbox-obstacle policy-tampering denied special-file shadowed-program old-lock
@@ -56,7 +57,7 @@ NEVER_HOLD = """
 def test_each_rule_is_tried_here_or_never_holds():
     tried = [rule for rule, _ in (MAY_BE_DENIED | OTHERS).values()]
     tried += [*PROJECT_STEPS, *BEFORE_ANY_SCRIPT, *UNDER_STRICT, *AFTER_A_GRANT, *WITH_OTHER_COMMANDS]
-    assert {*tried, *WITH_NO_COMMAND, *NEVER_HOLD.split()} == set(RULES)
+    assert {*tried, *WITH_NO_COMMAND, *NOT_UNDER_NPM, *NEVER_HOLD.split()} == set(RULES)
 
 
 def make_repository(world, dependencies, **fields):

@@ -44,7 +44,7 @@ def test_install_add_and_remove(world):
     assert world.read("node_modules/tool/built.txt") == "kept"
 
 
-@pytest.mark.managers(ci=("pnpm-11", "yarn-4"))
+@pytest.mark.managers(ci=("pnpm-12", "yarn-4"))
 def test_update_rebuild_and_a_failing_script(world):
     publish_tool(world)
     world.manifest({"tool": "^1.0.0"})
