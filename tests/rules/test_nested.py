@@ -97,6 +97,7 @@ class MadeUpHabits:
     name = "acme"
     package_name = "acme"
     settings_file = ".yarnrc.yml"
+    files_it_reads = (settings_file,)
     files_it_reads = (".acmerc", "acmerc")
     home_folders = (".acme",)
 
