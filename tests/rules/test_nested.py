@@ -98,7 +98,6 @@ class MadeUpHabits:
     package_name = "acme"
     settings_file = ".yarnrc.yml"
     files_it_reads = (settings_file,)
-    files_it_reads = (".acmerc", "acmerc")
     home_folders = (".acme",)
 
     def is_entry(self, path):
