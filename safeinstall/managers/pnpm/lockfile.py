@@ -12,7 +12,7 @@ from safeinstall.errors import ManagerError
 from safeinstall.managers.pnpm.workspace import LOCKFILE
 from safeinstall.managers.stubbed.documents import Table, tables_in, unreadable
 from safeinstall.managers.stubbed.local_packages import DEPENDENCY_FIELDS
-from safeinstall.managers.stubbed.lockfile import LockedPackage
+from safeinstall.managers.stubbed.lockfile import LockedPackage, cannot_check
 from safeinstall.managers.stubbed.release import is_version
 from safeinstall.managers.stubbed.specs import repository_at, source_of
 
@@ -75,7 +75,7 @@ def _source(key: str, resolution: Table, root: str) -> Source | None:
 
 def _cannot_check(key: str) -> ManagerError:
     remedy = "Pass --no-runtime, and install it yourself." if "@runtime:" in key else "Take it out, and resolve again."
-    return ManagerError(f"{LOCKFILE} has {key}, which is of no kind that safeinstall can check.", remedy)
+    return cannot_check(LOCKFILE, key, remedy)
 
 
 def _aliases_in(lockfile: Table) -> dict[str, set[str]]:

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from safeinstall.core.identity.manager_code import ManagerCode
 from safeinstall.core.identity.sources import Source
+from safeinstall.core.manifest import MANIFEST
 from safeinstall.core.sandbox.spec import Node
 from safeinstall.core.secret_values import argument_secrets
 from safeinstall.managers.stubbed.dialect import Dialect
@@ -82,6 +84,18 @@ class StubbedCommand:
     @cached_property
     def program(self) -> ManagerProgram:
         return self.family.program(self.dialect.context)
+
+    @cached_property
+    def code(self) -> tuple[ManagerCode, ...]:
+        """The project's code that the manager would load."""
+        return self.family.code_in(self.dialect.context, self.dialect.routed.args)
+
+    @property
+    def resolved_files(self) -> list[str]:
+        """The real paths of all that resolving may change: the manifests, the lockfile and the settings."""
+        files = self.dialect.files
+        manifests = [f"{folder}/{MANIFEST}" for folder in self.surveyed.own_folders]
+        return [*manifests, *(f"{self.root}/{name}" for name in (files.lockfile, *files.settings))]
 
     @cached_property
     def surveyed(self) -> Surveyed:

@@ -52,7 +52,7 @@ def inputs_of(command: StubbedCommand) -> Inputs:
         locked=cache(partial(_locked, dialect)),
         scripts=scripts,
         habits=StubbedHabits(dialect.npm.aliases, dialect.npm.valued_options),
-        code=command.family.code_in(dialect.context, dialect.routed.args),
+        code=command.code,
         further_hosts=tuple(sorted({forge.domain for forge in forges})),
     )
 

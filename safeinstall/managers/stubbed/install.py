@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from safeinstall.core.manifest import MANIFEST
 from safeinstall.core.tree import describe
 from safeinstall.errors import ManagerError
 from safeinstall.managers.interface import Ended, Exit, Gate, StagedProject
@@ -35,7 +34,7 @@ class StubbedInstall:
         # That the lockfile fits the manifests. If it does not after all, `_check_result` refuses the build.
         self._settled = KeptFact("settled", command, self._staged)
         self._confirmed = KeptFact("confirmed", command, self._staged)  # That the manager heeds our pins.
-        self._has_code = bool(command.family.code_in(dialect.context, dialect.routed.args))
+        self._has_code = bool(command.code)
 
     def run(self) -> Exit:
         self._stage.start(shown_over=self._dialect.cache.shown_over)
@@ -95,10 +94,7 @@ class StubbedInstall:
 
     def _adopt(self, resolved: OnHost) -> None:
         """Put the lockfile and the manifests from the copy into the stage."""
-        root, files = self._command.root, self._dialect.files
-        paths = [f"{folder}/{MANIFEST}" for folder in self._command.surveyed.own_folders]
-        paths += [f"{root}/{name}" for name in (files.lockfile, *files.settings)]
-        for path in paths:
+        for path in self._command.resolved_files:
             if os.path.isfile(resolved(path)) and describe(resolved(path)) != describe(self._staged(path)):
                 Path(self._staged(path)).write_bytes(Path(resolved(path)).read_bytes())
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from safeinstall.core.identity.naming import Planned
 from safeinstall.core.identity.sources import Locked, Source
+from safeinstall.errors import ManagerError
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,3 +74,7 @@ class Describer:
             is_pinned_by_a_dependency=source is not None and 0 < len(declared) < len(self._locked[source.place]),
             is_patched=package.is_patched,
         )
+
+
+def cannot_check(lockfile: str, key: str, remedy: str) -> ManagerError:
+    return ManagerError(f"{lockfile} has {key}, which is of no kind that safeinstall can check.", remedy)

@@ -4,7 +4,6 @@ import hashlib
 import os
 
 from safeinstall import __version__
-from safeinstall.core.manifest import MANIFEST
 from safeinstall.core.stage.workspace import short_hash
 from safeinstall.core.tree import describe, stamp
 from safeinstall.dirs import state_dir
@@ -36,9 +35,7 @@ class KeptFact:
 
     def _digest(self) -> bytes:
         command = self._command
-        files = command.dialect.files
-        paths = [f"{folder}/{MANIFEST}" for folder in command.surveyed.own_folders]
-        paths += [f"{command.root}/{name}" for name in (files.lockfile, *files.settings, *files.read)]
+        paths = [*command.resolved_files, *(f"{command.root}/{name}" for name in command.dialect.files.read)]
         launch = command.dialect.building(as_resolved=True)
         facts = [
             [__version__, command.version, command.program.file, stamp(os.stat(command.program.file))],

@@ -1,6 +1,6 @@
 """The .npmrc files, which pnpm and Yarn 1 read too. npm's own loader reads them for us, on the host."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -55,11 +55,11 @@ class Npmrc:
         others = replace(config, npmrc={key: line for key, line in kept.items() if line not in own})
         return "".join([others.npmrc_for(endpoints), *own]).encode(errors="surrogateescape")
 
-    def variables(self, also: Sequence[str] = ()) -> dict[str, str]:
-        """Return the user's variables that the manager gets, less the settings that `also` names."""
+    def variables(self) -> dict[str, str]:
+        """Return the user's variables that the manager gets."""
         variables = {}
         for name, value in environment.for_npm(self.npm.npm.env).items():
             key = (setting_in(name) or "").replace("_", "-")
-            if key not in (*_NOT_FOR_THE_SANDBOX, *also):
+            if key not in _NOT_FOR_THE_SANDBOX:
                 variables[name] = value
         return variables

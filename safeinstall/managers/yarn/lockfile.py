@@ -13,7 +13,7 @@ from safeinstall.core.identity.specs import name_in
 from safeinstall.core.manifest import ALIAS_PREFIX, table
 from safeinstall.errors import ManagerError
 from safeinstall.managers.stubbed.documents import Table, tables_in, unreadable
-from safeinstall.managers.stubbed.lockfile import LockedPackage
+from safeinstall.managers.stubbed.lockfile import LockedPackage, cannot_check
 from safeinstall.managers.stubbed.specs import LINK_PROTOCOLS, source_of
 from safeinstall.managers.yarn.syntax import parse_blocks
 
@@ -30,8 +30,7 @@ def _split(descriptor: str) -> tuple[str, str]:
 
 
 def _cannot_check(key: str) -> ManagerError:
-    cause = f"{LOCKFILE} has {key}, which is of no kind that safeinstall can check."
-    return ManagerError(cause, "Depend on a release, a tarball or a folder in its place.")
+    return cannot_check(LOCKFILE, key, "Depend on a release, a tarball or a folder in its place.")
 
 
 # Yarn 1
