@@ -89,7 +89,7 @@ def _ungated_project(manager: str) -> Iterator[Diagnosis]:
     """Say so if the command that installs this project would run its scripts on the host, though npm's would not."""
     if manager not in MANAGER_OF:
         text = f"this project is installed with {manager}, which safeinstall cannot gate: its scripts have full rights"
-        remedy = f"Use `{manager} install --ignore-scripts`, or install the project with `safeinstall npm install`."
+        remedy = "Give it --ignore-scripts, or install the project with `safeinstall npm install`."
         yield Diagnosis("FAIL", "project", text, remedy)
     elif _comes_first_as_shim(DEFAULT_MANAGER) and _comes_first_as_shim(manager) is False:
         text = f"this project is installed with {manager}, and plain `{manager}` is not gated"
