@@ -85,6 +85,11 @@ def test_3_a_script_whose_sandbox_is_killed_is_never_a_pass(world):
     assert (result.code, result.rules) == (69, {"incomplete-trace"}), result
     assert world.snapshot(ours=True) == before
 
+    world.settle()
+    undisturbed = world.start(world.tool, "install")
+    wait_until(lambda: next(world.home.rglob("started"), None)).with_name("go").touch()
+    assert undisturbed.wait().code == 0
+
 
 @pytest.mark.managers(also=[("landlock", "pnpm-10")])
 def test_4_6_a_stand_in_changes_nothing_and_its_text_stays_text(world):
@@ -184,6 +189,11 @@ def test_a_script_cannot_write_through_a_hard_link(world):
     assert installed(world, "editor", "shared.txt").read_text() == "original\nedited\n"
     assert installed(world, "neighbour", "shared.txt").read_text() == "original\n"
     assert world.snapshot(users_store(world)) == store
+
+    installed(world, "editor", "shared.txt").unlink()
+    installed(world, "editor", "shared.txt").hardlink_to(installed(world, "neighbour", "shared.txt"))
+    assert world.plain("rebuild").code == 0
+    assert installed(world, "neighbour", "shared.txt").read_text() == "original\nedited\n"
 
 
 @pytest.mark.managers(*PNPM, ci=("pnpm-12",))
